@@ -1,0 +1,90 @@
+#include "base/address.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { V4_OFFSET = 12 };
+
+static const uint8_t v4_prefix[V4_OFFSET] = {[10] = 0xff, [11] = 0xff};
+
+bool endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const void *)address;
+
+        memcpy(endpoint->address, v4_prefix, V4_OFFSET);
+        memcpy(endpoint->address + V4_OFFSET, &v4->sin_addr, sizeof v4->sin_addr);
+        endpoint->port = v4->sin_port;
+        return true;
+    }
+    if (address->sa_family == AF_INET6) {
+        const struct sockaddr_in6 *v6 = (const void *)address;
+
+        memcpy(endpoint->address, &v6->sin6_addr, sizeof v6->sin6_addr);
+        endpoint->port = v6->sin6_port;
+        return true;
+    }
+    return false;
+}
+
+socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, union socket_address *address)
+{
+    memset(address, 0, sizeof *address);
+    if (endpoint_is_v4(endpoint)) {
+        address->v4.sin_family = AF_INET;
+        address->v4.sin_port = endpoint->port;
+        memcpy(&address->v4.sin_addr, endpoint->address + V4_OFFSET, sizeof address->v4.sin_addr);
+        return sizeof address->v4;
+    }
+    address->v6.sin6_family = AF_INET6;
+    address->v6.sin6_port = endpoint->port;
+    memcpy(&address->v6.sin6_addr, endpoint->address, sizeof address->v6.sin6_addr);
+    return sizeof address->v6;
+}
+
+bool endpoint_is_v4(const struct endpoint *endpoint)
+{
+    return memcmp(endpoint->address, v4_prefix, V4_OFFSET) == 0;
+}
+
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+    if (endpoint_is_v4(endpoint))
+        return endpoint->address[V4_OFFSET] == IN_LOOPBACKNET;
+    return memcmp(endpoint->address, &in6addr_loopback, sizeof endpoint->address) == 0;
+}
+
+bool endpoint_same_address(const struct endpoint *a, const struct endpoint *b)
+{
+    return memcmp(a->address, b->address, sizeof a->address) == 0;
+}
+
+const char *endpoint_text(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE])
+{
+    char host[INET6_ADDRSTRLEN];
+
+    if (endpoint_is_v4(endpoint)) {
+        inet_ntop(AF_INET, endpoint->address + V4_OFFSET, host, sizeof host);
+        snprintf(text, ENDPOINT_TEXT_SIZE, "%s:%u", host, ntohs(endpoint->port));
+    } else {
+        inet_ntop(AF_INET6, endpoint->address, host, sizeof host);
+        snprintf(text, ENDPOINT_TEXT_SIZE, "[%s]:%u", host, ntohs(endpoint->port));
+    }
+    return text;
+}
+
+struct tuple tuple_reversed(const struct tuple *tuple)
+{
+    return (struct tuple){.local = tuple->remote, .remote = tuple->local};
+}
+
+bool subnet_contains(const struct subnet *subnet, const struct endpoint *endpoint)
+{
+    unsigned bytes = subnet->bits / 8;
+    unsigned rest = subnet->bits % 8;
+
+    if (memcmp(subnet->address, endpoint->address, bytes) != 0)
+        return false;
+    return rest == 0 || (subnet->address[bytes] ^ endpoint->address[bytes]) >> (8 - rest) == 0;
+}

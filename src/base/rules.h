@@ -1,0 +1,29 @@
+/* Lists of subnets, ports and program names, as in SHUNT_ALLOW, SHUNT_DENY and SHUNT_SUBNETS. */
+#pragma once
+
+#include "base/address.h"
+
+struct port_range {
+    uint16_t first; /* host byte order, both included */
+    uint16_t last;
+};
+
+enum { RULES_MAX = 32, RULE_PROGRAM_SIZE = 64 };
+
+struct rules {
+    unsigned subnet_count;
+    unsigned port_count;
+    unsigned program_count;
+    struct subnet subnets[RULES_MAX];
+    struct port_range ports[RULES_MAX];
+    char programs[RULES_MAX][RULE_PROGRAM_SIZE];
+};
+
+bool rules_contain_address(const struct rules *rules, const struct endpoint *endpoint);
+
+/*
+ * A connection is permitted if it matches nothing in `deny`, and one entry of each kind that
+ * `allow` lists. Subnets match the remote address, and ports match either end's.
+ */
+bool rules_permit(const struct rules *allow, const struct rules *deny, const struct tuple *tuple,
+                  const char *program);

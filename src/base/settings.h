@@ -1,0 +1,52 @@
+/*
+ * The SHUNT_* settings. One table drives parsing, `shunt config` and the docs.
+ * They are read once, at load, and never change: any thread may read them.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/rules.h"
+#include "shunt.h"
+
+enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_DEBUG };
+
+enum { SPIN_AUTO = -1, SECRET_MAX = 1024 };
+
+struct transport_list {
+    unsigned count;
+    enum shunt_path paths[3]; /* by preference */
+};
+
+struct settings {
+    struct transport_list transports;
+    uint64_t after;
+    uint64_t wait_ms;
+    uint64_t pool_max;
+    int64_t spin_us; /* or SPIN_AUTO */
+    enum log_level log;
+    bool stats;
+    struct rules allow;
+    struct rules deny;
+    struct rules subnets;
+    struct port_range ports; /* {0, 0}: any free port */
+    char device[64];         /* "": any */
+    char log_file[PATH_MAX]; /* "": stderr */
+    char stats_dir[PATH_MAX];
+    char secret_file[PATH_MAX];
+    char home[PATH_MAX]; /* not a setting, but a program may lose its environment later */
+    bool secret_given;   /* SHUNT_SECRET is set, even if to nothing */
+    char secret[SECRET_MAX + 1];
+};
+
+extern struct settings settings;
+
+/*
+ * Fills `settings` from `environment`, without allocating. An unknown or malformed setting gets one
+ * line on stderr and keeps its default.
+ */
+void settings_load(char *const *environment);
+
+bool settings_allow_transport(enum shunt_path path);

@@ -1,0 +1,4 @@
+subdir('unit')
+subdir('differential')
+subdir('programs')
+subdir('scenarios')
