@@ -1,0 +1,249 @@
+/*
+ * A process that holds connections with checked traffic, and does with them what a test tells it.
+ *
+ * It reads one command per line on stdin, and answers each with one line of JSON. `commands`,
+ * below, lists them. It has one thread, accepts whatever arrives, and reads unless told to hold.
+ */
+#include <errno.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "flow.h"
+#include "support.h"
+
+enum { MAX_FLOWS = 8192, MAX_WORDS = 4, EVENTS_AT_ONCE = 256 };
+enum { TAG_COMMANDS = MAX_FLOWS, TAG_LISTENER };
+
+static struct flow flows[MAX_FLOWS];
+static unsigned flow_count;
+static int epoll;
+static int listener = -1;
+static bool holding;
+
+static void watch(int fd, uint32_t events, uint32_t tag)
+{
+    struct epoll_event event = {.events = events, .data.u32 = tag};
+
+    must(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event), "epoll_ctl");
+}
+
+static void add_flow(const struct flow *flow)
+{
+    if (flow_count == MAX_FLOWS)
+        die("more than %d connections", MAX_FLOWS);
+    watch(flow->fd, EPOLLIN | EPOLLOUT | EPOLLET, flow_count);
+    flows[flow_count++] = *flow;
+}
+
+static void accept_all(void)
+{
+    struct flow flow;
+
+    for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
+        flow_adopt(&flow, fd);
+        add_flow(&flow);
+    }
+    if (errno != EAGAIN)
+        die("accept: %m");
+}
+
+static void do_listen(char **words)
+{
+    listener = listen_on_any_port(words[0], SOCK_NONBLOCK);
+    watch(listener, EPOLLIN, TAG_LISTENER);
+    printf("%u", local_port(listener));
+}
+
+static void do_connect(char **words)
+{
+    struct sockaddr_in address = parse_address(words[0], words[1]);
+    uint64_t longest_ms = 0;
+    struct flow flow;
+
+    for (uint64_t left = parse_number(words[2]); left > 0; left--) {
+        uint64_t began = now_ms();
+
+        flow_connect(&flow, &address);
+        add_flow(&flow);
+        uint64_t took = now_ms() - began;
+        longest_ms = took > longest_ms ? took : longest_ms;
+    }
+    printf("%" PRIu64, longest_ms);
+}
+
+static void do_send(char **words)
+{
+    uint64_t bytes = parse_number(words[0]);
+
+    for (unsigned i = 0; i < flow_count; i++)
+        flows[i].send_until = flows[i].out.offset + bytes;
+}
+
+static void do_hold(char **words)
+{
+    holding = parse_number(words[0]);
+}
+
+static void do_finish(char **words)
+{
+    (void)words;
+    for (unsigned i = 0; i < flow_count; i++)
+        flow_finish(&flows[i]);
+}
+
+static void do_close(char **words)
+{
+    (void)words;
+    while (flow_count > 0)
+        must(close(flows[--flow_count].fd), "close");
+}
+
+static void do_status(char **words)
+{
+    (void)words;
+    putchar('[');
+    for (unsigned i = 0; i < flow_count; i++) {
+        if (i > 0)
+            putchar(',');
+        flow_print(&flows[i]);
+    }
+    putchar(']');
+}
+
+static void do_pin(char **words)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(parse_number(words[0]), &cpus);
+    must(sched_setaffinity(0, sizeof cpus, &cpus), "sched_setaffinity");
+}
+
+static void do_limit(char **words)
+{
+    struct rlimit limit = {parse_number(words[1]), parse_number(words[1])};
+
+    must(setrlimit(parse_number(words[0]), &limit), "setrlimit");
+}
+
+/* Done here, after loading, since the new user may not be able to read the build. */
+static void do_become(char **words)
+{
+    uid_t user = parse_number(words[0]);
+
+    must(setgroups(0, NULL), "setgroups");
+    must(setgid(user), "setgid");
+    must(setuid(user), "setuid");
+    must(prctl(PR_SET_DUMPABLE, 1), "prctl");
+}
+
+static void do_exit(char **words)
+{
+    (void)words;
+    exit(0);
+}
+
+static const struct command {
+    const char *name;
+    unsigned words;
+    void (*run)(char **words); /* prints its result, if it has one */
+} commands[] = {
+    {"listen", 1, do_listen},   /* HOST: on port 0. Gives the port */
+    {"connect", 3, do_connect}, /* HOST PORT COUNT: gives the milliseconds of the longest call */
+    {"send", 1, do_send},       /* BYTES: from now on, on each connection that it has now */
+    {"hold", 1, do_hold},       /* 1 stops reading, and 0 resumes */
+    {"finish", 0, do_finish},   /* shuts down every connection's sending side */
+    {"close", 0, do_close},     /* closes and forgets them all */
+    {"status", 0, do_status},   /* gives their states, oldest first */
+    {"pin", 1, do_pin},         /* CPU */
+    {"limit", 2, do_limit},     /* RESOURCE VALUE: setrlimit, by number */
+    {"become", 1, do_become},   /* UID */
+    {"exit", 0, do_exit},       /* with connections open, and no answer */
+};
+
+static void run_command(char *line)
+{
+    char *words[MAX_WORDS + 1] = {""};
+    unsigned count = 0;
+
+    for (char *word; count <= MAX_WORDS && (word = strsep(&line, " "));)
+        words[count++] = word;
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        if (strcmp(commands[i].name, words[0]) == 0 && commands[i].words == count - 1) {
+            putchar('[');
+            commands[i].run(words + 1);
+            report("]");
+            return;
+        }
+    }
+    die("there is no command \"%s\" with %u arguments", words[0], count - 1);
+}
+
+static void read_commands(void)
+{
+    static char text[512];
+    static size_t length;
+    ssize_t added = read(STDIN_FILENO, text + length, sizeof text - length);
+
+    if (added <= 0)
+        die("the commands ended without \"exit\"");
+    length += added;
+    for (char *end; (end = memchr(text, '\n', length));) {
+        *end++ = '\0';
+        run_command(text);
+        length -= end - text;
+        memmove(text, end, length);
+    }
+}
+
+static void handle_events(int timeout_ms)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(epoll, events, EVENTS_AT_ONCE, timeout_ms);
+    bool commanded = false;
+
+    /* SIGSTOP and SIGCONT interrupt it, though there is no handler. */
+    if (count < 0 && errno != EINTR)
+        die("epoll_wait: %m");
+    for (int i = 0; i < count; i++) {
+        uint32_t tag = events[i].data.u32;
+
+        if (tag == TAG_COMMANDS)
+            commanded = true;
+        else if (tag == TAG_LISTENER)
+            accept_all();
+        else if (tag < flow_count)
+            flow_note_events(&flows[tag], events[i].events);
+        else
+            die("an event arrived for a closed connection");
+    }
+    if (commanded)
+        read_commands();
+}
+
+static bool move_bytes(void)
+{
+    bool moved = false;
+
+    for (unsigned i = 0; i < flow_count; i++) {
+        moved |= flow_send(&flows[i]);
+        moved |= !holding && flow_receive(&flows[i]);
+    }
+    return moved;
+}
+
+int main(void)
+{
+    epoll = must(epoll_create1(0), "epoll_create1");
+    watch(STDIN_FILENO, EPOLLIN, TAG_COMMANDS);
+    for (;;)
+        handle_events(move_bytes() ? 0 : -1);
+}
