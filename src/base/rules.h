@@ -11,6 +11,7 @@ struct port_range {
 enum { RULES_MAX = 32, RULE_PROGRAM_SIZE = 64 };
 
 struct rules {
+    bool refuse_all; /* as `allow` or as `deny`, it permits nothing */
     unsigned subnet_count;
     unsigned port_count;
     unsigned program_count;
@@ -18,6 +19,13 @@ struct rules {
     struct port_range ports[RULES_MAX];
     char programs[RULES_MAX][RULE_PROGRAM_SIZE];
 };
+
+/* "7000" or "7000-7100". False changes nothing. */
+bool port_range_parse(const char *text, struct port_range *range);
+
+/* Adds a subnet, an address, a port, a port range or a program name. False: none, or full. */
+bool rules_add(struct rules *rules, const char *item);
+bool rules_add_subnet(struct rules *rules, const char *item);
 
 bool rules_contain_address(const struct rules *rules, const struct endpoint *endpoint);
 

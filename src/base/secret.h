@@ -6,6 +6,9 @@
 #include "base/reason.h"
 #include "base/settings.h"
 
+#define SECRET_USER_FILE "/.config/shunt/secret" /* under the home directory */
+#define SECRET_SYSTEM_FILE "/etc/shunt/secret"
+
 enum { SECRET_MIN = 16 };
 
 struct secret {
@@ -17,7 +20,7 @@ struct secret {
 
 /*
  * Takes SHUNT_SECRET, or else SHUNT_SECRET_FILE, or else the first default file that exists,
- * without a byte-order mark or surrounding white space.
+ * without a byte-order mark or surrounding white space, and with LF for CRLF.
  * Returns REASON_NONE, REASON_NO_SECRET or REASON_BAD_SECRET.
  */
 enum reason secret_read(struct secret *secret);

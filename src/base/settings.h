@@ -28,6 +28,8 @@ struct settings {
     int64_t spin_us; /* or SPIN_AUTO */
     enum log_level log;
     bool stats;
+    /* Not a setting, but a program may lose its environment. A plain load writes nothing later. */
+    char home[PATH_MAX];
     struct rules allow;
     struct rules deny;
     struct rules subnets;
@@ -36,8 +38,8 @@ struct settings {
     char log_file[PATH_MAX]; /* "": stderr */
     char stats_dir[PATH_MAX];
     char secret_file[PATH_MAX];
-    char home[PATH_MAX]; /* not a setting, but a program may lose its environment later */
-    bool secret_given;   /* SHUNT_SECRET is set, even if to nothing */
+    bool secret_given;    /* SHUNT_SECRET is set, even if to nothing */
+    bool secret_too_long; /* and it did not fit */
     char secret[SECRET_MAX + 1];
 };
 
@@ -45,8 +47,12 @@ extern struct settings settings;
 
 /*
  * Fills `settings` from `environment`, without allocating. An unknown or malformed setting gets one
- * line on stderr and keeps its default.
+ * line on stderr and keeps its default, except that a malformed SHUNT_ALLOW or SHUNT_DENY leaves
+ * every connection on TCP. `settings` must be all zero, as it is at load.
  */
 void settings_load(char *const *environment);
+
+/* The same, but each complaint goes to `complain`, which may be NULL. Returns their number. */
+unsigned settings_read(char *const *environment, void (*complain)(const char *complaint));
 
 bool settings_allow_transport(enum shunt_path path);
