@@ -1,0 +1,105 @@
+"""Fixtures and rules that every suite shares."""
+
+import os
+
+import pytest
+
+from harness import BUILD, Lab, Process, Unavailable, host_pair, local_host, sanitized_build
+
+# Shunt would warn of SHUNT_BUILD, and the user's own settings would change the results.
+for name in [name for name in os.environ if name.startswith("SHUNT_")]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def local():
+    """A host in a fresh network namespace."""
+    with local_host() as host:
+        yield host
+
+
+@pytest.fixture
+def pair():
+    """Two hosts on one subnet, without RDMA."""
+    with host_pair() as hosts:
+        yield hosts
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """Two hosts with RDMA, shared by the whole run: leave them as you found them."""
+    with Lab(lifetime=3 * 3600) as hosts:
+        yield hosts
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def asan_build():
+    return sanitized_build("address,undefined")
+
+
+@pytest.fixture(scope="session")
+def tsan_build():
+    return sanitized_build("thread")
+
+
+@pytest.fixture
+def report(request):
+    """report("text") adds a line, under the test's name, to the summary of the run."""
+    return lambda text: request.node.user_properties.append(("report", text))
+
+
+@pytest.fixture(autouse=True)
+def kill_leftover_processes():
+    earlier = list(Process.unfinished)
+    yield
+    for process in [process for process in Process.unfinished if process not in earlier]:
+        process.kill()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "lab" in item.fixturenames:
+            item.add_marker("lab")
+    if not config.getoption("slow"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def forbid_skip_in_ci(outcome):
+    if outcome.skipped and os.environ.get("CI") == "true" and not hasattr(outcome, "wasxfail"):
+        outcome.outcome = "failed"
+        outcome.longrepr = f"CI may skip nothing. {outcome.longrepr[2]}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    outcome = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        outcome.outcome = "skipped"
+        outcome.longrepr = (str(item.path), item.location[1] + 1, f"Skipped: {call.excinfo.value}")
+    forbid_skip_in_ci(outcome)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    forbid_skip_in_ci((yield).get_result())
+
+
+def pytest_terminal_summary(terminalreporter):
+    lines = [f"{outcome.head_line}: {text}"
+             for outcome in terminalreporter.getreports("passed")
+             + terminalreporter.getreports("failed")
+             for key, text in getattr(outcome, "user_properties", []) if key == "report"]
+    if lines:
+        terminalreporter.section("measured")
+        terminalreporter.line("\n".join(lines))

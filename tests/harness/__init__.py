@@ -1,0 +1,16 @@
+"""What tests use to run programs, with or without Shunt, and to see which path the bytes took."""
+
+from .build import (BUILD, CACHE, LIBRARY, ROOT, SECRET, Unavailable, require, sanitized_build,
+                    shunt_env)
+from .channel import HostError
+from .counters import Counters, read_counters
+from .host import PYTHON, Host, Process, Result, wait_until
+from .namespaces import host_pair, local_host
+from .rdma import Lab
+
+__all__ = [
+    "BUILD", "CACHE", "LIBRARY", "PYTHON", "ROOT", "SECRET",
+    "Counters", "Host", "HostError", "Lab", "Process", "Result", "Unavailable",
+    "host_pair", "local_host", "read_counters", "require", "sanitized_build", "shunt_env",
+    "wait_until",
+]

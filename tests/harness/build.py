@@ -1,0 +1,52 @@
+"""Where the checkout and its builds are, and how a program is given Shunt."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SHUNT_BUILD") or ROOT / "build").resolve()
+CACHE = Path(os.environ.get("TEST_CACHE") or "/var/tmp/shunt-cache").resolve()
+LIBRARY = BUILD / "libshunt.so"
+SECRET = "a secret for the tests alone"
+
+# Debian leaves these out of an ordinary user's PATH, and they hold nft, ip and depmod.
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+
+
+class Unavailable(Exception):
+    """This machine lacks something that a test needs. The test skips, or in CI fails."""
+
+
+def require(*programs: str | Path) -> None:
+    missing = [str(program) for program in programs if not shutil.which(program)]
+    if missing:
+        raise Unavailable(f"not installed: {', '.join(missing)} (scripts/test installs them)")
+
+
+def shunt_env(**settings: object) -> dict[str, str]:
+    """shunt_env(after=0) preloads Shunt with SHUNT_AFTER=0. A setting of None is left out."""
+    if not LIBRARY.exists():  # the loader would only warn, and run the program on TCP
+        raise FileNotFoundError(f"{LIBRARY} is not built")
+    variables = {f"SHUNT_{name.upper()}": str(value)
+                 for name, value in settings.items() if value is not None}
+    return {"LD_PRELOAD": str(LIBRARY), **variables}
+
+
+def _build_step(*argv: str | Path) -> None:
+    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(map(str, argv))} failed:\n{done.stdout[-8000:]}")
+
+
+@functools.cache
+def sanitized_build(sanitizers: str, *targets: str) -> Path:
+    """Builds `targets`, or everything, with meson's b_sanitize option, once per run."""
+    folder = BUILD / f"sanitize-{sanitizers.replace(',', '-')}"
+    if not (folder / "build.ninja").exists():
+        _build_step("meson", "setup", folder, ROOT, f"-Db_sanitize={sanitizers}",
+                    "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dbench=false")
+    _build_step("ninja", "-C", folder, *targets)
+    return folder

@@ -1,0 +1,41 @@
+"""Hosts made of namespaces on this machine's kernel. They reach nothing but each other."""
+
+import contextlib
+import functools
+import subprocess
+from collections.abc import Iterator
+
+from .build import Unavailable, require
+from .host import Host, host_behind
+
+UNSHARE = ("unshare", "--net", "--mount")
+
+
+@functools.cache
+def _require_namespaces() -> None:
+    require("unshare", "ip", "nft")
+    probe = subprocess.run([*UNSHARE, "true"], capture_output=True, text=True)
+    if probe.returncode != 0:
+        raise Unavailable(f"{probe.stderr.strip()} (run the tests through scripts/test)")
+
+
+@contextlib.contextmanager
+def local_host(name: str = "local", address: str = "127.0.0.1") -> Iterator[Host]:
+    """A host with only loopback, and with mounts of its own."""
+    _require_namespaces()
+    with host_behind(UNSHARE, name, address) as host:
+        host.run(["ip", "link", "set", "lo", "up"])
+        yield host
+
+
+@contextlib.contextmanager
+def host_pair() -> Iterator[tuple[Host, Host]]:
+    """Two hosts on one subnet, joined by a veth pair, with no RDMA device between them."""
+    with local_host("left", "192.0.2.1") as left, local_host("right", "192.0.2.2") as right:
+        with right.start(["sleep", "60"]) as resident:
+            left.run(["ip", "link", "add", "name", "eth0", "type", "veth",
+                      "peer", "name", "eth0", "netns", resident.pid])
+        for host in (left, right):
+            host.run(["ip", "address", "add", f"{host.address}/24", "dev", "eth0"])
+            host.run(["ip", "link", "set", "eth0", "up"])
+        yield left, right

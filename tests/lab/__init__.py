@@ -1,0 +1,1 @@
+"""QEMU guests with Soft-RoCE. Tests reach them through harness.Lab."""
