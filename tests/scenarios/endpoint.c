@@ -1,19 +1,24 @@
 /*
  * A process that holds connections with checked traffic, and does with them what a test tells it.
  *
- * It reads one command per line on stdin, and answers each with one line of JSON. `commands`,
- * below, lists them. It has one thread, accepts whatever arrives, and reads unless told to hold.
+ *     endpoint COMMAND_FILE ANSWER_FILE
+ *
+ * At each SIGUSR1 it runs the next line of the first file and appends a line of JSON to the second:
+ * files and signals reach into a guest whose network is broken. `commands`, below, lists what it
+ * can do. It has one thread, accepts whatever arrives, and reads unless told to hold.
  */
 #include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "flow.h"
@@ -24,6 +29,8 @@ enum { TAG_COMMANDS = MAX_FLOWS, TAG_LISTENER };
 
 static struct flow flows[MAX_FLOWS];
 static unsigned flow_count;
+static FILE *command_file;
+static int command_signal;
 static int epoll;
 static int listener = -1;
 static bool holding;
@@ -187,21 +194,16 @@ static void run_command(char *line)
     die("there is no command \"%s\" with %u arguments", words[0], count - 1);
 }
 
-static void read_commands(void)
+static void run_next_command(void)
 {
-    static char text[512];
-    static size_t length;
-    ssize_t added = read(STDIN_FILENO, text + length, sizeof text - length);
+    struct signalfd_siginfo signal;
+    char line[128];
 
-    if (added <= 0)
-        die("the commands ended without \"exit\"");
-    length += added;
-    for (char *end; (end = memchr(text, '\n', length));) {
-        *end++ = '\0';
-        run_command(text);
-        length -= end - text;
-        memmove(text, end, length);
-    }
+    must((int)read(command_signal, &signal, sizeof signal), "reading a signal");
+    if (!fgets(line, sizeof line, command_file))
+        die("signalled with no new command");
+    line[strcspn(line, "\n")] = '\0';
+    run_command(line);
 }
 
 static void handle_events(int timeout_ms)
@@ -226,7 +228,7 @@ static void handle_events(int timeout_ms)
             die("an event arrived for a closed connection");
     }
     if (commanded)
-        read_commands();
+        run_next_command();
 }
 
 static bool move_bytes(void)
@@ -240,10 +242,29 @@ static bool move_bytes(void)
     return moved;
 }
 
-int main(void)
+static void await_commands(const char *command_path, const char *answer_path)
 {
+    static char answer_buffer[1 << 20]; /* each write out of a guest is slow */
+    sigset_t signals;
+
+    command_file = fopen(command_path, "r");
+    if (!command_file || !freopen(answer_path, "a", stdout))
+        die("opening %s and %s: %m", command_path, answer_path);
+    setvbuf(stdout, answer_buffer, _IOFBF, sizeof answer_buffer);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    command_signal = must(signalfd(-1, &signals, 0), "signalfd");
+    watch(command_signal, EPOLLIN, TAG_COMMANDS);
+    report("[]");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        die("usage: COMMAND_FILE ANSWER_FILE");
     epoll = must(epoll_create1(0), "epoll_create1");
-    watch(STDIN_FILENO, EPOLLIN, TAG_COMMANDS);
+    await_commands(argv[1], argv[2]);
     for (;;)
         handle_events(move_bytes() ? 0 : -1);
 }

@@ -1,0 +1,28 @@
+"""Sites: where a scenario runs, and which path its connections should take."""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("endpoints")
+
+from endpoints import Site  # noqa: E402
+
+
+@pytest.fixture
+def site(request):
+    """One for each path that the test names with `on`."""
+    if request.param == "verbs":
+        hosts = list(request.getfixturevalue("lab"))
+    else:
+        hosts = [request.getfixturevalue("local")] * 2
+    with contextlib.closing(Site(*hosts, request.param)) as made:
+        yield made
+
+
+@pytest.fixture
+def guests(lab):
+    """A verbs site whose devices, networks and users a test may change."""
+    lab.require_emulation()
+    with contextlib.closing(Site(*lab, "verbs")) as made:
+        yield made

@@ -1,0 +1,75 @@
+"""Buffers hold a fast sender back, come back unasked, and know no 32-bit limit."""
+
+import resource
+
+from endpoints import GIB, MIB, assert_carried_by, finish, observe, on, total
+
+WINDOW = MIB
+
+
+def pool_bytes(ends):
+    return sum(end.counters().pool_bytes for end in ends)
+
+
+@on("shm", "verbs")
+def test_a_fast_sender_is_held_back_and_loses_nothing(site):
+    receiver, sender = site.upgraded()
+    receiver.hold()
+    sender.send(8 * WINDOW)
+    sender.until_all(lambda c: c.blocked and c.sent >= WINDOW // 2, "back-pressure")
+    receiver.until_on(site.path)
+    [held] = sender.connections()
+    assert held.sent <= WINDOW
+
+    receiver.hold(False)
+    assert_carried_by(site.path, receiver.until_all(lambda c: c.received == 8 * WINDOW, "the rest"))
+    finish(receiver, sender)
+
+
+@on("shm", "verbs")
+def test_the_pool_returns_to_its_idle_size_with_no_reply_traffic(site):
+    ends = receiver, sender = site.upgraded(12)
+    idle = pool_bytes(ends)
+
+    receiver.hold()
+    sender.send(WINDOW)
+    sender.until_all(lambda c: c.sent == WINDOW, "full windows")
+    assert pool_bytes(ends) > max(idle, 12 * WINDOW - 1)
+
+    receiver.hold(False)
+    receiver.until_all(lambda c: c.received == WINDOW, "every message")
+    observe(lambda: pool_bytes(ends), lambda size: size <= idle, f"a pool of {idle} bytes", 20)
+    assert_carried_by(site.path, receiver.connections())
+    assert total(receiver.connections(), "sent") == 0
+
+
+@on("shm")
+def test_a_stream_passes_4_gib(site):
+    size = 4 * GIB + 64 * MIB
+    receiver, sender = site.upgraded()
+    before = site.server_host.tcp_bytes()
+    sender.send(size)
+    assert_carried_by("shm", receiver.until_all(lambda c: c.received == size, "the stream"))
+    assert site.server_host.tcp_bytes() - before < MIB
+    finish(receiver, sender)
+
+
+@on("shm")
+def test_a_pool_passes_4_gib(site):
+    count = 4300
+    ends = receiver, sender = site.server(pool_max="6G"), site.client(pool_max="6G")
+    for end in ends:
+        end.ask("limit", resource.RLIMIT_NOFILE, 8192)
+    for _ in range(count // 100):  # within the listener's backlog
+        sender.connect(receiver, 100)
+    for end in ends:
+        end.until_open(count)
+        end.until_on("shm")
+
+    receiver.hold()
+    sender.send(WINDOW)
+    sender.until_all(lambda c: c.sent == WINDOW, "full windows")
+    assert max(end.counters().pool_bytes for end in ends) > 4 * GIB
+
+    receiver.hold(False)
+    assert_carried_by("shm", receiver.until_all(lambda c: c.received == WINDOW, "every message"))
