@@ -1,0 +1,1 @@
+"""Real Spark, Hadoop and the JDK under Shunt."""

@@ -1,0 +1,66 @@
+"""Finds or installs Spark, and compiles the programs that the tests run."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import BUILD, CACHE, PYTHON, Unavailable, require
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+# These JVMs are too short-lived for the optimising compiler or a concurrent collector to pay.
+QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+
+
+class Spark(NamedTuple):
+    home: Path
+    python: Path
+
+    @property
+    def jars(self):
+        """A class path entry for Spark, Netty and the Hadoop client."""
+        return f"{self.home}/jars/*"
+
+
+def default_spark():
+    """The Spark in $SPARK_HOME, or else 3.5."""
+    if not os.environ.get("SPARK_HOME"):
+        return conda_spark("3.5")
+    home = Path(os.environ["SPARK_HOME"]).resolve()
+    if not (home / "jars").is_dir():
+        raise ValueError(f"SPARK_HOME={home} has no jars folder, so it is not a Spark installation")
+    return Spark(home, Path(os.environ.get("PYSPARK_PYTHON", PYTHON)))
+
+
+def conda_spark(version):
+    prefix = CACHE / f"spark-{version}"
+    if not any(prefix.glob("conda-meta/pyspark-*.json")):
+        if not shutil.which("micromamba"):
+            raise Unavailable(f"Spark {version} is not in {prefix}, and micromamba, which would "
+                              "fetch it, is not installed (SPARK_HOME can name another Spark)")
+        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
+                        "--override-channels", "--channel", "conda-forge", f"pyspark={version}"],
+                       check=True)
+    home = next(prefix.glob("lib/python3.*/site-packages/pyspark"))
+    return Spark(home.resolve(), prefix / "bin/python")
+
+
+@functools.cache
+def compiled(group, spark=None):
+    """A jar of programs/GROUP, built against `spark` if one is given."""
+    require("java", "javac", "jar")
+    classes = BUILD / "tests/spark" / (f"{group}-for-{_release(spark)}" if spark else group)
+    jar = Path(f"{classes}.jar")
+    shutil.rmtree(classes, ignore_errors=True)
+    subprocess.run(["javac", "-proc:none", "-Xlint:all,-path,-classfile", "-d", classes,
+                    *(["-cp", spark.jars] if spark else []), *(PROGRAMS / group).glob("*.java")],
+                   check=True)
+    subprocess.run(["jar", "--create", "--file", jar, "-C", classes, "."], check=True)
+    return jar
+
+
+def _release(spark):
+    return next(spark.home.glob("jars/spark-core_*.jar")).stem.rpartition("-")[2]

@@ -1,0 +1,67 @@
+"""Measures which path a stretch of work put its bytes on."""
+
+from harness import SECRET, read_counters, shunt_env
+
+REQUIRED_SHARE = 0.9
+
+
+class Meter:
+    """Watches one host, or two. The first sees all the TCP traffic between them."""
+
+    def __init__(self, hosts, **settings):
+        self._hosts = list(dict.fromkeys(hosts))
+        self._folder = hosts[0].scratch()
+        self._log = self._folder / "log"
+        self._log.touch()
+        self.path = "shm" if len(self._hosts) == 1 else "verbs"
+        self.env = shunt_env(stats_dir=self._folder, log_file=self._log,
+                             secret=SECRET if self.path == "verbs" else None, **settings)
+
+    def tcp_bytes(self):
+        return self._hosts[0].tcp_bytes()
+
+    def counters(self, pid=None):
+        if len(self._hosts) > 1:
+            for host in self._hosts:
+                host.run(["sync"])
+        return read_counters(self._folder, pid)
+
+    def log(self):
+        return self._log.read_text()
+
+
+class Traffic:
+    """What happened inside a `with Traffic(meter)` block."""
+
+    def __init__(self, meter):
+        self._meter = meter
+
+    def __enter__(self):
+        self._before = self._meter.counters()
+        self._log_start = len(self._meter.log())
+        self._tcp_start = self._meter.tcp_bytes()
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            print(self._meter.log())
+            return
+        self.tcp_bytes = self._meter.tcp_bytes() - self._tcp_start
+        after = self._meter.counters()
+        self.received = after.received - self._before.received
+        self.reasons = after.reasons
+        self.warnings = self._meter.log()[self._log_start:]
+
+    def assert_off_tcp(self, payload, report):
+        """`payload` is the least that must have crossed sockets, known without asking Shunt.
+
+        Every byte that TCP carried counts against it, headers and control traffic included.
+        """
+        share = 1 - self.tcp_bytes / payload
+        report(f"{share:.1%} of {payload / 1e6:.0f} MB off TCP")
+        assert share >= REQUIRED_SHARE, f"{self.received}, {self.reasons}\n{self.warnings}"
+
+    def assert_accelerated(self, payload, report):
+        """The kernel did not carry the payload, and Shunt's counters say which path did."""
+        self.assert_off_tcp(payload, report)
+        assert self.received[self._meter.path] >= REQUIRED_SHARE * payload
