@@ -8,3 +8,22 @@ common_sources = files(
   'base/settings_table.c',
   'base/settings_values.c',
 )
+
+base_sources = files(
+  'base/counters.c',
+  'base/descriptors.c',
+  'base/heap.c',
+  'base/library.c',
+  'base/lock.c',
+  'base/log.c',
+  'base/own_fd.c',
+  'base/real.c',
+  'base/service.c',
+  'base/thread.c',
+)
+
+pool_sources = files('pool/backlog.c', 'pool/placement.c', 'pool/pool.c')
+stream_sources = files('stream/hand_back.c', 'stream/stream.c')
+
+subdir('transport')
+subdir('peer')

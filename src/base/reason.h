@@ -47,6 +47,13 @@ enum reason {
         REASON_COUNT
 };
 
+/* How the other process went. */
+enum departure {
+    DEPARTURE_EXITED,   /* its kernel still speaks for its sockets */
+    DEPARTURE_VANISHED, /* its host stopped answering */
+    DEPARTURE_EXPELLED, /* it broke the protocol */
+};
+
 /* Both accept any number, since it may come from a file that a later version wrote. */
 const char *reason_name(unsigned reason);
 const char *reason_meaning(unsigned reason);

@@ -179,3 +179,9 @@ bool settings_allow_transport(enum shunt_path path)
     }
     return false;
 }
+
+bool settings_allow_rdma(void)
+{
+    return settings_allow_transport(SHUNT_PATH_VERBS) ||
+           settings_allow_transport(SHUNT_PATH_RSOCKET);
+}

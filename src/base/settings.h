@@ -56,3 +56,4 @@ void settings_load(char *const *environment);
 unsigned settings_read(char *const *environment, void (*complain)(const char *complaint));
 
 bool settings_allow_transport(enum shunt_path path);
+bool settings_allow_rdma(void); /* verbs or rsocket */

@@ -1,0 +1,42 @@
+#include "base/descriptors.h"
+
+struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
+struct descriptor descriptor_other = {.kind = DESCRIPTOR_OTHER};
+
+static _Atomic int end;
+
+void descriptor_set(int fd, struct descriptor *descriptor)
+{
+    if ((unsigned)fd >= DESCRIPTOR_LIMIT)
+        return;
+    for (int seen = load_relaxed(&end); seen <= fd;)
+        if (atomic_compare_exchange_weak(&end, &seen, fd + 1))
+            break;
+    store_release(&descriptors[fd], descriptor);
+}
+
+int descriptor_other_alias(const struct descriptor *descriptor, int fd)
+{
+    if (descriptor->aliases < 2)
+        return -1;
+    for (int other = 0; other < descriptor_end(); other++)
+        if (other != fd && descriptor_get(other) == descriptor)
+            return other;
+    return -1;
+}
+
+void descriptor_drop_alias(struct descriptor *descriptor, int fd)
+{
+    struct descriptor *expected = descriptor;
+
+    if (descriptor->fd == fd)
+        descriptor->fd = descriptor_other_alias(descriptor, fd);
+    descriptor->aliases--;
+    /* If the number is already closed, one of Shunt's own descriptors may have taken it. */
+    atomic_compare_exchange_strong(&descriptors[fd], &expected, &descriptor_other);
+}
+
+int descriptor_end(void)
+{
+    return load_relaxed(&end);
+}

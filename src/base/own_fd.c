@@ -1,0 +1,123 @@
+#include "base/own_fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+
+#include "base/counters.h"
+#include "base/real.h"
+
+/* Above what select can name if the limit allows, but no higher: the kernel's table grows to fit.
+ */
+static int lowest_number(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return FD_SETSIZE;
+    return (int)min_u64(FD_SETSIZE, limit.rlim_cur - limit.rlim_cur / 4);
+}
+
+static int duplicate_high(int fd)
+{
+    long high = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest_number());
+
+    if (high >= DESCRIPTOR_LIMIT) {
+        sys(SYS_close, high);
+        return -EMFILE;
+    }
+    return (int)high;
+}
+
+static void enter(struct own_fd *own, int fd)
+{
+    own->descriptor.fd = fd;
+    if (own->copy)
+        *own->copy = fd;
+    descriptor_set(fd, &own->descriptor);
+}
+
+int own_duplicate(struct own_fd *own, int fd)
+{
+    int high = duplicate_high(fd);
+
+    if (high < 0)
+        return high;
+    own->descriptor.kind = DESCRIPTOR_OWN;
+    own->descriptor.aliases = 1;
+    enter(own, high);
+    counter_add(descriptors, 1);
+    return 0;
+}
+
+int own_adopt(struct own_fd *own, long fd)
+{
+    if (fd < 0)
+        return (int)fd;
+
+    int result = own_duplicate(own, (int)fd);
+    sys(SYS_close, fd);
+    return result;
+}
+
+int own_adopt_foreign(struct own_fd *own, int *copy)
+{
+    int low = *copy;
+
+    own->copy = copy;
+    int result = own_duplicate(own, low);
+    if (result == 0)
+        sys(SYS_close, low);
+    return result;
+}
+
+void own_transfer(struct own_fd *to, struct own_fd *from)
+{
+    to->descriptor.kind = DESCRIPTOR_OWN;
+    to->descriptor.aliases = 1;
+    enter(to, own_fd(from));
+    from->descriptor.aliases = 0;
+}
+
+int own_move(struct own_fd *own)
+{
+    int old = own_fd(own);
+    int high = duplicate_high(old);
+
+    if (high < 0)
+        return high;
+    enter(own, high);
+    descriptor_set(old, &descriptor_other);
+    return 0;
+}
+
+void own_forget(struct own_fd *own)
+{
+    if (!own_is_open(own))
+        return;
+    descriptor_set(own_fd(own), &descriptor_other);
+    own->descriptor.aliases = 0;
+    own->copy = NULL;
+    own->events = 0;
+    counter_add(descriptors, -1);
+}
+
+void own_close(struct own_fd *own)
+{
+    int fd = own_fd(own);
+
+    own_forget(own);
+    if (fd >= 0)
+        sys(SYS_close, fd);
+}
+
+void own_close_all(void)
+{
+    for (int fd = 0; fd < descriptor_end(); fd++) {
+        if (descriptor_is(fd, DESCRIPTOR_OWN)) {
+            descriptor_set(fd, &descriptor_other);
+            sys(SYS_close, fd);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+/*
+ * The libc functions that Shunt stands in front of. Each is bound at its first use, because hooks
+ * can run before the constructor.
+ */
+#pragma once
+
+#include <sys/syscall.h>
+
+#include "base/compiler.h"
+
+void *real_bind(void *_Atomic *slot, const char *name);
+
+/* REAL(read)(fd, buffer, size) calls libc's read. */
+#define REAL(name)                                                                                 \
+    ({                                                                                             \
+        static void *_Atomic slot_;                                                                \
+        void *function_ = load_relaxed(&slot_);                                                    \
+        (__typeof__(&(name)))(likely(function_) ? function_ : real_bind(&slot_, #name));           \
+    })
+
+/*
+ * Shunt's own system calls: sys(SYS_read, fd, buffer, size). They return a negative errno, leave
+ * `errno` alone and are no cancellation points, so they are safe under a lock.
+ */
+#define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                                  \
+    sys_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+long sys_call(long number, long a, long b, long c, long d, long e, long f);
+
+/* An integer socket option, or a negative errno. */
+int sys_get_option(int fd, int level, int name);
+int sys_set_option(int fd, int level, int name, int value);
+
+/* What poll reports for `fd` right now. */
+unsigned sys_poll_now(int fd);
+
+/* mmap, returning NULL on failure. */
+void *sys_map(size_t size, int flags, int fd, uint64_t offset);
+
+/* Whether a file may grow to `size` without raising SIGXFSZ. */
+bool sys_file_size_allowed(uint64_t size);
+
+bool sys_random(void *buffer, size_t size);

@@ -1,0 +1,1 @@
+peer_sources = files()

@@ -1,0 +1,8 @@
+transport_sources = files(
+  'channel.c',
+  'link.c',
+  'route.c',
+  'shm/channel.c',
+  'shm/link.c',
+  'shm/memory.c',
+)

@@ -1,0 +1,232 @@
+#include "transport/route.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/containers.h"
+#include "base/counters.h"
+#include "base/log.h"
+
+/* rdma_cm would wait a minute for a silent peer. */
+#define CONNECT_TIME (10 * SECONDS)
+#define KEEP_IDLE_LINK (10 * SECONDS)
+#define PAUSE_AFTER_FAILURE (500 * MILLISECONDS)
+
+const struct transport *transport_for(unsigned path)
+{
+    switch (path) {
+    case SHUNT_PATH_SHM:
+        return &shm_transport;
+    case SHUNT_PATH_VERBS:
+        return &verbs_transport;
+    default:
+        return NULL;
+    }
+}
+
+enum reason route_open(const struct transport *transport, struct control *control,
+                       struct route **route)
+{
+    struct route *made = heap_alloc(transport->route_size);
+
+    if (!made)
+        return REASON_NO_RESOURCES;
+    made->transport = transport;
+    made->control = control;
+
+    enum reason reason = transport->open_route(made);
+    if (reason)
+        heap_free(made, transport->route_size);
+    else
+        *route = made;
+    return reason;
+}
+
+static void free_link(struct link *link)
+{
+    task_cancel(&link->task);
+    link->operations->close(link);
+    service_close(&link->doorbell);
+    DL_DELETE(link->route->links, link);
+    heap_free(link->channels, link->slots * sizeof(struct channel *));
+    heap_free(link, link->operations->size);
+}
+
+void link_send(struct link *link, struct frame *frame, int fd)
+{
+    frame->path = (uint8_t)link->route->transport->path;
+    frame->id = link->id;
+    link->route->control->send(link->route->control, frame, fd);
+}
+
+void link_ready(struct link *link)
+{
+    if (link->state != LINK_CONNECTING)
+        return;
+    link->state = LINK_READY;
+    counter_add(links, 1);
+    counter_add(links_made, 1);
+    log_debug("link %" PRIu64 " is ready", link->id);
+    link->route->control->link_changed(link->route->control, link);
+}
+
+void link_fail(struct link *link, enum reason reason)
+{
+    struct route *route = link->route;
+
+    if (link->state == LINK_FAILED)
+        return;
+    log_debug("link %" PRIu64 " ends: %s", link->id, reason_name(reason));
+    if (link->state == LINK_READY)
+        counter_add(links, -1);
+    for (unsigned i = 0; i < LINKS_PER_ROUTE; i++)
+        if (route->chosen[i] == link)
+            route->chosen[i] = NULL;
+    if (reason != REASON_ENDED) {
+        route->failure = reason;
+        route->retry_at = clock_now() + PAUSE_AFTER_FAILURE;
+    }
+    link_halt(link, reason);
+    link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);
+    route->control->link_changed(route->control, link);
+    task_schedule(&link->task, DELAY_NONE);
+}
+
+/* Only the end that names a link in new pairings may retire it, so none can name a dead one. */
+static void tend_link(struct task *task)
+{
+    struct link *link = CONTAINER_OF(task, struct link, task);
+    bool overdue = clock_now() >= link->deadline;
+
+    if (link->state == LINK_FAILED) {
+        if (!link->users)
+            free_link(link);
+    } else if (link->trouble) {
+        link_fail(link, link->trouble);
+    } else if (link->state != LINK_READY || (!link->users && link->active)) {
+        if (overdue)
+            link_fail(link, link->state == LINK_READY ? REASON_ENDED : REASON_LINK_FAILED);
+        else
+            task_schedule(task, DELAY_1_S);
+    }
+}
+
+static struct link *new_link(struct route *route, uint64_t id, bool active)
+{
+    struct link *link = heap_alloc(route->transport->link->size);
+
+    if (!link)
+        return NULL;
+    link->operations = route->transport->link;
+    link->route = route;
+    link->id = id;
+    link->active = active;
+    link->task.run = tend_link;
+    link->deadline = clock_now() + CONNECT_TIME;
+    DL_APPEND(route->links, link);
+    task_schedule(&link->task, DELAY_1_S);
+    return link;
+}
+
+void link_open(struct link *link)
+{
+    if (link->state != LINK_NEW)
+        return;
+    link->state = LINK_CONNECTING;
+    link->operations->open(link);
+}
+
+void link_leave(struct link *link)
+{
+    if (--link->users)
+        return;
+    link->deadline = clock_now() + KEEP_IDLE_LINK;
+    task_schedule(&link->task, link->state == LINK_FAILED ? DELAY_NONE : DELAY_1_S);
+}
+
+static struct link *find_link(const struct route *route, uint64_t id)
+{
+    struct link *link = NULL;
+
+    DL_SEARCH_SCALAR(route->links, link, id, id);
+    return link;
+}
+
+enum reason route_choose_link(struct route *route, unsigned contexts, struct link **link)
+{
+    unsigned index = contexts % LINKS_PER_ROUTE;
+
+    for (unsigned tried = 1; tried < LINKS_PER_ROUTE; tried++)
+        if (route->chosen[index] && route->chosen[index]->users >= LINK_SLOTS - 1)
+            index = (index + 1) % LINKS_PER_ROUTE;
+    if (!route->chosen[index]) {
+        if (clock_now() < route->retry_at)
+            return route->failure;
+        route->links_asked++;
+        route->chosen[index] =
+            new_link(route, route->links_asked << 1 | route->control->dialled, true);
+        if (!route->chosen[index])
+            return REASON_NO_RESOURCES;
+    }
+    *link = route->chosen[index];
+    (*link)->users++;
+    return REASON_NONE;
+}
+
+static unsigned links_granted(const struct route *route)
+{
+    unsigned count = 0;
+
+    for (const struct link *link = route->links; link; link = link->next)
+        count += !link->active && link->state != LINK_FAILED;
+    return count;
+}
+
+enum reason route_grant_link(struct route *route, uint64_t id, struct link **link)
+{
+    struct link *found = find_link(route, id);
+
+    if ((id & 1) == route->control->dialled)
+        return REASON_PROTOCOL;
+    if (!found && id > route->last_link_granted && links_granted(route) < LINKS_PER_ROUTE) {
+        route->last_link_granted = id;
+        found = new_link(route, id, false);
+    }
+    if (!found || found->state == LINK_FAILED)
+        return REASON_LINK_FAILED;
+    found->users++;
+    *link = found;
+    return REASON_NONE;
+}
+
+bool route_take_frame(struct route *route, const struct frame *frame, struct own_fd *passed)
+{
+    const struct transport *transport = route->transport;
+
+    if (frame->type == FRAME_MEMORY)
+        return transport->take_route_frame && transport->take_route_frame(route, frame, passed);
+
+    struct link *link = find_link(route, frame->id);
+    if (!link || link->state == LINK_FAILED)
+        return true;
+    if (frame->type == FRAME_LINK_FAILED) {
+        link_fail(link, frame->reason == REASON_ENDED ? REASON_ENDED : REASON_LINK_FAILED);
+        return true;
+    }
+    return link->active && link->state == LINK_CONNECTING &&
+           link->operations->take_frame(link, frame, passed);
+}
+
+void route_fail(struct route *route, enum reason reason)
+{
+    for (struct link *link = route->links; link; link = link->next)
+        link_fail(link, reason);
+}
+
+void route_close(struct route *route)
+{
+    while (route->links)
+        free_link(route->links);
+    route->transport->close_route(route);
+    heap_free(route, route->transport->route_size);
+}

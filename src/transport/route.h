@@ -1,0 +1,53 @@
+/* One transport's state for one peer process, and its links. Only the service thread uses it. */
+#pragma once
+
+#include "transport/link.h"
+
+/* The control channel, as a transport sees it. */
+struct control {
+    /* Any thread may send. `fd` travels with the frame unless it is -1. */
+    void (*send)(struct control *control, const struct frame *frame, int fd);
+    /* A link became ready, or failed. */
+    void (*link_changed)(struct control *control, struct link *link);
+    struct endpoint local;
+    bool dialled; /* the two ends differ in this, which keeps the ids they choose apart */
+};
+
+enum { LINKS_PER_ROUTE = 4 };
+
+struct route {
+    const struct transport *transport;
+    struct control *control;
+    struct link *links;
+    struct link *chosen[LINKS_PER_ROUTE]; /* the working links that this end asked for */
+    uint64_t links_asked;
+    uint64_t last_link_granted;
+    enum reason failure; /* why the last link failed, until `retry_at` */
+    uint64_t retry_at;
+};
+
+enum reason route_open(const struct transport *transport, struct control *control,
+                       struct route **route);
+
+/* The peer is gone: nothing it does can reach our memory after this. */
+void route_fail(struct route *route, enum reason reason);
+
+/* Every link must have lost its last user. */
+void route_close(struct route *route);
+
+/*
+ * The link for a new connection, which may still be connecting. The connecting end chooses it, and
+ * the accepting end finds it by id. Either way the caller must link_open it, and link_leave it.
+ */
+enum reason route_choose_link(struct route *route, unsigned contexts, struct link **link);
+enum reason route_grant_link(struct route *route, uint64_t id, struct link **link);
+
+bool route_take_frame(struct route *route, const struct frame *frame, struct own_fd *passed);
+
+void link_open(struct link *link);
+void link_leave(struct link *link);
+
+/* For transports. link_send fills in the frame's path and id. */
+void link_send(struct link *link, struct frame *frame, int fd);
+void link_ready(struct link *link);
+void link_fail(struct link *link, enum reason reason);

@@ -1,0 +1,181 @@
+/* The shm route: the two memory files. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/heap.h"
+#include "base/real.h"
+#include "base/settings.h"
+#include "pool/placement.h"
+#include "transport/shm/shm.h"
+
+/* A terabyte, which keeps a chunk's address within 32 bits. Small slabs take a place each. */
+enum { PLACES_MAX = 1 << 20, SPARE_PLACES = 64 };
+
+static char *map_place(struct shm_file *file, size_t place)
+{
+    char *memory = sys_map(SLAB_MAX, MAP_SHARED, own_fd(&file->fd), place * SLAB_MAX);
+
+    if (memory) {
+        sys(SYS_madvise, memory, SLAB_MAX, MADV_DONTFORK);
+        sys(SYS_madvise, memory, SLAB_MAX, MADV_DONTDUMP);
+    }
+    return memory;
+}
+
+static enum reason create_slab(struct pool *pool, struct slab *slab)
+{
+    struct shm_file *file = &CONTAINER_OF(pool, struct shm_route, pool)->own;
+    size_t place = 0;
+
+    while (place < file->places && load_relaxed(&file->mapped[place]))
+        place++;
+    if (place == file->places)
+        return REASON_POOL_FULL;
+
+    slab->address = place * SLAB_MAX;
+    slab->memory = map_place(file, place);
+    if (!slab->memory)
+        return REASON_NO_RESOURCES;
+    placement_prefer(slab->memory, slab->size, slab->node);
+    /* A shortage must be an error here, not SIGBUS at the first touch. */
+    if (sys(SYS_fallocate, own_fd(&file->fd), 0, slab->address, slab->size) < 0) {
+        munmap(slab->memory, SLAB_MAX);
+        return REASON_NO_RESOURCES;
+    }
+    store_relaxed(&file->mapped[place], slab->memory);
+    return REASON_NONE;
+}
+
+static void destroy_slab(struct pool *pool, struct slab *slab)
+{
+    struct shm_file *file = &CONTAINER_OF(pool, struct shm_route, pool)->own;
+
+    /* While the route closes, the peer may still be reading its windows here. */
+    if (own_is_open(&file->fd))
+        sys(SYS_madvise, slab->memory, SLAB_MAX, MADV_REMOVE);
+    munmap(slab->memory, SLAB_MAX);
+    store_relaxed(&file->mapped[slab->address / SLAB_MAX], NULL);
+}
+
+static const struct slab_source slab_source = {create_slab, destroy_slab};
+
+enum reason shm_reach(struct shm_route *route, uint64_t address, size_t size, void **memory)
+{
+    struct shm_file *file = &route->peers;
+    uint64_t place = address / SLAB_MAX;
+
+    if (place >= file->places || address % size)
+        return REASON_PROTOCOL;
+
+    char *start = load_acquire(&file->mapped[place]);
+    if (unlikely(!start)) {
+        char *mine = map_place(file, place);
+
+        if (!mine)
+            return REASON_NO_RESOURCES;
+        if (atomic_compare_exchange_strong(&file->mapped[place], &start, mine))
+            start = mine;
+        else
+            munmap(mine, SLAB_MAX);
+    }
+    *memory = start + address % SLAB_MAX;
+    return REASON_NONE;
+}
+
+static bool set_places(struct shm_file *file, size_t places)
+{
+    file->mapped = heap_alloc(places * sizeof *file->mapped);
+    file->places = file->mapped ? places : 0;
+    return file->mapped;
+}
+
+static void close_file(struct shm_file *file)
+{
+    for (size_t place = 0; place < file->places; place++)
+        if (file->mapped[place])
+            munmap(file->mapped[place], SLAB_MAX);
+    heap_free((void *)file->mapped, file->places * sizeof *file->mapped);
+    own_close(&file->fd);
+}
+
+static enum reason open_route(struct route *base)
+{
+    struct shm_route *route = (struct shm_route *)base;
+    struct shm_file *file = &route->own;
+    size_t places = min_u64(settings.pool_max / SLAB_MAX * 2 + SPARE_PLACES, PLACES_MAX);
+
+    while (places > 1 && !sys_file_size_allowed(places * SLAB_MAX))
+        places /= 2;
+
+    int error = own_adopt(&file->fd,
+                          sys(SYS_memfd_create, "shunt-windows", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (error)
+        return reason_from_error(error);
+    if (!sys_file_size_allowed(SLAB_MAX) ||
+        sys(SYS_ftruncate, own_fd(&file->fd), places * SLAB_MAX) < 0 ||
+        sys(SYS_fcntl, own_fd(&file->fd), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
+        !set_places(file, places)) {
+        close_file(file);
+        return REASON_NO_RESOURCES;
+    }
+    pool_init(&route->pool, &slab_source, NODE_ANY);
+    base->control->send(base->control,
+                        &(struct frame){.type = FRAME_MEMORY, .path = SHUNT_PATH_SHM},
+                        own_fd(&file->fd));
+    return REASON_NONE;
+}
+
+/* The places in a file that can never raise SIGBUS: ordinary memory that cannot shrink. */
+static size_t safe_places(int fd)
+{
+    long seals = sys(SYS_fcntl, fd, F_GET_SEALS);
+    struct statfs system;
+    struct stat file;
+
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &system) != 0 ||
+        system.f_type != TMPFS_MAGIC || fstat(fd, &file) != 0)
+        return 0;
+    return min_u64((uint64_t)file.st_size / SLAB_MAX, PLACES_MAX);
+}
+
+static bool take_route_frame(struct route *base, const struct frame *frame, struct own_fd *passed)
+{
+    struct shm_file *file = &((struct shm_route *)base)->peers;
+    size_t places = safe_places(own_fd(passed));
+
+    (void)frame;
+    if (!places || own_is_open(&file->fd))
+        return false;
+    own_transfer(&file->fd, passed);
+    return set_places(file, places);
+}
+
+static void close_route(struct route *base)
+{
+    struct shm_route *route = (struct shm_route *)base;
+
+    own_close(&route->own.fd);
+    pool_destroy(&route->pool);
+    close_file(&route->own);
+    close_file(&route->peers);
+}
+
+static enum reason probe(void)
+{
+    return REASON_NONE;
+}
+
+const struct transport shm_transport = {
+    .path = SHUNT_PATH_SHM,
+    .shares_memory = true,
+    .probe = probe,
+    .route_size = sizeof(struct shm_route),
+    .open_route = open_route,
+    .take_route_frame = take_route_frame,
+    .close_route = close_route,
+    .link = &shm_link_operations,
+    .channel = &shm_channel_operations,
+};
