@@ -11,7 +11,34 @@ public_include = include_directories('include')
 source_include = include_directories('include', 'src')
 threads = dependency('threads')
 
+# Only their headers are needed: the libraries are opened when a program first needs them.
+debian_packages = {
+  'infiniband/verbs.h': 'libibverbs-dev',
+  'rdma/rdma_cma.h': 'librdmacm-dev',
+  'numa.h': 'libnuma-dev',
+  'sodium.h': 'libsodium-dev',
+  'uthash.h': 'uthash-dev',
+}
+missing_packages = []
+foreach header, package : debian_packages
+  if not cc.has_header(header)
+    missing_packages += package
+  endif
+endforeach
+if missing_packages.length() > 0
+  error('Headers are missing. On Debian: apt-get install ' + ' '.join(missing_packages))
+endif
+
 subdir('src')
+subdir('src/cli')
+
+executable('shunt', cli_sources, common_sources, c_args: cli_arguments,
+  include_directories: source_include, dependencies: math, install: true)
+
+install_headers('include/shunt.h')
+import('pkgconfig').generate(name: 'shunt',
+  description: 'Asks Shunt which path a socket is on (a header, with nothing to link)',
+  variables: {'preload': '${libdir}/libshunt.so'})
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -1,0 +1,19 @@
+/* What `shunt compare` measured, and how it is reported. */
+#pragma once
+
+#include "cli/totals.h"
+
+enum side { WITHOUT_SHUNT, WITH_SHUNT, SIDES };
+enum { RUNS_MAX = 1000 };
+
+struct comparison {
+    size_t runs; /* on each side */
+    double wall[SIDES][RUNS_MAX];
+    double cpu[SIDES][RUNS_MAX];
+    struct totals totals; /* of all the timed runs with Shunt */
+};
+
+extern const char *const side_names[SIDES];
+
+void comparison_print(const struct comparison *comparison);
+void comparison_print_json(const struct comparison *comparison);

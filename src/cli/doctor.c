@@ -1,0 +1,243 @@
+/* shunt doctor: whether this host is ready, and how to mend what is not. */
+#include "cli/doctor.h"
+
+#include <dlfcn.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/secret.h"
+#include "base/settings_values.h"
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/preload.h"
+#include "cli/text.h"
+
+enum {
+    DEFAULT_PORT = 18535,
+    DEFAULT_SIZE = 8 << 20,
+    DEFAULT_TIMEOUT_MS = 120 * 1000,
+    USUAL_MEMLOCK = 8 << 20,
+};
+
+static struct json json; /* without a stream, findings are printed as text */
+static unsigned failures;
+
+void finding(enum verdict verdict, const char *check, const char *remedy, const char *format, ...)
+{
+    static const char *const names[] = {"ok", "warn", "fail", "skip"};
+    char detail[2 * PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    failures += verdict == VERDICT_FAIL;
+    if (json.out) {
+        json_begin_object(&json, NULL);
+        json_text(&json, "check", check);
+        json_text(&json, "verdict", names[verdict]);
+        json_text(&json, "detail", detail);
+        json_text(&json, "remedy", remedy);
+        json_end_object(&json);
+        return;
+    }
+    printf("%-4s  %-9s  %s\n", names[verdict], check, detail);
+    if (remedy)
+        printf("%17sFix: %s.\n", "", remedy);
+    fflush(stdout);
+}
+
+static void report_setting(const char *complaint)
+{
+    finding(VERDICT_FAIL, "settings", "correct or unset it; `shunt config` lists them", "%s",
+            complaint);
+}
+
+static void check_settings(void)
+{
+    unsigned faults = settings_read(environ, report_setting);
+
+    if (settings.transports.count == 0)
+        finding(VERDICT_FAIL, "settings", "unset SHUNT_TRANSPORTS",
+                "SHUNT_TRANSPORTS turns Shunt off");
+    else if (faults == 0)
+        finding(VERDICT_OK, "settings", NULL, "none is unknown or malformed");
+}
+
+static bool check_library(void)
+{
+    if (library_problem()) {
+        finding(VERDICT_FAIL, "library", "install Shunt again, with `meson install` or its package",
+                "%s", library_problem());
+        return false;
+    }
+    finding(VERDICT_OK, "library", NULL, "%s", library_path());
+    return true;
+}
+
+static void check_loads(const char *check, const char *soname, enum verdict without,
+                        const char *remedy)
+{
+    if (dlopen(soname, RTLD_LAZY))
+        finding(VERDICT_OK, check, NULL, "%s loads", soname);
+    else
+        finding(without, check, remedy, "%s", dlerror());
+}
+
+/* Inside a user namespace, the capability is held but does not lift the limit. */
+static bool may_lock_any_amount(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    char line[64] = "";
+    bool confined = map && !(fgets(line, sizeof line, map) && strstr(line, " 4294967295"));
+
+    if (map)
+        fclose(map);
+    return !confined && syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK));
+}
+
+static void check_locked_memory(void)
+{
+    const char *remedy = "raise it with `ulimit -l`, memlock in /etc/security/limits.conf, or "
+                         "LimitMEMLOCK in the systemd unit";
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+
+    struct short_text size = size_text(limit.rlim_cur);
+
+    if (limit.rlim_cur == RLIM_INFINITY || may_lock_any_amount())
+        finding(VERDICT_OK, "memlock", NULL, "this user may lock any amount of memory");
+    else if (limit.rlim_cur >= settings.pool_max)
+        finding(VERDICT_OK, "memlock", NULL, "the limit of %s covers SHUNT_POOL_MAX", size.text);
+    else if (limit.rlim_cur >= USUAL_MEMLOCK)
+        finding(VERDICT_WARN, "memlock", remedy,
+                "the limit of %s is below SHUNT_POOL_MAX: with many busy connections, some will "
+                "stay on TCP",
+                size.text);
+    else
+        finding(VERDICT_FAIL, "memlock", remedy,
+                "the limit of %s is too low for RDMA: allow %s or more", size.text,
+                size_text(USUAL_MEMLOCK).text);
+}
+
+static void check_secret(void)
+{
+    static struct secret secret;
+
+    if (secret_read(&secret) == REASON_NONE)
+        finding(VERDICT_OK, "secret", NULL, "read from %s", secret.source);
+    else
+        finding(VERDICT_FAIL, "secret", "give every host the same secret, in a file of mode 0600",
+                "%s", secret.problem);
+}
+
+static void check_needs_of_rdma(void)
+{
+    if (!settings_allow_rdma()) {
+        finding(VERDICT_SKIP, "rdma", NULL, "SHUNT_TRANSPORTS allows no RDMA transport");
+        return;
+    }
+    check_loads("libsodium", "libsodium.so.23", VERDICT_FAIL, "install libsodium23");
+    check_loads("libnuma", "libnuma.so.1", VERDICT_WARN,
+                "install libnuma1, so that buffers are placed near the device");
+    check_rdma();
+    check_locked_memory();
+    check_secret();
+}
+
+/* Without --listen or --connect, the role is PROBE_LOOPBACK. */
+static struct probe_request read_request(int argc, char **argv)
+{
+    struct probe_request request = {
+        .port = DEFAULT_PORT, .size = DEFAULT_SIZE, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    const char *bind_to = NULL;
+    const char *connect_to = NULL;
+    bool listen = false;
+
+    for (int option; (option = next_option(argc, argv));) {
+        listen |= option == 'l';
+        if (option == 'j')
+            json.out = stdout;
+        if (option == 'b')
+            bind_to = optarg;
+        if (option == 'c')
+            connect_to = optarg;
+        if (option == 'p')
+            request.port = read_count("--port", optarg, 1, UINT16_MAX);
+        if (option == 't' && (request.timeout_ms = read_milliseconds("--timeout", optarg)) == 0)
+            usage_error("--timeout must be above 0");
+        if (option == 's' && (!value_size(optarg, &request.size) || request.size == 0 ||
+                              request.size > PROBE_SIZE_MAX))
+            usage_error("--size must be a size up to 64G, such as 64M, not \"%s\"", optarg);
+    }
+    expect_no_more_operands(argc, argv);
+    if (listen && connect_to)
+        usage_error("use --listen on one host and --connect on the other");
+    if (bind_to && !listen)
+        usage_error("--bind goes with --listen");
+    if (listen || connect_to)
+        request.role = listen ? PROBE_LISTEN : PROBE_CONNECT;
+
+    const char *host = listen ? bind_to : connect_to;
+
+    if (host && (!*host || strlen(host) >= sizeof request.host))
+        usage_error("\"%s\" is not a host name or address", host);
+    snprintf(request.host, sizeof request.host, "%s", host ? host : "");
+    return request;
+}
+
+static int doctor_main(int argc, char **argv)
+{
+    struct probe_request request = read_request(argc, argv);
+
+    if (json.out) {
+        json_begin_object(&json, NULL);
+        json_begin_array(&json, "findings");
+    }
+    check_settings();
+
+    bool can_preload = check_library();
+
+    if (can_preload && request.role == PROBE_LOOPBACK && settings_allow_transport(SHUNT_PATH_SHM))
+        check_transfer(&request);
+    check_needs_of_rdma();
+    if (can_preload && request.role != PROBE_LOOPBACK)
+        check_transfer(&request);
+    if (json.out) {
+        json_end_array(&json);
+        json_count(&json, "failures", failures);
+        json_end_object(&json);
+    } else if (failures > 0) {
+        printf("\n%u %s failed.\n", failures, plural(failures, "check", "checks"));
+    }
+    return failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Check this host, or a pair of hosts, and say how to mend them",
+    .details = "Run it as the user, and with the settings, of the program to be accelerated. With\n"
+               "SHUNT_TRANSPORTS=shm it leaves out what only RDMA needs. To test discovery and a\n"
+               "checksummed transfer, use --listen on one host, then --connect on the other.\n\n"
+               "Exit status: 1 if a check failed.\n",
+    .options =
+        {
+            {'l', "listen", NULL, "Wait for another host's doctor"},
+            {'c', "connect", "HOST", "Test against the doctor that listens there"},
+            {'p', "port", "PORT", "The TCP port to listen on or connect to (18535)"},
+            {'b', "bind", "ADDRESS", "The address to listen on (all)"},
+            {'s', "size", "SIZE", "Bytes to send (8M)"},
+            {'t', "timeout", "SECONDS", "How long to wait for the other host (120)"},
+            {'j', "json", NULL, "Print JSON"},
+        },
+    .main = doctor_main,
+};

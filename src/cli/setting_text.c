@@ -1,0 +1,133 @@
+#include "cli/setting_text.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const char *comma(FILE *out)
+{
+    return ftell(out) > 0 ? "," : "";
+}
+
+static void write_transports(FILE *out, const struct transport_list *transports)
+{
+    if (transports->count == 0)
+        fputs("none", out);
+    for (unsigned i = 0; i < transports->count; i++)
+        fprintf(out, "%s%s", comma(out), shunt_path_name(transports->paths[i]));
+}
+
+static void write_size(FILE *out, uint64_t bytes)
+{
+    static const char *const units[] = {"", "K", "M", "G", "T"};
+    size_t unit = 0;
+
+    for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
+        bytes /= 1024;
+    fprintf(out, "%" PRIu64 "%s", bytes, units[unit]);
+}
+
+static void write_spin(FILE *out, int64_t spin_us)
+{
+    if (spin_us == SPIN_AUTO)
+        fputs("auto", out);
+    else
+        fprintf(out, "%" PRId64, spin_us);
+}
+
+static void write_ports(FILE *out, const struct port_range *range)
+{
+    if (range->first > 0)
+        fprintf(out, "%s%u", comma(out), range->first);
+    if (range->last > range->first)
+        fprintf(out, "-%u", range->last);
+}
+
+static void write_subnet(FILE *out, const struct subnet *subnet)
+{
+    enum { V4_OFFSET = 12, V4_PREFIX_BITS = 96 };
+    struct endpoint endpoint = {0};
+    char host[INET6_ADDRSTRLEN];
+
+    memcpy(endpoint.address, subnet->address, sizeof endpoint.address);
+
+    bool v4 = endpoint_is_v4(&endpoint) && subnet->bits >= V4_PREFIX_BITS;
+
+    inet_ntop(v4 ? AF_INET : AF_INET6, subnet->address + (v4 ? V4_OFFSET : 0), host, sizeof host);
+    fprintf(out, "%s%s/%d", comma(out), host, subnet->bits - (v4 ? V4_PREFIX_BITS : 0));
+}
+
+static void write_rules(FILE *out, const struct rules *rules, const char *word_for_refusal)
+{
+    if (rules->refuse_all)
+        fputs(word_for_refusal, out);
+    for (unsigned i = 0; i < rules->subnet_count; i++)
+        write_subnet(out, &rules->subnets[i]);
+    for (unsigned i = 0; i < rules->port_count; i++)
+        write_ports(out, &rules->ports[i]);
+    for (unsigned i = 0; i < rules->program_count; i++)
+        fprintf(out, "%s%s", comma(out), rules->programs[i]);
+}
+
+static void write_setting(FILE *out, enum setting_type type, const void *field)
+{
+    switch (type) {
+    case SETTING_TRANSPORTS:
+        write_transports(out, field);
+        break;
+    case SETTING_COUNT:
+    case SETTING_MILLISECONDS:
+        fprintf(out, "%" PRIu64, *(const uint64_t *)field);
+        break;
+    case SETTING_SIZE:
+        write_size(out, *(const uint64_t *)field);
+        break;
+    case SETTING_SPIN:
+        write_spin(out, *(const int64_t *)field);
+        break;
+    case SETTING_LOG_LEVEL:
+        fputs(log_level_names[*(const enum log_level *)field], out);
+        break;
+    case SETTING_SWITCH:
+        fputs(*(const bool *)field ? "on" : "off", out);
+        break;
+    case SETTING_ALLOW:
+    case SETTING_DENY:
+    case SETTING_SUBNETS:
+        write_rules(out, field, type == SETTING_ALLOW ? "none" : "all");
+        break;
+    case SETTING_PORTS:
+        write_ports(out, field);
+        break;
+    case SETTING_DEVICE:
+    case SETTING_PATH:
+        fputs(field, out);
+        break;
+    case SETTING_SECRET:
+        break;
+    }
+}
+
+char *setting_text(const struct setting *setting)
+{
+    char *text;
+    size_t length;
+    FILE *out = allocated(open_memstream(&text, &length));
+
+    write_setting(out, setting->type, setting->field);
+    fclose(out);
+    if (length > 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+bool setting_is_given(const struct setting *setting)
+{
+    const char *value = getenv(setting->name);
+
+    return value && (*value || setting->type == SETTING_SECRET);
+}

@@ -1,0 +1,163 @@
+/* shunt spark-conf: the Spark properties that put Shunt, as set up here, into a job. */
+#include <string.h>
+
+#include "base/secret.h"
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/preload.h"
+#include "cli/setting_text.h"
+
+#define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,/:@%"
+
+enum form { FORM_OPTIONS, FORM_PROPERTIES, FORM_JSON };
+
+struct output {
+    enum form form;
+    struct json json;
+    bool needs_eval;
+};
+
+/* Executors, then the driver in YARN's and in Kubernetes's cluster mode. Spark skips the unused. */
+static const char *const prefixes[] = {
+    "spark.executorEnv.",
+    "spark.yarn.appMasterEnv.",
+    "spark.kubernetes.driverEnv.",
+};
+
+static void print_option(struct output *output, const char *key, const char *value)
+{
+    bool safe = value[strspn(value, SHELL_SAFE)] == '\0';
+
+    output->needs_eval |= !safe;
+    printf("--conf %s=%s", key, safe ? "" : "'");
+    for (; *value; value++) {
+        if (*value == '\'')
+            fputs("'\\''", stdout);
+        else
+            putchar(*value);
+    }
+    fputs(safe ? " " : "' ", stdout);
+}
+
+static void print_property(const char *key, const char *value)
+{
+    printf("%s ", key);
+    for (; *value; value++) {
+        if (*value == '\\' || (unsigned char)*value < ' ')
+            printf("\\u%04x", *value);
+        else
+            putchar(*value);
+    }
+    putchar('\n');
+}
+
+static void pass_variable(struct output *output, const char *name, const char *value)
+{
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
+        char *key = new_text("%s%s", prefixes[i], name);
+
+        if (output->form == FORM_JSON)
+            json_text(&output->json, key, value);
+        else if (output->form == FORM_PROPERTIES)
+            print_property(key, value);
+        else
+            print_option(output, key, value);
+        free(key);
+    }
+}
+
+static void pass_settings(struct output *output)
+{
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        char *value = setting_is_given(setting) ? setting_text(setting) : NULL;
+
+        if (value && setting->field != settings.secret_file)
+            pass_variable(output, setting->name, value);
+        free(value);
+    }
+}
+
+/* Its path, never the secret. A default is spelt out, since executors may have another HOME. */
+static const char *find_secret_file(void)
+{
+    static struct secret secret;
+
+    if (settings.secret_given)
+        say("SHUNT_SECRET is left out, since a command line is public: use a file on every host");
+    settings.secret_given = false;
+    if (settings.secret_file[0])
+        return settings.secret_file;
+
+    enum reason reason = secret_read(&secret);
+
+    if (reason != REASON_NONE && settings_allow_rdma())
+        say("warning: RDMA will not be used: %s", secret.problem);
+    return reason == REASON_NO_SECRET ? NULL : secret.source;
+}
+
+static const char *absolute(const char *option, const char *path)
+{
+    if (path[0] != '/')
+        usage_error("%s needs the absolute path on the cluster's hosts, not \"%s\"", option, path);
+    return path;
+}
+
+static int spark_conf_main(int argc, char **argv)
+{
+    struct output output = {.json.out = stdout};
+    const char *library = NULL;
+    const char *secret_file = NULL;
+
+    for (int option; (option = next_option(argc, argv));) {
+        if (option == 'l')
+            library = absolute("--library", optarg);
+        else if (option == 's')
+            secret_file = absolute("--secret-file", optarg);
+        else
+            output.form = option == 'j' ? FORM_JSON : FORM_PROPERTIES;
+    }
+    expect_no_more_operands(argc, argv);
+    if (!load_settings())
+        return EXIT_FAILURE;
+    if (!library && !(library = library_path()))
+        die(EXIT_FAILURE, "%s; name it with --library", library_problem());
+    if (strpbrk(library, ": "))
+        die(EXIT_FAILURE, "LD_PRELOAD cannot name %s, which holds a space or a colon", library);
+    if (!secret_file)
+        secret_file = find_secret_file();
+
+    if (output.form == FORM_JSON)
+        json_begin_object(&output.json, NULL);
+    pass_variable(&output, "LD_PRELOAD", library);
+    if (secret_file)
+        pass_variable(&output, "SHUNT_SECRET_FILE", secret_file);
+    pass_settings(&output);
+    if (output.form == FORM_JSON)
+        json_end_object(&output.json);
+    if (output.form == FORM_OPTIONS)
+        putchar('\n');
+    if (output.needs_eval)
+        say("some values are quoted, so pass these options through `eval`, or use --properties");
+    return EXIT_SUCCESS;
+}
+
+const struct command spark_conf_command = {
+    .name = "spark-conf",
+    .operands = "",
+    .summary = "Print spark-submit options that put Shunt into a job",
+    .details =
+        "    shunt run -- spark-submit $(shunt spark-conf) job.py\n\n"
+        "The options reach executors, and the driver in cluster mode on YARN or Kubernetes.\n"
+        "`shunt run` covers the driver in client mode. Start a standalone worker and an\n"
+        "external shuffle service under Shunt too. The SHUNT_* settings in the environment\n"
+        "are passed on, except for the secret itself. Every path must exist on every host.\n\n"
+        "Exit status: 1 if the library is not found, or a setting is faulty.\n",
+    .options =
+        {
+            {'l', "library", "PATH", "Where libshunt.so is on the cluster's hosts (as here)"},
+            {'s', "secret-file", "PATH", "Where the secret is on the cluster's hosts (as here)"},
+            {'p', "properties", NULL, "Print lines for spark-defaults.conf"},
+            {'j', "json", NULL, "Print JSON"},
+        },
+    .main = spark_conf_main,
+};

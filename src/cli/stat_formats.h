@@ -1,0 +1,12 @@
+/* The forms in which `shunt stat` prints a survey. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cli/survey.h"
+
+void stat_print_table(const struct survey *survey, bool with_connections, FILE *out);
+void stat_print_json(const struct survey *survey, bool with_connections, FILE *out);
+
+/* By process only: a series for each connection would swamp a server. */
+void stat_print_prometheus(const struct survey *survey, FILE *out);
