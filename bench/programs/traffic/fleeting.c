@@ -1,4 +1,5 @@
 /* Clients whose connections come and go. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "traffic.h"
@@ -115,6 +116,15 @@ static uint64_t churn(int *fds, char *buffer, double seconds, uint64_t *on_tcp)
     return count;
 }
 
+/* Lets Shunt release what it holds, then stands still for whoever counts queue pairs outside. */
+static void come_to_rest(const char *announcement)
+{
+    sleep_until(now_ns() + ns_from_seconds(options.settle));
+    report(announcement, 1);
+    fflush(stdout);
+    sleep_until(now_ns() + ns_from_seconds(options.settle / 4));
+}
+
 /* The starting point comes after a short churn, which pays for the thread and the libraries. */
 void run_churn(void)
 {
@@ -127,13 +137,13 @@ void run_churn(void)
     uint64_t count;
 
     churn(fds, buffer, options.seconds / 60, &(uint64_t){0});
-    sleep_until(now_ns() + ns_from_seconds(options.settle));
+    come_to_rest("resting_before");
     before = opening_snapshot();
 
     elapsed = now_ns();
     count = churn(fds, buffer, options.seconds, &on_tcp);
     elapsed = now_ns() - elapsed;
-    sleep_until(now_ns() + ns_from_seconds(options.settle));
+    come_to_rest("resting_after");
     after = closing_snapshot();
 
     report_work(count, elapsed, cpu_between(&before, &after));

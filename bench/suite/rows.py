@@ -1,0 +1,204 @@
+"""Every row of the suite, with its targets."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from .model import Case, Row, Target, Workload
+from .variants import (BUSY_TCP, EMPTY, ONE_CORE_SHUNT, ONE_CORE_TCP, PERFTEST, RING, RSOCKET,
+                       SHUNT, SHUNT_CLIENT, SHUNT_ON_TCP, SHUNT_RSOCKET, SHUNT_SERVER, SHUNT_VERBS,
+                       SHUNT_WITHOUT_SOCKETS, TCP, TWO_CORE_SHUNT, TWO_CORE_TCP, Variant)
+from .workloads import applications, jvm, own
+from .workloads.instructions import instructions
+from .workloads.rdma_tools import Test, perftest, rstream
+
+KIB = 1024
+MIB = KIB * KIB
+SIZES = (64, KIB, 16 * KIB, 128 * KIB, MIB)
+CONNECTIONS = (1, 10, 100, 1000, 10000)
+FLAT = 1.25  # how much a cost per connection may grow with ten times the connections
+
+USUAL = (TCP, ONE_CORE_TCP, SHUNT)
+PER_MESSAGE = ("work_requests", "doorbells", "completions", "sleeps", "syscalls")
+INSTRUCTIONS = ("send_instructions", "receive_instructions", "other_instructions")
+IDLE = ("accelerated", "descriptors", "idle_buffer", "idle_memory", "idle_cpu")
+GROWTH = ("memory_growth", "pool_growth", "descriptor_growth", "link_growth")
+
+
+def cases(workload: Workload, *variants: Variant, x: int | None = None) -> tuple[Case, ...]:
+    return tuple(Case(variant, workload, x) for variant in variants)
+
+
+def traffic(pattern: str, **options: object) -> Workload:
+    return partial(own.traffic, pattern=pattern, **options)
+
+
+def ring(pattern: str, size: int = 64, x: int | None = None) -> tuple[Case, ...]:
+    return cases(partial(own.ring, pattern=pattern, size=size), RING, x=x)
+
+
+def sweep(xs: Sequence[int], cases_at: Callable[[int], tuple[Case, ...]]) -> tuple[Case, ...]:
+    return tuple(case for x in xs for case in cases_at(x))
+
+
+def versus(name: str, group: str, title: str, metric: str, workload: Workload,
+           variants: Sequence[Variant], times: float) -> Row:
+    """A row whose one target is to be so many times better than its first variant."""
+    return Row(name, group, title, metric, cases(workload, *variants),
+               (Target(metric, "≥", times, variants[0].name),))
+
+
+def untouched(name: str, title: str, what: str) -> Row:
+    return Row(name, "harm", title, "latency_us",
+               cases(partial(own.calls, what=what), EMPTY, SHUNT_WITHOUT_SOCKETS),
+               (Target("latency_us", "≤", 1.1, "empty"),), length=0.5)
+
+
+def rdma_tools(test: Test) -> tuple[Case, ...]:
+    return (cases(partial(rstream, test=test), TCP, RSOCKET, SHUNT_VERBS, SHUNT_RSOCKET)
+            + (() if test == "stream" else cases(partial(perftest, test=test), PERFTEST)))
+
+
+def between_hosts(name: str, title: str, metric: str, workload: Workload) -> Row:
+    return Row(name, "apps", title, metric, cases(workload, TCP, SHUNT_VERBS), rdma=True, length=5)
+
+
+def idle_targets(case: str, connections: int) -> tuple[Target, ...]:
+    return (Target("accelerated", "≥", connections, case=case),
+            Target("descriptors", "<", 64, case=case),
+            Target("idle_buffer", "≤", 24 * KIB, case=case),
+            Target("idle_cpu", "<", 0.005, case=case))
+
+
+def no_growth(metrics: Sequence[str]) -> tuple[Target, ...]:
+    """malloc keeps some of what is freed, so memory alone has an allowance."""
+    return tuple(Target(metric, "≤", MIB if metric == "memory_growth" else 0) for metric in metrics)
+
+
+SPEED = (
+    Row("sockperf-latency", "speed", "sockperf ping-pong, 64 B", "latency_us",
+        cases(applications.sockperf_latency, TCP, BUSY_TCP, ONE_CORE_TCP, SHUNT),
+        (Target("latency_us", "≥", 12, "tcp-busy"),)),
+    Row("pingpong", "speed", "Ping-pong, 64 B, blocking calls", "latency_us",
+        cases(traffic("pingpong"), TCP, BUSY_TCP, ONE_CORE_TCP, SHUNT) + ring("pingpong"),
+        (Target("latency_us", "≤", 2, "ring"),), length=0.5),
+    Row("pingpong-epoll", "speed", "Ping-pong, 64 B, epoll", "latency_us",
+        cases(traffic("pingpong", wait="epoll"), *USUAL) + ring("pingpong"),
+        (Target("latency_us", "≤", 3, "ring"),), length=0.5),
+    Row("sockperf-stream", "speed", "sockperf stream, 64 B", "rate",
+        cases(applications.sockperf_stream, *USUAL) + ring("stream"),
+        (Target("rate", "≥", 15, "tcp"),)),
+    versus("iperf3", "speed", "iperf3", "gbit", applications.iperf3, USUAL, 7),
+    Row("stream", "speed", "Stream, 128 KiB", "gbit",
+        cases(traffic("stream", size=128 * KIB), *USUAL) + ring("stream", 128 * KIB),
+        (Target("gbit", "≥", 0.7, "ring"),), length=0.5),
+    versus("redis-1", "speed", "Redis GET, 1 client", "rate",
+           partial(applications.redis, clients=1), USUAL, 12),
+    versus("redis-50", "speed", "Redis GET, 50 clients", "rate",
+           partial(applications.redis, clients=50), USUAL, 7),
+    versus("nginx-4k", "speed", "nginx, 4 KiB file", "rate",
+           partial(applications.nginx, size=4 * KIB), USUAL, 2),
+    versus("nginx-1m", "speed", "nginx, 1 MiB file", "gbit",
+           partial(applications.nginx, size=MIB), USUAL, 2),
+    versus("netty-rpc", "speed", "Netty RPCs, 64 B", "rate",
+           partial(jvm.netty, mode="rpc"), (TCP, SHUNT), 3),
+    versus("netty-blocks", "speed", "Netty blocks, 512 KiB by sendfile", "gbit",
+           partial(jvm.netty, mode="blocks"), (TCP, SHUNT), 2),
+    Row("spark-shuffle", "spark", "Spark TeraSort, two executors", "job_us",
+        cases(jvm.spark_shuffle, TWO_CORE_TCP, TWO_CORE_SHUNT), (Target("job_us", "≤", 1, "tcp"),)),
+)
+
+HARM = (
+    Row("one-core-pingpong", "harm", "Both ends on one core, ping-pong", "rate",
+        cases(traffic("pingpong"), ONE_CORE_TCP, ONE_CORE_SHUNT),
+        (Target("rate", "≥", 1, "tcp-one-core"),), length=0.5),
+    Row("one-core-stream", "harm", "Both ends on one core, 128 KiB stream", "gbit",
+        cases(traffic("stream", size=128 * KIB), ONE_CORE_TCP, ONE_CORE_SHUNT),
+        (Target("gbit", "≥", 1, "tcp-one-core"),), length=0.5),
+    versus("threads", "harm", "16 busy threads on two cores", "rate",
+           traffic("pingpong", threads=8), (TWO_CORE_TCP, TWO_CORE_SHUNT), 1),
+    Row("paced", "harm", "1,000 requests a second", "cpu_us",
+        cases(traffic("pingpong", rate=1000), TCP, SHUNT), (Target("cpu_us", "≤", 1.2, "tcp"),)),
+    versus("one-request", "harm", "One-request connections", "rate",
+           traffic("requests", wait="epoll"), (TCP, SHUNT_ON_TCP), 0.95),
+    Row("connect", "harm", "Connect latency", "latency_us",
+        cases(traffic("connects", wait="epoll"), TCP, SHUNT_ON_TCP),
+        (Target("latency_us", "≤", 1 / 0.95, "tcp"),), length=0.5),
+    Row("plain-peer", "harm", "A peer without Shunt, ping-pong", "rate",
+        cases(traffic("pingpong"), TCP, SHUNT_CLIENT, SHUNT_SERVER),
+        tuple(Target("rate", "≥", 0.95, "tcp", case) for case in ("shunt-client", "shunt-server"))),
+    untouched("file", "Seek and read on a file", "file"),
+    untouched("pipe", "Write and read on a pipe", "pipe"),
+    untouched("start-up", "Process start-up", "start"),
+)
+
+SWEEPS = (
+    Row("latency-by-size", "sweep", "One-way latency by message size", "latency_us",
+        sweep(SIZES, lambda x: cases(traffic("pingpong", size=x), TCP, BUSY_TCP, ONE_CORE_TCP,
+                                     SHUNT, x=x) + ring("pingpong", x, x)),
+        axis="message size", charted=True, length=0.15),
+    Row("throughput-by-size", "sweep", "Throughput by message size", "gbit",
+        sweep(SIZES, lambda x: cases(traffic("stream", size=x), *USUAL, x=x)
+              + ring("stream", x, x)),
+        axis="message size", charted=True, length=0.15),
+    Row("connections", "sweep", "Requests of 64 B by connections", "rate",
+        sweep(CONNECTIONS, lambda x: cases(traffic("pingpong", wait="epoll", connections=x),
+                                           TCP, SHUNT, x=x)),
+        (Target("each_us", "≤", FLAT, "shunt@1000", "shunt@10000"),),
+        axis="connections", charted=True, length=0.3),
+)
+
+SCALE = (
+    Row("idle", "scale", "Idle connections", "each_us",
+        sweep((1000, 10000), lambda x: cases(partial(own.idle, connections=x), SHUNT, x=x)),
+        (*idle_targets("shunt@10000", 10000),
+         Target("idle_memory", "≤", FLAT, "shunt@1000", "shunt@10000")),
+        counts=IDLE, axis="connections", once=True, length=0.3),
+    Row("instructions", "scale", "Instructions on shm, 64 B", "send_instructions",
+        cases(instructions, SHUNT), counts=INSTRUCTIONS, once=True),
+)
+
+VERBS = (
+    Row("verbs-latency", "verbs", "rstream ping-pong, 64 B", "mean_us", rdma_tools("latency"),
+        (Target("mean_us", "≤", 1, "rsocket"), Target("mean_us", "≤", 1.15, "perftest")),
+        rdma=True),
+    Row("verbs-bulk", "verbs", "rstream bulk, 64 KiB", "gbit", rdma_tools("bulk"),
+        (Target("gbit", "≥", 1, "rsocket"), Target("gbit", "≥", 0.9, "perftest")), rdma=True),
+    Row("verbs-stream", "verbs", "rstream stream, 64 B", "rate", rdma_tools("stream"),
+        (Target("rate", "≥", 5, "rsocket"),), rdma=True),
+    Row("verbs-further", "verbs", "Further connections to a known peer", "latency_us",
+        cases(own.further_connections, SHUNT_VERBS),
+        (Target("new_links", "≤", 0), Target("new_registrations", "≤", 0)),
+        counts=("first_upgrade_us", "latency_us", "new_links", "new_registrations"),
+        rdma=True, once=True),
+    Row("verbs-counts-pingpong", "verbs", "Counts on verbs, 64 B ping-pong", "work_requests",
+        cases(partial(own.counts, pattern="pingpong"), SHUNT_VERBS),
+        (Target("work_requests", "≤", 1),), counts=PER_MESSAGE, rdma=True, once=True),
+    Row("verbs-counts-stream", "verbs", "Counts on verbs, 64 B stream", "work_requests",
+        cases(partial(own.counts, pattern="stream"), SHUNT_VERBS),
+        (Target("work_requests", "≤", 0.1),), counts=PER_MESSAGE, rdma=True, once=True),
+    Row("verbs-instructions", "verbs", "Instructions on verbs, 64 B", "send_instructions",
+        cases(instructions, SHUNT_VERBS),
+        (Target("send_instructions", "<", 300), Target("receive_instructions", "<", 300)),
+        counts=INSTRUCTIONS, rdma=True, once=True),
+    Row("verbs-idle", "verbs", "1,000 idle connections on verbs", "each_us",
+        cases(partial(own.idle, connections=1000), SHUNT_VERBS), idle_targets("shunt", 1000),
+        counts=IDLE, rdma=True, once=True),
+)
+
+APPS = (
+    between_hosts("verbs-sockperf", "sockperf ping-pong, 64 B", "latency_us",
+                  applications.sockperf_latency),
+    between_hosts("verbs-iperf3", "iperf3", "gbit", applications.iperf3),
+    between_hosts("verbs-redis", "Redis GET, 1 client", "rate",
+                  partial(applications.redis, clients=1)),
+)
+
+CHURN = (
+    Row("shm-churn", "churn", "Churn on shm", "rate", cases(own.churn, SHUNT), no_growth(GROWTH),
+        counts=("connections", *GROWTH), once=True),
+    Row("verbs-churn", "churn", "Churn on verbs", "rate", cases(own.churn, SHUNT_VERBS),
+        no_growth((*GROWTH, "queue_pair_growth")),
+        counts=("connections", *GROWTH, "queue_pair_growth"), rdma=True, once=True),
+)
+
+ROWS = SPEED + HARM + SWEEPS + SCALE + VERBS + APPS + CHURN

@@ -1,0 +1,79 @@
+"""Workloads that run on Spark's jars: Netty alone, and a whole shuffle job."""
+
+import importlib
+import os
+import subprocess
+from pathlib import Path
+
+from harness import BUILD, ROOT, require
+
+from ..metrics import Figures
+from ..trial import BenchError, Trial, read_figures
+
+BLOCK_BYTES = 512 * 1024
+EXECUTORS = 2
+SHUFFLE_MEGABYTES = 400  # for each of --seconds
+
+SPARK_SETTINGS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    # Otherwise executors on one host read each other's files, and no block touches a socket.
+    "spark.shuffle.readHostLocalDisk": "false",
+}
+
+
+def _spark_home() -> Path:
+    """Imported by name, which keeps the tests' unannotated module from the type checker."""
+    return Path(importlib.import_module("spark.installation").default_spark().home)
+
+
+def _jar(name: str, *sources: Path) -> Path:
+    require("java", "javac", "jar")
+    classes = BUILD / "bench" / name
+    jar = classes.with_suffix(".jar")
+    if jar.exists() and all(source.stat().st_mtime < jar.stat().st_mtime for source in sources):
+        return jar
+    for command in (["javac", "-proc:none", "-cp", f"{_spark_home()}/jars/*", "-d", classes,
+                     *sources], ["jar", "cf", jar, "-C", classes, "."]):
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        if done.returncode != 0:
+            raise BenchError(f"{command[0]} failed:\n{done.stderr}")
+    return jar
+
+
+def netty(trial: Trial, mode: str) -> Figures:
+    jars = [_jar("netty", ROOT / "bench/java/NettyBench.java"),
+            *sorted(_spark_home().glob("jars/netty-*.jar"))]
+    java = ["java", "-cp", ":".join(map(str, jars)), "-Xms256m", "-Xmx256m", "-XX:+AlwaysPreTouch",
+            "NettyBench"]
+    block = trial.folder / "block"
+    block.write_bytes(os.urandom(BLOCK_BYTES))
+    server = trial.serve([*java, "server", trial.address, trial.port, block])
+    warm_up = 2.5 * trial.seconds
+    output = trial.run([*java, mode, trial.address, trial.port, BLOCK_BYTES, warm_up,
+                        trial.seconds])
+    trial.stop(server)
+    return trial.own_figures(read_figures(output), BLOCK_BYTES if mode == "blocks" else 0)
+
+
+def spark_shuffle(trial: Trial) -> Figures:
+    shared = ROOT / "tests/spark/programs/spark"
+    jar = _jar("shuffle", ROOT / "bench/java/ShuffleJob.java", shared / "TeraSort.java",
+               shared / "Tally.java")
+    megabytes = max(1, round(SHUFFLE_MEGABYTES * trial.seconds))
+    scala = next(_spark_home().glob("jars/spark-core_*.jar")).name.split("_")[1].split("-")[0]
+    # The workers write under SPARK_HOME, which must not litter the installation.
+    home = trial.folder / "spark"
+    home.mkdir()
+    for part in ("bin", "jars"):
+        (home / part).symlink_to(_spark_home() / part)
+    # Executors of a local cluster inherit the environment, and Shunt with it.
+    output = trial.run(
+        [home / "bin/spark-submit", "--master", f"local-cluster[{EXECUTORS},1,1024]",
+         *(f"--conf={name}={value}" for name, value in SPARK_SETTINGS.items()),
+         "--class", "ShuffleJob", jar, EXECUTORS, megabytes],
+        {"SPARK_HOME": home, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SCALA_VERSION": scala,
+         "SPARK_LOCAL_DIRS": trial.folder})
+    printed = read_figures(output)
+    trial.note_bytes(printed)
+    return {"job_us": printed["job_us"], "cpu_us": trial.cpu_seconds * 1e6}
