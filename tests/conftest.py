@@ -103,3 +103,12 @@ def pytest_terminal_summary(terminalreporter):
     if lines:
         terminalreporter.section("measured")
         terminalreporter.line("\n".join(lines))
+
+
+def pytest_unconfigure(config):
+    """The last line of a run, in one fixed form. An error in a fixture counts as a failure."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats:
+        passed, failed, errors = (len(reporter.getreports(kind))
+                                  for kind in ("passed", "failed", "error"))
+        reporter.line(f"{passed} passed, {failed + errors} failed")

@@ -25,7 +25,7 @@ PYTHON = "/usr/bin/python3"
 TIMEOUT = 120.0
 
 # Programs get this and what the test gives them, and nothing from the user's environment.
-BASE_ENV = {
+BASE_ENV: dict[str, object] = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "LANG": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",

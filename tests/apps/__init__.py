@@ -1,0 +1,1 @@
+"""Unmodified programs from Debian, run under Shunt."""

@@ -1,0 +1,16 @@
+"""Each check of scripts/lint."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT
+
+
+@pytest.mark.parametrize("check", ["clang-format", "clang-tidy", "shellcheck", "flake8", "mypy"])
+def test_sources_are_clean(check):
+    lint = subprocess.run([ROOT / "scripts/lint", check], env={**os.environ, "SHUNT_BUILD": BUILD},
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if lint.returncode != 0:
+        pytest.fail(lint.stdout, pytrace=False)
