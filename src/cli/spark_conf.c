@@ -1,5 +1,6 @@
 /* shunt spark-conf: the Spark properties that put Shunt, as set up here, into a job. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/secret.h"
 #include "cli/command.h"
