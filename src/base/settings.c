@@ -158,8 +158,13 @@ static void complain_on_stderr(const char *complaint)
 {
     char line[COMPLAINT_SIZE + 64];
     int length = snprintf(line, sizeof line, "shunt[%d]: warn: %s\n", getpid(), complaint);
+    int protocol = 0;
 
-    syscall(SYS_write, STDERR_FILENO, line, length);
+    /* An inetd-style server's stderr is its connection, which carries nothing of ours. */
+    syscall(SYS_getsockopt, STDERR_FILENO, SOL_SOCKET, SO_PROTOCOL, &protocol,
+            &(socklen_t){sizeof protocol});
+    if (protocol != IPPROTO_TCP)
+        syscall(SYS_write, STDERR_FILENO, line, length);
 }
 
 void settings_load(char *const *environment)
@@ -169,6 +174,11 @@ void settings_load(char *const *environment)
     /* The caller of a setuid program must not choose the files that it writes. */
     settings_read(getauxval(AT_SECURE) ? NULL : environment, complain_on_stderr);
     errno = saved_errno;
+}
+
+bool settings_stats_dir_is_temporary(void)
+{
+    return strstr(settings.stats_dir, "/" STATS_TEMPORARY_PREFIX);
 }
 
 bool settings_allow_transport(enum shunt_path path)

@@ -55,5 +55,9 @@ void settings_load(char *const *environment);
 /* The same, but each complaint goes to `complain`, which may be NULL. Returns their number. */
 unsigned settings_read(char *const *environment, void (*complain)(const char *complaint));
 
+/* Whether `shunt run` made SHUNT_STATS_DIR, and will remove it even if a daemon lives on. */
+#define STATS_TEMPORARY_PREFIX "shunt-run-"
+bool settings_stats_dir_is_temporary(void);
+
 bool settings_allow_transport(enum shunt_path path);
 bool settings_allow_rdma(void); /* verbs or rsocket */

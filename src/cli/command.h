@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* Besides EXIT_SUCCESS and EXIT_FAILURE. The last three follow env(1). */
 enum {
@@ -59,6 +60,9 @@ __attribute__((format(printf, 1, 2), noreturn)) void usage_error(const char *for
 /* These exit when memory runs out. */
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *new_text(const char *format, ...);
 __attribute__((returns_nonnull)) void *allocated(void *memory);
+
+/* Gives `fd` the owner and the `bits` of the mode in `model`, as far as this user may. */
+void copy_owner_and_mode(int fd, const struct stat *model, mode_t bits);
 
 double monotonic_seconds(void);
 void sleep_ms(uint64_t milliseconds);

@@ -107,7 +107,7 @@ static struct timing time_one_run(const struct request *request, enum side side,
 
     struct timing spent = {monotonic_seconds() - start.wall, children_cpu_seconds() - start.cpu};
 
-    tally_end(&tally);
+    tally_end(&tally, &child);
     *totals = tally.totals;
     if (!started)
         exit(EXIT_CANNOT_PREPARE);

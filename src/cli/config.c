@@ -1,5 +1,4 @@
 /* shunt config: every setting, with its value, default and meaning. */
-
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/setting_text.h"

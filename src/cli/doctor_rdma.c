@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/library.h"
 #include "base/settings.h"
 #include "cli/doctor.h"
 
@@ -30,10 +31,8 @@
 #undef ibv_query_port /* the macro's inline function calls the library directly */
 
 static struct {
-#define X(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
-    VERBS_CALLS(X)
-    CM_CALLS(X)
-#undef X
+    VERBS_CALLS(LIBRARY_FUNCTION)
+    CM_CALLS(LIBRARY_FUNCTION)
 } calls;
 
 static bool check_rdma_core(void)

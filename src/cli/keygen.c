@@ -35,8 +35,9 @@ static void make_parents(char *path)
 static void save(const char *path, const char *secret, bool replace)
 {
     struct stat status;
+    bool exists = lstat(path, &status) == 0;
 
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (exists && !S_ISREG(status.st_mode))
         die(EXIT_FAILURE, "%s is not a regular file", path);
 
     char *draft = new_text("%s.XXXXXX", path);
@@ -44,6 +45,9 @@ static void save(const char *path, const char *secret, bool replace)
 
     if (fd < 0)
         die(EXIT_FAILURE, "cannot write %s: %m", path);
+    /* Whoever was given the old secret, short of the world, can read the new one. */
+    if (exists && !(status.st_mode & S_IRWXO))
+        copy_owner_and_mode(fd, &status, S_IRWXU | S_IRWXG);
 
     bool saved = dprintf(fd, "%s\n", secret) > 0 && fsync(fd) == 0 &&
                  (replace ? rename(draft, path) : link(draft, path)) == 0;
@@ -95,6 +99,6 @@ const struct command keygen_command = {
     .details = "FILE is SHUNT_SECRET_FILE, or else ~" SECRET_USER_FILE ", and gets mode 0600.\n"
                "A FILE of - prints the secret instead.\n\n"
                "Exit status: 1 if the file exists or cannot be written.\n",
-    .options = {{'f', "force", NULL, "Replace an existing secret"}},
+    .options = {{'f', "force", NULL, "Replace an existing secret, keeping its owner and group"}},
     .main = keygen_main,
 };

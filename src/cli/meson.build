@@ -12,6 +12,7 @@ cli_sources = snapshot_sources + statistics_sources + files(
   'doctor.c',
   'doctor_rdma.c',
   'doctor_transfer.c',
+  'drop_box.c',
   'json.c',
   'keygen.c',
   'main.c',

@@ -59,6 +59,14 @@ static bool never_started(const struct child *child, const struct totals *totals
     return totals->processes == 0 && (status == EXIT_NOT_FOUND || status == EXIT_CANNOT_EXECUTE);
 }
 
+/* A shell can outlive the run that started it, and still name that run's directory. */
+static const char *directory_to_keep(void)
+{
+    bool stale = settings_stats_dir_is_temporary() && access(settings.stats_dir, F_OK) != 0;
+
+    return stale ? "" : settings.stats_dir;
+}
+
 static int supervise(const struct request *request)
 {
     FILE *out = request->output ? fopen(request->output, "we") : stderr;
@@ -68,14 +76,14 @@ static int supervise(const struct request *request)
     if (!out)
         die(EXIT_CANNOT_PREPARE, "cannot write %s: %m", request->output);
     hold_signals();
-    if (!tally_begin(&tally, settings.stats_dir))
+    if (!tally_begin(&tally, directory_to_keep()))
         exit(EXIT_CANNOT_PREPARE);
     if (!child_start(&child, request->command, NULL)) {
-        tally_end(&tally);
+        tally_end(&tally, &child);
         exit(EXIT_CANNOT_PREPARE);
     }
     tally_wait(&tally, &child);
-    tally_end(&tally);
+    tally_end(&tally, &child);
 
     bool unmet = request->require && totals_fast_bytes(&tally.totals) == 0;
 

@@ -67,12 +67,19 @@ static void pass_variable(struct output *output, const char *name, const char *v
     }
 }
 
+static bool is_passed_on(const struct setting *setting)
+{
+    if (setting->field == settings.stats_dir && settings_stats_dir_is_temporary())
+        return false;
+    return setting_is_given(setting) && setting->field != settings.secret_file;
+}
+
 static void pass_settings(struct output *output)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++) {
-        char *value = setting_is_given(setting) ? setting_text(setting) : NULL;
+        char *value = is_passed_on(setting) ? setting_text(setting) : NULL;
 
-        if (value && setting->field != settings.secret_file)
+        if (value)
             pass_variable(output, setting->name, value);
         free(value);
     }
@@ -86,14 +93,12 @@ static const char *find_secret_file(void)
     if (settings.secret_given)
         say("SHUNT_SECRET is left out, since a command line is public: use a file on every host");
     settings.secret_given = false;
-    if (settings.secret_file[0])
-        return settings.secret_file;
 
     enum reason reason = secret_read(&secret);
 
     if (reason != REASON_NONE && settings_allow_rdma())
-        say("warning: RDMA will not be used: %s", secret.problem);
-    return reason == REASON_NO_SECRET ? NULL : secret.source;
+        say("warning: on this host, %s", secret.problem);
+    return secret.source[0] ? secret.source : NULL;
 }
 
 static const char *absolute(const char *option, const char *path)
@@ -101,6 +106,13 @@ static const char *absolute(const char *option, const char *path)
     if (path[0] != '/')
         usage_error("%s needs the absolute path on the cluster's hosts, not \"%s\"", option, path);
     return path;
+}
+
+static void choose_form(struct output *output, enum form form)
+{
+    if (output->form != FORM_OPTIONS && output->form != form)
+        usage_error("use either --properties or --json");
+    output->form = form;
 }
 
 static int spark_conf_main(int argc, char **argv)
@@ -115,7 +127,7 @@ static int spark_conf_main(int argc, char **argv)
         else if (option == 's')
             secret_file = absolute("--secret-file", optarg);
         else
-            output.form = option == 'j' ? FORM_JSON : FORM_PROPERTIES;
+            choose_form(&output, option == 'j' ? FORM_JSON : FORM_PROPERTIES);
     }
     expect_no_more_operands(argc, argv);
     if (!load_settings())

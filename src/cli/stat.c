@@ -63,7 +63,7 @@ static bool is_wanted(const struct request *request, const struct snapshot *proc
 static struct survey take_survey(const struct request *request)
 {
     struct survey survey =
-        request->directory ? survey_directory(request->directory, 0) : survey_live();
+        request->directory ? survey_directory(request->directory) : survey_live();
     size_t kept = 0;
 
     for (size_t i = 0; i < survey.count; i++) {

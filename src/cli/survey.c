@@ -17,6 +17,7 @@
 #include "cli/text.h"
 
 #define FILE_PATTERN "shunt-*" COUNTERS_FILE_SUFFIX
+#define BRANCH_PATTERN SURVEY_BRANCH_PREFIX "*"
 
 enum { LARGEST_FILE = 512 << 20, READ_ATTEMPTS = 4 };
 
@@ -198,45 +199,69 @@ static bool process_has_ended(const char *file_name)
     return pid > 0 && pid <= INT_MAX && kill((pid_t)pid, 0) != 0 && errno == ESRCH;
 }
 
-static struct survey survey_files(const char *path, uint64_t since, bool reap)
+bool survey_reads(const char *name)
 {
-    struct survey survey = {0};
-    DIR *directory = opendir(path);
-    struct snapshot snapshot;
-
-    if (!directory) {
-        report_fault(&survey, path, strerror(errno));
-        return survey;
-    }
-    for (struct dirent *entry; (entry = readdir(directory));) {
-        if (fnmatch(FILE_PATTERN, entry->d_name, 0) != 0 ||
-            (reap && !process_has_ended(entry->d_name)))
-            continue;
-
-        char *file = new_text("%s/%s", path, entry->d_name);
-
-        if (take_snapshot(&survey, file, O_NOFOLLOW, &snapshot)) {
-            if (snapshot.header.started >= since)
-                keep(&survey, &snapshot);
-            else
-                snapshot_free(&snapshot);
-        }
-        if (reap)
-            unlink(file);
-        free(file);
-    }
-    closedir(directory);
-    return finished(survey);
+    return fnmatch(FILE_PATTERN, name, 0) == 0 || fnmatch(BRANCH_PATTERN, name, 0) == 0;
 }
 
-struct survey survey_directory(const char *path, uint64_t since)
+static void add_file(struct survey *survey, const char *path)
 {
-    return survey_files(path, since, false);
+    struct snapshot snapshot;
+
+    if (take_snapshot(survey, path, O_NOFOLLOW, &snapshot))
+        keep(survey, &snapshot);
+}
+
+static void add_directory(struct survey *survey, const char *path, bool is_branch)
+{
+    DIR *directory = opendir(path);
+    struct stat status;
+
+    if (!directory) {
+        if (!is_branch || errno != ENOENT)
+            report_fault(survey, path, strerror(errno));
+        return;
+    }
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        char *inside = new_text("%s/%s", path, entry->d_name);
+
+        if (fnmatch(FILE_PATTERN, entry->d_name, 0) == 0)
+            add_file(survey, inside);
+        else if (survey_reads(entry->d_name) && lstat(inside, &status) == 0 &&
+                 S_ISDIR(status.st_mode))
+            add_directory(survey, inside, true);
+        free(inside);
+    }
+    closedir(directory);
+}
+
+struct survey survey_directory(const char *path)
+{
+    struct survey survey = {0};
+
+    add_directory(&survey, path, false);
+    return finished(survey);
 }
 
 struct survey survey_reap_directory(const char *path)
 {
-    return survey_files(path, 0, true);
+    struct survey survey = {0};
+    DIR *directory = opendir(path);
+
+    if (!directory)
+        return survey;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        if (fnmatch(FILE_PATTERN, entry->d_name, 0) != 0 || !process_has_ended(entry->d_name))
+            continue;
+
+        char *file = new_text("%s/%s", path, entry->d_name);
+
+        add_file(&survey, file);
+        unlink(file);
+        free(file);
+    }
+    closedir(directory);
+    return survey;
 }
 
 void survey_measure_rates(struct survey *now, const struct survey *before)

@@ -13,8 +13,12 @@ struct survey {
 /* Finds only the processes that this user may inspect. */
 struct survey survey_live(void);
 
-/* Counters made before `since`, in nanoseconds since 1970, are left out. */
-struct survey survey_directory(const char *path, uint64_t since);
+/* It includes the branches: subdirectories that `shunt run` makes, each for one process tree. */
+#define SURVEY_BRANCH_PREFIX "shunt-tree-"
+struct survey survey_directory(const char *path);
+
+/* Whether `name` is that of a counter file or a branch. */
+bool survey_reads(const char *name);
 
 /* Takes the counters of processes that have ended, and deletes their files. */
 struct survey survey_reap_directory(const char *path);

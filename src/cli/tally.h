@@ -2,24 +2,23 @@
 #pragma once
 
 #include "cli/child.h"
+#include "cli/drop_box.h"
 #include "cli/totals.h"
 
 struct tally {
-    char *directory;
-    char *shell; /* around a temporary directory; NULL for the user's own */
-    int lock;    /* on `shell`, to show that it is in use */
-    uint64_t since;
+    char *branch; /* inside the user's own directory; NULL when the drop box is used */
+    struct drop_box box;
     struct totals totals;
 };
 
 /*
- * Points SHUNT_STATS_DIR at `own`, or if that is empty at a temporary directory. Says why when it
- * returns false.
+ * Points SHUNT_STATS_DIR at a directory that only this tree writes to. The counters end up in
+ * `own`, or if that is empty are deleted. Says why when it returns false.
  */
 bool tally_begin(struct tally *tally, const char *own);
 
-/* Waits for the child, meanwhile keeping a temporary directory from growing without end. */
+/* Waits for the child, meanwhile keeping a drop box from growing without end. */
 void tally_wait(struct tally *tally, struct child *child);
 
-/* Completes the totals, and removes a temporary directory. */
-void tally_end(struct tally *tally);
+/* Completes the totals, and clears up. */
+void tally_end(struct tally *tally, const struct child *child);
