@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -163,6 +164,23 @@ void take_to_the_end(struct end *end)
          result_text(result).text);
 }
 
+void take_what_is_left(struct end *end)
+{
+    if (delegated(end, take_what_is_left))
+        return;
+    note("%s: read what was left, then recv = %s", end->name,
+         result_text(receive_up_to(end, UINT64_MAX)).text);
+}
+
+void take_exactly_or_loudly(struct end *end)
+{
+    if (delegated(end, take_exactly_or_loudly))
+        return;
+    long result = receive_up_to(end, UINT64_MAX);
+    REQUIRE(result == 0 ? unread(end) == 0 : errno == ECONNRESET);
+    note("%s: read all that was sent, or was told otherwise", end->name);
+}
+
 void try_receive(struct end *end, long flags)
 {
     char bytes[CHUNK];
@@ -185,12 +203,22 @@ void converse(void)
     take_unread(near);
 }
 
-static uint64_t readable_bytes(const struct end *end)
+void leave_data_both_ways(struct end *end)
 {
-    int size;
+    deliver(end->peer, 5000);
+    take(end, 1000);
+    put(end, 300);
+}
 
-    MUST(ioctl(end->fd, FIONREAD, &size));
-    return size;
+static void measure_readable_bytes(struct end *end)
+{
+    MUST(ioctl(end->fd, FIONREAD, &end->answer));
+}
+
+uint64_t readable_bytes(struct end *end)
+{
+    at(end, measure_readable_bytes);
+    return end->answer;
 }
 
 void await_arrival(struct end *end)
@@ -215,6 +243,13 @@ void await_events(struct end *end, long events)
     AWAIT((poll_end(end, events, LONG_WAIT_MS) & events) == events);
     /* poll takes no lock and can see a segment half processed. This waits for the rest. */
     kernel_view(end->fd);
+}
+
+void await_state(struct end *end, long state)
+{
+    if (delegated_with(end, await_state, state))
+        return;
+    AWAIT(kernel_view(end->fd).state == state);
 }
 
 void see_events(struct end *end)
@@ -259,6 +294,21 @@ void hang_up(struct end *end)
     end->fd = -1;
 }
 
+void reset(struct end *end)
+{
+    set_linger(end, 0);
+    hang_up(end);
+}
+
+void force_hand_back(struct end *end)
+{
+    if (delegated(end, force_hand_back))
+        return;
+    FILE *stream = fdopen(MUST(dup(end->fd)), "r+");
+    REQUIRE(stream);
+    note("%s: fclose of a duplicate = %d", end->name, fclose(stream));
+}
+
 void set_linger(struct end *end, long seconds)
 {
     struct linger linger = {true, (int)seconds};
@@ -280,6 +330,14 @@ void set_nonblocking(struct end *end, long on)
 void set_option(int fd, int level, int option, int value)
 {
     MUST(setsockopt(fd, level, option, &value, sizeof value));
+}
+
+void see_option(int fd, int level, int option)
+{
+    int value;
+
+    MUST(getsockopt(fd, level, option, &value, &(socklen_t){sizeof value}));
+    note("option %d at level %d is %d", option, level, value);
 }
 
 void set_timeout(int fd, int option, long ms)

@@ -39,15 +39,22 @@ void take(struct end *end, long size);
 void take_unread(struct end *end);
 void take_flood(struct end *end);
 void take_to_the_end(struct end *end); /* notes whether it was everything, and how it ended */
+void take_what_is_left(struct end *end); /* notes only how it ended */
+void take_exactly_or_loudly(struct end *end); /* requires everything and EOF, or ECONNRESET */
 void try_receive(struct end *end, long flags);
 void receive_blocking(struct end *end);
 
 /* A request and a reply. */
 void converse(void);
 
+/* Leaves a half-read message waiting at `end`, and another on its way from there. */
+void leave_data_both_ways(struct end *end);
+
 /* Waiting and looking */
 void await_arrival(struct end *end);
 void await_events(struct end *end, long events); /* all of them at once */
+void await_state(struct end *end, long state); /* of the kernel's socket */
+uint64_t readable_bytes(struct end *end);
 void see_events(struct end *end);
 void see_readable_bytes(struct end *end);
 void see_socket_error(struct end *end);
@@ -55,9 +62,12 @@ void see_socket_error(struct end *end);
 /* Ending and configuring */
 void shut(struct end *end, long how);
 void hang_up(struct end *end);
+void reset(struct end *end); /* closes with SO_LINGER 0 */
+void force_hand_back(struct end *end); /* with a call that changes nothing on TCP */
 void set_linger(struct end *end, long seconds);
 void set_nonblocking(struct end *end, long on);
 void set_option(int fd, int level, int option, int value);
+void see_option(int fd, int level, int option);
 void set_timeout(int fd, int option, long ms);
 
 /* Signals, in this process. SIGPIPE is caught from the start. */

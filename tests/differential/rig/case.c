@@ -49,7 +49,7 @@ void case_perform(const struct test_case *test, size_t variant, bool two_process
         prove_still_accelerated();
     if (test->traits & NO_LEAKS)
         close_and_check_for_leaks();
-    REQUIRE(connection_was_proved() || (test->traits & NEVER_FAST));
+    REQUIRE(connection_was_proved());
     REQUIRE(signals_caught(SIGPIPE) == 0);
 
     ends_dismiss();

@@ -16,8 +16,7 @@ enum trait {
     THREADED = 1 << 2,      /* also run under ThreadSanitizer */
     TWO_PROCESSES = 1 << 3, /* makes no sense with both ends in one */
     UNCONNECTED = 1 << 4,   /* the body connects, and must prove the connection itself */
-    NEVER_FAST = 1 << 5,    /* with UNCONNECTED: there is no connection to prove */
-    SEEDED = 1 << 6,        /* run once for each seed, which is the body's variant number */
+    SEEDED = 1 << 5,        /* run once for each seed, which is the body's variant number */
 };
 
 struct test_case {

@@ -14,11 +14,11 @@
 enum { PROBE_SIZE = 64 };
 
 const struct route routes[5] = {
-    {"ipv4", "127.0.0.1", "127.0.0.1"},
-    {"ipv6", "::1", "::1"},
-    {"mapped_listener", "::ffff:127.0.0.1", "127.0.0.1"},
-    {"mapped_connector", "127.0.0.1", "::ffff:127.0.0.1"},
-    {"both_mapped", "::ffff:127.0.0.1", "::ffff:127.0.0.1"},
+    {"ipv4", IPV4, IPV4},
+    {"ipv6", IPV6, IPV6},
+    {"mapped_listener", MAPPED, IPV4},
+    {"mapped_connector", IPV4, MAPPED},
+    {"both_mapped", MAPPED, MAPPED},
 };
 
 struct path_counts {
@@ -43,20 +43,22 @@ void use_route(const struct route *route)
     connection->route = route;
 }
 
-static struct addrinfo *parse_address(const char *host, uint16_t port)
+static struct addrinfo *parse_address(enum address_form form, uint16_t port)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
     struct addrinfo *address;
-    char service[8];
+    char host[64], service[8];
 
+    snprintf(host, sizeof host, "%s%s", form == MAPPED ? "::ffff:" : "",
+             form == IPV6 ? surroundings.ipv6 : surroundings.ipv4);
     snprintf(service, sizeof service, "%u", ntohs(port));
     REQUIRE(getaddrinfo(host, service, &hints, &address) == 0);
     return address;
 }
 
-static int socket_for(const char *host)
+static int socket_for(enum address_form form)
 {
-    int fd = socket(strchr(host, ':') ? AF_INET6 : AF_INET, SOCK_STREAM, 0);
+    int fd = socket(form == IPV4 ? AF_INET : AF_INET6, SOCK_STREAM, 0);
 
     if (fd < 0 && errno == EAFNOSUPPORT)
         skip("this kernel has no IPv6");
@@ -73,7 +75,7 @@ void reserve_port(struct end *end)
     end->listener = socket_for(connection->route->listen_on);
     int bind_result = bind(end->listener, address->ai_addr, address->ai_addrlen);
     if (bind_result < 0 && errno == EADDRNOTAVAIL && address->ai_family == AF_INET6)
-        skip("the loopback interface has no IPv6 address");
+        skip("this host lacks the IPv6 address");
     MUST(bind_result);
     freeaddrinfo(address);
     MUST(getsockname(end->listener, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}));
@@ -148,11 +150,20 @@ static bool on_expected_path(const struct shunt_info *info)
     return info->send_path == expected_path() && info->receive_path == expected_path();
 }
 
-static void await_upgrade(struct end *end)
+bool is_upgraded(const struct end *end)
+{
+    struct shunt_info info = count_paths(end).shunt;
+
+    return on_expected_path(&info);
+}
+
+void await_upgrade(struct end *end)
 {
     long began = now_us();
     struct shunt_info info;
 
+    if (delegated(end, await_upgrade))
+        return;
     while (info = count_paths(end).shunt, !on_expected_path(&info)) {
         char condition[96];
 

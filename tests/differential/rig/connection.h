@@ -3,10 +3,11 @@
 
 #include "rig/puppet.h"
 
+enum address_form { IPV4, IPV6, MAPPED };
+
 struct route {
     const char *name;
-    const char *listen_on;
-    const char *connect_to;
+    enum address_form listen_on, connect_to;
 };
 
 /* IPv4, which cases use unless they choose; IPv6; and v4-mapped addresses at one end or both. */
@@ -25,6 +26,10 @@ void pick_up(struct end *end); /* accepts, and closes the listener */
 /* All of them. A connection cannot upgrade before pick_up. */
 void connect_ends(struct end *connector);
 void connect_accelerated(struct end *connector);
+
+/* In the end's process. On kernel TCP an end counts as upgraded from the start. */
+bool is_upgraded(const struct end *end);
+void await_upgrade(struct end *end);
 
 /*
  * Waits for the upgrade, reads whatever is unread, then sends a probe each way. Both shunt_query

@@ -8,6 +8,7 @@
 #include "rig/pattern.h"
 #include "rig/run.h"
 
+enum { LIFETIME_S = 120 };
 enum argument { SOCKET, READ_FROM, READ_SIZE, REPLY_FROM, ARGUMENTS };
 enum outcome { SERVED, READ_FAILED = 10, WRONG_BYTES, WRITE_FAILED, BAD_USAGE };
 
@@ -26,11 +27,11 @@ static char **environment_without_preload(void)
     return copy;
 }
 
-const struct heir *heir_for(int fd, bool preloaded)
+const struct heir *heir_for(const struct end *end, int fd, bool preloaded)
 {
     static struct heir heir;
-    uint64_t values[ARGUMENTS] = {fd, far->origin + near->received, unread(near),
-                                  near->origin + near->sent};
+    uint64_t values[ARGUMENTS] = {fd, end->peer->origin + end->received, unread(end),
+                                  end->origin + end->sent};
 
     heir.argv[0] = (char *)surroundings.program;
     heir.argv[1] = "heir";
@@ -44,13 +45,18 @@ const struct heir *heir_for(int fd, bool preloaded)
     return &heir;
 }
 
-void heir_account(void)
+void heir_account(struct end *end)
 {
-    near->received = far->sent;
-    near->sent += HEIR_REPLY_SIZE;
+    end->received = end->peer->sent;
+    end->sent += HEIR_REPLY_SIZE;
 }
 
-int heir_main(int argc, char **argv)
+int heir_serve(const struct heir *heir)
+{
+    return heir_main(ARGUMENTS, heir->argv + 2);
+}
+
+int heir_main(int argc, char *const *argv)
 {
     uint64_t values[ARGUMENTS];
     char bytes[4 * KIB];
@@ -60,6 +66,7 @@ int heir_main(int argc, char **argv)
     for (int i = 0; i < ARGUMENTS; i++)
         values[i] = strtoull(argv[i], NULL, 10);
     int fd = (int)values[SOCKET];
+    alarm(LIFETIME_S); /* a daemon is out of the watchdog's reach */
 
     for (uint64_t done = 0; done < values[READ_SIZE];) {
         ssize_t size = read(fd, bytes, sizeof bytes);

@@ -61,18 +61,18 @@ static bool is_watched_socket(const char *target)
     return false;
 }
 
-static long first_shunt_descriptor(void)
+int descriptor_limit(void)
 {
     struct rlimit limit;
 
     MUST(getrlimit(RLIMIT_NOFILE, &limit));
-    return (long)MIN(limit.rlim_cur / 4 * 3, SHUNT_DESCRIPTORS_FROM);
+    return (int)limit.rlim_cur;
 }
 
 static struct census take_census(void)
 {
     struct census census = {.counters_fd = -1};
-    long boundary = first_shunt_descriptor();
+    long boundary = MIN(descriptor_limit() / 4 * 3, SHUNT_DESCRIPTORS_FROM);
     DIR *folder = opendir("/proc/self/fd");
 
     REQUIRE(folder);

@@ -11,8 +11,9 @@ void leaks_watch(int fd);
 /* Waits until no watched socket or window is left, and notes the program's descriptors. */
 void check_for_leaks(struct end *end);
 
-/* Takes seconds, because the pool frees its slabs lazily. */
+/* Takes seconds, because links and slabs are kept for a while in case they are needed again. */
 void await_empty_pool(struct end *end);
 
 /* Shunt's own descriptors included. */
 int count_descriptors(void);
+int descriptor_limit(void);

@@ -19,6 +19,7 @@
 #include "rig/leaks.h"
 #include "rig/pattern.h"
 #include "rig/run.h"
+#include "rig/sets.h"
 #include "rig/task.h"
 
 /* For CASE_FOR_EACH */

@@ -11,6 +11,7 @@ struct surroundings {
     bool reference;            /* this is the run on kernel TCP, with nothing preloaded */
     int slowness;              /* stretches every quiet period */
     int watchdog_s;
+    const char *ipv4, *ipv6; /* addresses of this host that the transport can serve */
     const char *program; /* this binary */
 };
 

@@ -1,6 +1,7 @@
 #include "rig/task.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -24,10 +25,12 @@ struct task {
 
 static struct task *tasks;
 static long tasks_started;
+static _Atomic unsigned *arrivals;
 
 void tasks_prepare(void)
 {
     tasks = shared_memory(TASKS_MAX * sizeof *tasks);
+    arrivals = shared_memory(sizeof *arrivals);
 }
 
 static struct task *new_task(struct end *end, action *act)
@@ -126,6 +129,16 @@ static bool returned_or_signalled(const struct task *task, int signal)
 void interrupt(struct task *task, int signal)
 {
     AWAIT(returned_or_signalled(task, signal));
+}
+
+void meet(void)
+{
+    unsigned complete = ((*arrivals)++ | 1) + 1;
+    long began = now_us();
+
+    while (*arrivals < complete && now_us() - began < SAMPLE_US)
+        sched_yield();
+    AWAIT(*arrivals >= complete);
 }
 
 bool has_returned(const struct task *task)

@@ -22,6 +22,9 @@ struct task *blocked(struct task *task);
 /* Signals the task each time that it sleeps, until it returns. */
 void interrupt(struct task *task, int signal);
 
+/* Returns once two threads or processes have called it, in both at nearly the same moment. */
+void meet(void);
+
 bool has_returned(const struct task *task);
 pthread_t task_thread(const struct task *task);
 void finish(struct task *task);

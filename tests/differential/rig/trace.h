@@ -38,7 +38,7 @@ long see(const char *call, long result);
 
 /* For what a case needs in order to go on, as opposed to what it observes. */
 long must(const char *call, long result);
-#define MUST(call) ((__typeof__(call))must(#call, call))
+#define MUST(call) must(#call, call)
 #define REQUIRE(condition) ((condition) ? (void)0 : fail("not true: %s", #condition))
 
 struct text {

@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -18,6 +19,9 @@ static const char usage[] =
     "\n"
     "  --transport NAME    shm (default), verbs, rsocket, or tcp to expect no acceleration\n"
     "  --library FILE      what to preload; with --transport tcp it may be left out\n"
+    "  --ipv4 ADDRESS      this host's, on the RDMA device if one is tested (default 127.0.0.1)\n"
+    "  --ipv6 ADDRESS      the same for the case that needs one (default ::1)\n"
+    "  --part I/N          only every Nth of the selected runs, starting with the Ith\n"
     "  --seeds FIRST-LAST  the random sequences to run (default 1-10)\n"
     "  --threaded          only the cases meant for ThreadSanitizer\n"
     "  --repeat N          run everything N times\n"
@@ -67,6 +71,23 @@ static void parse_seeds(struct options *options, const char *text)
         give_up("--seeds needs a range such as 1-500, not '%s'", text);
 }
 
+static void parse_part(struct options *options, const char *text)
+{
+    char *rest;
+
+    options->part = strtol(text, &rest, 10);
+    options->parts = *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
+    if (*rest || options->part < 1 || options->parts < options->part)
+        give_up("--part needs a fraction such as 2/5, not '%s'", text);
+}
+
+static const char *parse_address(int family, const char *text)
+{
+    if (inet_pton(family, text, &(struct in6_addr){0}) != 1)
+        give_up("'%s' is no IPv%d address", text, family == AF_INET ? 4 : 6);
+    return text;
+}
+
 static enum shunt_path parse_transport(const char *text)
 {
     for (enum shunt_path path = SHUNT_PATH_TCP; path <= SHUNT_PATH_RSOCKET; path++)
@@ -80,6 +101,9 @@ struct options options_parse(int argc, char **argv)
     static const struct option known[] = {
         {"transport", required_argument, NULL, 't'},
         {"library", required_argument, NULL, 'l'},
+        {"ipv4", required_argument, NULL, '4'},
+        {"ipv6", required_argument, NULL, '6'},
+        {"part", required_argument, NULL, 'p'},
         {"seeds", required_argument, NULL, 's'},
         {"threaded", no_argument, NULL, 'T'},
         {"repeat", required_argument, NULL, 'r'},
@@ -90,9 +114,11 @@ struct options options_parse(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct options options = {.first_seed = 1, .last_seed = 10, .repeats = 1, .jobs = 3};
+    struct options options = {.first_seed = 1, .last_seed = 10, .part = 1, .parts = 1, .repeats = 1, .jobs = 3};
 
     surroundings.transport = SHUNT_PATH_SHM;
+    surroundings.ipv4 = "127.0.0.1";
+    surroundings.ipv6 = "::1";
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         switch (option) {
         case 't':
@@ -100,6 +126,15 @@ struct options options_parse(int argc, char **argv)
             break;
         case 'l':
             options.library = optarg;
+            break;
+        case '4':
+            surroundings.ipv4 = parse_address(AF_INET, optarg);
+            break;
+        case '6':
+            surroundings.ipv6 = parse_address(AF_INET6, optarg);
+            break;
+        case 'p':
+            parse_part(&options, optarg);
             break;
         case 's':
             parse_seeds(&options, optarg);

@@ -79,6 +79,17 @@ static void require_match(const struct plan *plan, const char *glob)
     give_up("no case matches '%s'; see 'differential list'", glob);
 }
 
+static void keep_part(struct plan *plan, const struct options *options)
+{
+    size_t kept = 0;
+
+    for (size_t i = options->part - 1; i < plan->count; i += options->parts)
+        plan->runs[kept++] = plan->runs[i];
+    plan->count = kept;
+    if (kept == 0)
+        give_up("no run is selected");
+}
+
 struct plan plan_make(const struct options *options)
 {
     struct plan plan = {0};
@@ -92,5 +103,6 @@ struct plan plan_make(const struct options *options)
     }
     for (int i = 0; i < options->glob_count; i++)
         require_match(&plan, options->globs[i]);
+    keep_part(&plan, options);
     return plan;
 }

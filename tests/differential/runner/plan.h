@@ -14,6 +14,7 @@ struct options {
     char **globs;
     int glob_count;
     long first_seed, last_seed;
+    long part, parts;
     long repeats;
     long jobs;
     bool threaded_only;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -13,12 +14,23 @@
 
 #include "rig/run.h"
 
+enum { DESCRIPTOR_LIMIT = 4096 };
+
 struct job {
     pid_t process; /* 0: free */
     size_t index;
     int output;
     long began;
 };
+
+static void limit_descriptors(void)
+{
+    struct rlimit limit;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTOR_LIMIT);
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 /* Whatever started the suite, every case begins with the same descriptors and signals. */
 static void isolate(int output)
@@ -28,6 +40,7 @@ static void isolate(int output)
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    limit_descriptors();
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int number = 1; number < SIGSYS; number++)

@@ -1,0 +1,285 @@
+/* Ways to reach a socket other than libc's socket calls. */
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+
+#include "rig/rig.h"
+
+static char bytes[16 * KIB];
+
+static void read_through(FILE *stream)
+{
+    RECEIVED(near, bytes, (long)fread(bytes, 1, unread(near), stream));
+}
+
+static void write_through(FILE *stream)
+{
+    SENT(near, (long)fwrite(outgoing(near), 1, 700, stream));
+    SEE(fflush(stream));
+}
+
+CASE(fdopen_reads_writes_and_closes, NO_LEAKS)
+{
+    leave_data_both_ways(near);
+    FILE *stream = fdopen(near->fd, "r+");
+    read_through(stream);
+    write_through(stream);
+    converse();
+    SEE(fclose(stream));
+    near->fd = -1;
+    take_to_the_end(far);
+}
+
+CASE(fclose_frees_the_number, NO_LEAKS)
+{
+    int number = near->fd;
+
+    put(near, 300);
+    SEE(fclose(fdopen(number, "w")));
+    near->fd = -1;
+    SEE(file_holding("a file", 6) == number);
+    PEEKED(near, bytes, read(number, bytes, sizeof bytes));
+    take_to_the_end(far);
+}
+
+CASE(fdopen_follows_a_full_window, NO_LEAKS | THREADED)
+{
+    fill(near);
+    struct task *reader = start(far, take_to_the_end);
+    FILE *stream = fdopen(near->fd, "w");
+    write_through(stream);
+    SEE(fclose(stream));
+    near->fd = -1;
+    finish(reader);
+}
+
+CASE(standard_streams_can_be_a_socket, PLAIN)
+{
+    leave_data_both_ways(near);
+    SEE(dup2(near->fd, STDIN_FILENO));
+    SEE(dup2(near->fd, STDOUT_FILENO));
+    read_through(stdin);
+    write_through(stdout);
+    take_unread(far);
+}
+
+static void receive_text(struct end *end)
+{
+    char text[12];
+
+    PEEKED(end, text, recv(end->fd, text, sizeof text, MSG_WAITALL));
+}
+
+CASE(dprintf_stays_in_order, NO_LEAKS)
+{
+    put(near, 300);
+    SEE(dprintf(near->fd, "%s %d", "answer:", 4242));
+    take_unread(far);
+    at(far, receive_text);
+    converse();
+}
+
+CASE(splice_reads_from_it, NO_LEAKS)
+{
+    int pipe_ends[2];
+
+    MUST(pipe(pipe_ends));
+    leave_data_both_ways(near);
+    SEE(splice(near->fd, NULL, pipe_ends[1], NULL, 1000, 0));
+    RECEIVED(near, bytes, read(pipe_ends[0], bytes, sizeof bytes));
+    converse();
+}
+
+CASE(splice_writes_to_it, NO_LEAKS)
+{
+    int pipe_ends[2];
+
+    MUST(pipe(pipe_ends));
+    leave_data_both_ways(near);
+    MUST(write(pipe_ends[1], outgoing(near), 1000));
+    SENT(near, splice(pipe_ends[0], NULL, near->fd, NULL, 1000, 0));
+    converse();
+}
+
+CASE(sendfile_reads_from_it, NO_LEAKS)
+{
+    int pipe_ends[2];
+
+    MUST(pipe(pipe_ends));
+    leave_data_both_ways(near);
+    SEE(sendfile(pipe_ends[1], near->fd, NULL, 1000));
+    RECEIVED(near, bytes, read(pipe_ends[0], bytes, sizeof bytes));
+    converse();
+}
+
+static void send_urgent_byte(struct end *end)
+{
+    SEE(send(end->fd, "!", 1, MSG_OOB));
+}
+
+CASE(urgent_data_keeps_its_place, NO_LEAKS)
+{
+    put(far, 100);
+    at(far, send_urgent_byte);
+    await_events(near, POLLPRI);
+    see_events(near);
+    SEE(sockatmark(near->fd));
+    PEEKED(near, bytes, recv(near->fd, bytes, 1, MSG_OOB));
+    put(far, 200);
+    receive_blocking(near);
+    SEE(sockatmark(near->fd));
+    take_unread(near);
+}
+
+CASE(urgent_data_can_be_inline, NO_LEAKS)
+{
+    set_option(near->fd, SOL_SOCKET, SO_OOBINLINE, true);
+    put(far, 100);
+    at(far, send_urgent_byte);
+    await_events(near, POLLPRI);
+    receive_blocking(near);
+    PEEKED(near, bytes, recv(near->fd, bytes, sizeof bytes, 0));
+    converse();
+}
+
+CASE(urgent_data_raises_sigurg, PLAIN)
+{
+    catch_signal(SIGURG, SA_RESTART);
+    MUST(fcntl(near->fd, F_SETOWN, getpid()));
+    at(far, send_urgent_byte);
+    AWAIT(signals_caught(SIGURG));
+    await_events(near, POLLPRI);
+    PEEKED(near, bytes, recv(near->fd, bytes, 1, MSG_OOB));
+}
+
+static void async_by_fcntl(struct end *end)
+{
+    SEE(fcntl(end->fd, F_SETFL, O_ASYNC));
+}
+
+static void async_by_ioctl(struct end *end)
+{
+    SEE(ioctl(end->fd, FIOASYNC, &(int){true}));
+}
+
+static const struct named_action async_modes[] = {{"O_ASYNC", async_by_fcntl},
+                                                  {"FIOASYNC", async_by_ioctl}};
+
+CASE_FOR_EACH(arrivals_raise_sigio, PLAIN, async_modes)
+{
+    catch_signal(SIGIO, SA_RESTART);
+    MUST(fcntl(near->fd, F_SETOWN, getpid()));
+    each->act(near);
+    for (int i = 0; i < 2; i++) {
+        put(far, 100);
+        AWAIT(signals_caught(SIGIO));
+        take_unread(near);
+    }
+}
+
+CASE(syscall_moves_bytes, PLAIN)
+{
+    struct pollfd entry = {near->fd, POLLIN, 0};
+    int size;
+
+    leave_data_both_ways(near);
+    SEE(syscall(SYS_ppoll, &entry, 1, NULL, NULL, 0));
+    SEE(syscall(SYS_ioctl, near->fd, FIONREAD, &size) < 0 ? -1 : size);
+    RECEIVED(near, bytes, syscall(SYS_read, near->fd, bytes, 10));
+    RECEIVED(near, bytes, syscall(SYS_readv, near->fd, &(struct iovec){bytes, 10}, 1));
+    RECEIVED(near, bytes, syscall(SYS_recvfrom, near->fd, bytes, 10, 0, NULL, NULL));
+    SENT(near, syscall(SYS_write, near->fd, outgoing(near), 10));
+    SENT(near, syscall(SYS_writev, near->fd, &(struct iovec){outgoing(near), 10}, 1));
+    SENT(near, syscall(SYS_sendto, near->fd, outgoing(near), 10, 0, NULL, 0));
+    converse();
+    put(near, 100);
+    SEE(syscall(SYS_shutdown, near->fd, SHUT_WR));
+    take_to_the_end(far);
+}
+
+CASE(syscall_duplicates_and_closes, NO_LEAKS)
+{
+    int original = near->fd;
+
+    leave_data_both_ways(near);
+    near->fd = (int)SEE(syscall(SYS_dup, original));
+    SEE(syscall(SYS_close, original));
+    converse();
+    put(near, 100);
+    SEE(syscall(SYS_close, near->fd));
+    SEE(write(near->fd, "x", 1));
+    near->fd = -1;
+    take_to_the_end(far);
+}
+
+enum { HIGH_FROM = 100, LOOP_TO = 2048 };
+
+static void close_in_a_loop(struct end *end)
+{
+    int closed = 0;
+
+    (void)end;
+    for (int fd = HIGH_FROM; fd < LOOP_TO; fd++)
+        closed += close(fd) == 0;
+    note("%d descriptors were open", closed);
+}
+
+static void close_the_range(struct end *end)
+{
+    (void)end;
+    SEE(close_range(HIGH_FROM, ~0U, 0));
+}
+
+static void close_the_range_by_syscall(struct end *end)
+{
+    (void)end;
+    SEE(syscall(SYS_close_range, HIGH_FROM, ~0U, 0));
+}
+
+static void close_from(struct end *end)
+{
+    (void)end;
+    closefrom(HIGH_FROM);
+}
+
+static void overwrite_and_close(struct end *end)
+{
+    for (int fd = HIGH_FROM; fd < 1200 && fd < descriptor_limit() - 100; fd++)
+        MUST(dup2(STDIN_FILENO, fd));
+    close_from(end);
+}
+
+static const struct named_action sweeps[] = {
+    {"loop", close_in_a_loop},   {"close_range", close_the_range},
+    {"closefrom", close_from},   {"syscall", close_the_range_by_syscall},
+    {"dup2", overwrite_and_close},
+};
+
+CASE_FOR_EACH(closing_all_else_spares_it, NO_LEAKS | STAYS_FAST, sweeps)
+{
+    leave_data_both_ways(near);
+    each->act(near);
+    take_unread(near);
+    struct task *reader = blocked(start(near, receive_blocking));
+    put(far, 1);
+    finish(reader);
+}
+
+CASE_FOR_EACH(closing_everything_ends_it_in_order, NO_LEAKS, sweeps)
+{
+    MUST(dup2(near->fd, HIGH_FROM + 1));
+    put(near, 20000);
+    hang_up(near);
+    each->act(near);
+    take_to_the_end(far);
+    hang_up(far);
+    connect_accelerated(near);
+}
+
+CASE(close_range_can_merely_set_cloexec, STAYS_FAST)
+{
+    SEE(close_range(3, ~0U, CLOSE_RANGE_CLOEXEC));
+    SEE(fcntl(near->fd, F_GETFD));
+    SEE(close_range(near->fd, near->fd - 1, 0));
+}

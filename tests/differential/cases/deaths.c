@@ -1,0 +1,150 @@
+/* A process that ends without closing its socket. */
+#include "rig/rig.h"
+
+static void by_exit(struct end *end)
+{
+    (void)end;
+    exit(0);
+}
+
+static void by_underscore_exit(struct end *end)
+{
+    (void)end;
+    _exit(0);
+}
+
+static void by_quick_exit(struct end *end)
+{
+    (void)end;
+    quick_exit(0);
+}
+
+static void by_sigkill(struct end *end)
+{
+    (void)end;
+    raise(SIGKILL);
+}
+
+static void by_sigterm(struct end *end)
+{
+    (void)end;
+    raise(SIGTERM);
+}
+
+static const struct death {
+    const char *name;
+    action *act;
+    bool sudden; /* the process runs no code of Shunt's */
+} deaths[] = {
+    {"exit", by_exit, false},      {"_exit", by_underscore_exit, false},
+    {"quick_exit", by_quick_exit, false}, {"SIGKILL", by_sigkill, true},
+    {"SIGTERM", by_sigterm, true},
+};
+
+static action *last_act;
+
+static void choose_death(struct end *end, long index)
+{
+    (void)end;
+    last_act = deaths[index].act;
+}
+
+static void send_and_die(struct end *end)
+{
+    put(end, 20000);
+    last_act(end);
+}
+
+/*
+ * On RDMA, bytes in flight die with their process, and a reader cannot know whether there were any.
+ * So there the promise is weaker than TCP's: everything and then the end, or else ECONNRESET.
+ */
+static void read_the_legacy(const struct death *death)
+{
+    if (death->sudden && surroundings.transport >= SHUNT_PATH_VERBS)
+        take_exactly_or_loudly(near);
+    else
+        take_to_the_end(near);
+}
+
+CASE_FOR_EACH(straight_after_a_send, TWO_PROCESSES, deaths)
+{
+    at_with(far, choose_death, each - deaths);
+    puppet_perish(send_and_die);
+    read_the_legacy(each);
+    hang_up(near);
+    check_for_leaks(near);
+}
+
+CASE_FOR_EACH(with_a_full_window, TWO_PROCESSES, deaths)
+{
+    fill(far);
+    puppet_perish(each->act);
+    read_the_legacy(each);
+}
+
+CASE_FOR_EACH(straight_after_close, TWO_PROCESSES, deaths)
+{
+    fill(far);
+    hang_up(far);
+    puppet_perish(each->act);
+    read_the_legacy(each);
+}
+
+CASE_FOR_EACH(with_unread_data, TWO_PROCESSES, deaths)
+{
+    deliver(near, 100);
+    puppet_perish(each->act);
+    await_events(near, RESET_EVENTS);
+    receive_blocking(near);
+    try_send(near, 0);
+}
+
+static void await_the_end(struct end *end)
+{
+    await_events(end, POLLIN | POLLRDHUP);
+}
+
+CASE_FOR_EACH(under_a_waiting_reader, TWO_PROCESSES, deaths)
+{
+    struct task *waiter = blocked(start(near, await_the_end));
+
+    puppet_perish(each->act);
+    finish(waiter);
+    read_the_legacy(each);
+}
+
+CASE_FOR_EACH(under_a_blocked_writer, TWO_PROCESSES, deaths)
+{
+    struct task *writer = blocked(start(near, send_until_error));
+
+    await_events(far, POLLIN);
+    puppet_perish(each->act);
+    finish(writer);
+}
+
+CASE(while_its_own_thread_is_blocked, TWO_PROCESSES)
+{
+    put(far, 1000);
+    blocked(start(far, receive_blocking));
+    puppet_perish(by_exit);
+    take_to_the_end(near);
+}
+
+static void say_last_words(void)
+{
+    put(far, 500);
+}
+
+static void exit_with_last_words(struct end *end)
+{
+    put(end, 500);
+    atexit(say_last_words);
+    exit(0);
+}
+
+CASE(an_exit_handler_can_still_send, TWO_PROCESSES)
+{
+    puppet_perish(exit_with_last_words);
+    take_to_the_end(near);
+}
