@@ -47,3 +47,15 @@ cli_arguments = [
 
 install_data('completion.bash', rename: 'shunt',
   install_dir: get_option('datadir') / 'bash-completion/completions')
+
+man_pages = {
+  'shunt.1': ['command.md', 'run and observe programs on RDMA or shared memory'],
+  'shunt-settings.7': ['settings.md', 'the environment variables that control Shunt'],
+  'shunt-troubleshooting.7': ['troubleshooting.md', 'why a connection stayed on TCP'],
+}
+manual = find_program('manual.py')
+foreach name, page : man_pages
+  custom_target(name, input: '../../docs' / page[0], output: name,
+    command: [manual, '@INPUT@', '@OUTPUT@', meson.project_version(), page[1]],
+    install: true, install_dir: get_option('mandir') / 'man' + name.split('.')[1])
+endforeach
