@@ -31,6 +31,11 @@ endif
 
 subdir('src')
 subdir('src/cli')
+subdir('preload')
+
+shunt_library = shared_library('shunt', preload_sources, core_sources, c_args: library_arguments,
+  link_args: library_link_arguments, include_directories: source_include, dependencies: threads,
+  gnu_symbol_visibility: 'hidden', install: true)
 
 executable('shunt', cli_sources, common_sources, c_args: cli_arguments,
   include_directories: source_include, dependencies: math, install: true)

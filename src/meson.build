@@ -19,6 +19,7 @@ base_sources = files(
   'base/own_fd.c',
   'base/real.c',
   'base/service.c',
+  'base/spin.c',
   'base/thread.c',
 )
 
@@ -27,3 +28,9 @@ stream_sources = files('stream/hand_back.c', 'stream/stream.c')
 
 subdir('transport')
 subdir('peer')
+subdir('socket')
+subdir('event')
+subdir('process')
+
+core_sources = [common_sources, base_sources, pool_sources, stream_sources, transport_sources,
+  peer_sources, socket_sources, event_sources, process_sources]

@@ -1,6 +1,8 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -77,6 +79,17 @@ const char *endpoint_text(const struct endpoint *endpoint, char text[ENDPOINT_TE
 struct tuple tuple_reversed(const struct tuple *tuple)
 {
     return (struct tuple){.local = tuple->remote, .remote = tuple->local};
+}
+
+socklen_t abstract_address(struct sockaddr_un *address, const char *format, ...)
+{
+    va_list arguments;
+
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    va_start(arguments, format);
+    vsnprintf(address->sun_path + 1, sizeof address->sun_path - 1, format, arguments);
+    va_end(arguments);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
 bool subnet_contains(const struct subnet *subnet, const struct endpoint *endpoint)

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 struct endpoint {
     uint8_t address[16];
@@ -38,4 +39,9 @@ bool endpoint_same_address(const struct endpoint *a, const struct endpoint *b);
 const char *endpoint_text(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
 
 struct tuple tuple_reversed(const struct tuple *tuple);
+
+/* A name in the abstract namespace of Unix sockets. Returns the address's size. */
+__attribute__((format(printf, 2, 3))) socklen_t abstract_address(struct sockaddr_un *address,
+                                                                 const char *format, ...);
+
 bool subnet_contains(const struct subnet *subnet, const struct endpoint *endpoint);

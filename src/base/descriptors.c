@@ -1,7 +1,7 @@
 #include "base/descriptors.h"
 
 struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
-struct descriptor descriptor_other = {.kind = DESCRIPTOR_OTHER};
+struct descriptor descriptor_inherited = {.kind = DESCRIPTOR_INHERITED};
 
 static _Atomic int end;
 
@@ -33,7 +33,7 @@ void descriptor_drop_alias(struct descriptor *descriptor, int fd)
         descriptor->fd = descriptor_other_alias(descriptor, fd);
     descriptor->aliases--;
     /* If the number is already closed, one of Shunt's own descriptors may have taken it. */
-    atomic_compare_exchange_strong(&descriptors[fd], &expected, &descriptor_other);
+    atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL);
 }
 
 int descriptor_end(void)

@@ -7,10 +7,10 @@
 #include "base/lock.h"
 
 enum descriptor_kind {
-    DESCRIPTOR_OTHER,  /* nothing of Shunt's concern */
-    DESCRIPTOR_SOCKET, /* a TCP socket of the program's */
-    DESCRIPTOR_EPOLL,  /* an epoll set of the program's */
-    DESCRIPTOR_OWN,    /* Shunt's or rdma-core's, which the program must not touch */
+    DESCRIPTOR_SOCKET = 1, /* a TCP socket of the program's */
+    DESCRIPTOR_INHERITED,  /* one that came through exec, and has not been used yet */
+    DESCRIPTOR_EPOLL,      /* an epoll set of the program's */
+    DESCRIPTOR_OWN,        /* Shunt's or rdma-core's, which the program must not touch */
 };
 
 /* The first member of whatever the table points to. */
@@ -22,14 +22,13 @@ struct descriptor {
 
 enum { DESCRIPTOR_LIMIT = 1 << 20 };
 
-/* NULL: not seen yet, so it may have come through exec. */
+/* NULL: nothing of Shunt's concern. */
 extern struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
-extern struct descriptor descriptor_other;
+extern struct descriptor descriptor_inherited;
 
 INLINE struct descriptor *descriptor_get(int fd)
 {
-    return likely((unsigned)fd < DESCRIPTOR_LIMIT) ? load_acquire(&descriptors[fd])
-                                                   : &descriptor_other;
+    return likely((unsigned)fd < DESCRIPTOR_LIMIT) ? load_acquire(&descriptors[fd]) : NULL;
 }
 
 INLINE bool descriptor_is(int fd, enum descriptor_kind kind)

@@ -8,6 +8,9 @@
 #include "base/counters.h"
 #include "base/real.h"
 
+/* Keeps close_range from taking a descriptor that is not in the table yet. */
+static PER_PROCESS struct lock adoption;
+
 /* Above what select can name if the limit allows, but no higher: the kernel's table grows to fit.
  */
 static int lowest_number(void)
@@ -40,13 +43,16 @@ static void enter(struct own_fd *own, int fd)
 
 int own_duplicate(struct own_fd *own, int fd)
 {
+    lock_take(&adoption);
     int high = duplicate_high(fd);
-
+    if (high >= 0) {
+        own->descriptor.kind = DESCRIPTOR_OWN;
+        own->descriptor.aliases = 1;
+        enter(own, high);
+    }
+    lock_release(&adoption);
     if (high < 0)
         return high;
-    own->descriptor.kind = DESCRIPTOR_OWN;
-    own->descriptor.aliases = 1;
-    enter(own, high);
     counter_add(descriptors, 1);
     return 0;
 }
@@ -88,7 +94,7 @@ int own_move(struct own_fd *own)
     if (high < 0)
         return high;
     enter(own, high);
-    descriptor_set(old, &descriptor_other);
+    descriptor_set(old, NULL);
     return 0;
 }
 
@@ -96,7 +102,7 @@ void own_forget(struct own_fd *own)
 {
     if (!own_is_open(own))
         return;
-    descriptor_set(own_fd(own), &descriptor_other);
+    descriptor_set(own_fd(own), NULL);
     own->descriptor.aliases = 0;
     own->copy = NULL;
     own->events = 0;
@@ -112,11 +118,29 @@ void own_close(struct own_fd *own)
         sys(SYS_close, fd);
 }
 
+long own_close_around(unsigned first, unsigned last)
+{
+    long result = 0;
+
+    lock_take(&adoption);
+    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_end(); fd++) {
+        if (!descriptor_is((int)fd, DESCRIPTOR_OWN))
+            continue;
+        if (first < fd && !result)
+            result = sys(SYS_close_range, first, fd - 1);
+        first = fd + 1;
+    }
+    if (first <= last && !result)
+        result = sys(SYS_close_range, first, last);
+    lock_release(&adoption);
+    return result;
+}
+
 void own_close_all(void)
 {
     for (int fd = 0; fd < descriptor_end(); fd++) {
         if (descriptor_is(fd, DESCRIPTOR_OWN)) {
-            descriptor_set(fd, &descriptor_other);
+            descriptor_set(fd, NULL);
             sys(SYS_close, fd);
         }
     }

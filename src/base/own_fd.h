@@ -42,5 +42,8 @@ int own_move(struct own_fd *own);
 void own_forget(struct own_fd *own);
 void own_close(struct own_fd *own);
 
+/* close_range, sparing Shunt's own. */
+long own_close_around(unsigned first, unsigned last);
+
 /* In a forked child, where they would hide the parent's death from its peers. */
 void own_close_all(void);

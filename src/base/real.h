@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <errno.h>
+#include <limits.h>
 #include <sys/syscall.h>
 
 #include "base/compiler.h"
@@ -17,6 +19,21 @@ void *real_bind(void *_Atomic *slot, const char *name);
         void *function_ = load_relaxed(&slot_);                                                    \
         (__typeof__(&(name)))(likely(function_) ? function_ : real_bind(&slot_, #name));           \
     })
+
+/* LIBC(read, fd, buffer, size) is the program's own call, but it returns a negative errno. */
+#define LIBC(name, ...)                                                                            \
+    ({                                                                                             \
+        int errno_ = errno;                                                                        \
+        long returned_ = REAL(name)(__VA_ARGS__);                                                  \
+        if (returned_ < 0) {                                                                       \
+            returned_ = -errno;                                                                    \
+            errno = errno_;                                                                        \
+        }                                                                                          \
+        returned_;                                                                                 \
+    })
+
+/* In place of a result: Shunt has no part in this call, so give it to libc as it came. */
+#define NOT_OURS LONG_MIN
 
 /*
  * Shunt's own system calls: sys(SYS_read, fd, buffer, size). They return a negative errno, leave

@@ -11,6 +11,7 @@ THREAD_LOCAL struct thread thread;
 struct process process;
 
 static PER_PROCESS _Atomic unsigned contexts;
+static PER_PROCESS _Atomic uint64_t identity;
 
 /* The linker defines these around the section. */
 extern char __start_shunt_per_process[] __attribute__((visibility("hidden")));
@@ -73,13 +74,25 @@ bool process_is_borrowed(void)
     return pid != load_relaxed(&process.pid);
 }
 
+uint64_t process_identity(void)
+{
+    uint64_t known = identity;
+    uint64_t fresh = 0;
+
+    if (known)
+        return known;
+    if (!sys_random(&fresh, sizeof fresh))
+        fresh = clock_now() * (uint64_t)process.pid;
+    fresh = fresh >> (64 - IDENTITY_BITS) | 1;
+    return atomic_compare_exchange_strong(&identity, &known, fresh) ? fresh : known;
+}
+
 void process_forked(void)
 {
     memset(__start_shunt_per_process, 0,
            (uintptr_t)__stop_shunt_per_process - (uintptr_t)__start_shunt_per_process);
     process.pid = (pid_t)sys(SYS_getpid);
     process.epoch++;
-    process.generation++;
     thread.context = 0;
     thread.deferred = false;
     thread.vforked = false;

@@ -24,8 +24,7 @@ struct thread {
 
 struct process {
     _Atomic pid_t pid;
-    _Atomic unsigned epoch;      /* changes at fork, in both processes */
-    _Atomic unsigned generation; /* changes at fork, in the child */
+    _Atomic unsigned epoch; /* changes whenever another process gets copies of the descriptors */
 };
 
 extern THREAD_LOCAL struct thread thread;
@@ -44,6 +43,10 @@ void thread_nap(uint64_t duration);
 
 /* Whether this is a vfork child, which runs in its parent's memory and must not change it. */
 bool process_is_borrowed(void);
+
+/* A random number of IDENTITY_BITS that names this process to others. Never 0. */
+enum { IDENTITY_BITS = 60 };
+uint64_t process_identity(void);
 
 /* In a forked child: forgets all PER_PROCESS state. */
 void process_forked(void);

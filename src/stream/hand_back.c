@@ -330,7 +330,7 @@ static void finish_cut(struct stream *stream)
     bool unread = stream_tcp_ahead(stream) || stream_refresh_window(stream);
 
     if (!stream->was_reset && (stream->in.leaving || !stream_tcp_ahead(stream)) &&
-        (stream->ending || stream->incomplete || (stream->in.leaving && unread))) {
+        (stream->ending || stream->incomplete || stream->in.leaving)) {
         stream->was_reset = true;
         stream->host->tcp_reset(stream);
     }

@@ -67,7 +67,7 @@ uint64_t stream_refresh_credit(struct stream *stream)
     if (unlikely(credited < stream->out.credited || credited > load_relaxed(&channel->backlog.end)))
         distrust(stream);
     else
-        stream->out.credited = credited;
+        store_relaxed(&stream->out.credited, credited);
     return stream->out.credited;
 }
 

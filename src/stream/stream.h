@@ -54,7 +54,7 @@ struct stream {
         enum out_state state;
         bool invited; /* the peer has offered */
         bool hurried;
-        uint64_t credited; /* the channel's, checked and never falling */
+        _Atomic uint64_t credited; /* the channel's, checked and never falling */
         uint64_t replayed; /* how far the replay has come */
         uint64_t end;      /* where the backlog ended at the hand-back */
     } out;

@@ -82,5 +82,12 @@ INLINE void channel_notify(struct channel *channel)
         channel->owner->notify(channel->owner);
 }
 
+/* Any thread, without the link's lock: brings `landed` and `credited` up to date. */
+INLINE void channel_poll(struct channel *channel)
+{
+    if (!channel->shares_memory)
+        link_drain(channel->link);
+}
+
 /* Wakes the threads that sleep on a bell, in any process. */
 void bell_ring(_Atomic uint32_t *bell);

@@ -1,0 +1,98 @@
+/* Calls that reach the kernel's socket with no hook on the way, so it must be the whole truth. */
+#include <aio.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "hook.h"
+#include "process/lifecycle.h"
+#include "socket/enter.h"
+
+int __dprintf_chk(int fd, int level, const char *format, ...);
+int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
+
+EXPORT FILE *fdopen(int fd, const char *mode)
+{
+    socket_surrender(fd, REASON_STDIO);
+    return REAL(fdopen)(fd, mode);
+}
+
+EXPORT int vdprintf(int fd, const char *format, va_list arguments)
+{
+    socket_settle(fd, REASON_STDIO);
+    return REAL(vdprintf)(fd, format, arguments);
+}
+
+EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)
+{
+    socket_settle(fd, REASON_STDIO);
+    return REAL(__vdprintf_chk)(fd, level, format, arguments);
+}
+
+EXPORT int dprintf(int fd, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int result = vdprintf(fd, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+EXPORT int __dprintf_chk(int fd, int level, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int result = __vdprintf_chk(fd, level, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+EXPORT ssize_t splice(int source, off64_t *source_offset, int target, off64_t *target_offset,
+                      size_t size, unsigned flags)
+{
+    socket_settle(source, REASON_SPLICE);
+    socket_settle(target, REASON_SPLICE);
+    return REAL(splice)(source, source_offset, target, target_offset, size, flags);
+}
+
+#define HOOK_AIO(name, type)                                                                       \
+    EXPORT int name(struct type *request)                                                          \
+    {                                                                                              \
+        socket_settle(request->aio_fildes, REASON_ASYNC);                                          \
+        return REAL(name)(request);                                                                \
+    }
+
+HOOK_AIO(aio_read, aiocb)
+HOOK_AIO(aio_write, aiocb)
+HOOK_AIO(aio_read64, aiocb64)
+HOOK_AIO(aio_write64, aiocb64)
+
+/* liburing makes its system calls without libc. A plug-in may have loaded it out of our sight. */
+static int set_up_ring(const char *name, long a, long b, long c, long d, long e)
+{
+    int (*set_up)(long, long, long, long, long) = dlsym(RTLD_NEXT, name);
+    void *library = set_up ? NULL : dlopen("liburing.so.2", RTLD_LAZY | RTLD_NOLOAD);
+
+    if (library)
+        set_up = dlsym(library, name);
+
+    int result = set_up ? set_up(a, b, c, d, e) : -ENOSYS;
+    if (result >= 0)
+        lifecycle_use_io_uring();
+    return result;
+}
+
+#define HOOK_LIBURING(name)                                                                        \
+    int name(long a, long b, long c, long d, long e);                                              \
+    EXPORT int name(long a, long b, long c, long d, long e)                                        \
+    {                                                                                              \
+        return set_up_ring(#name, a, b, c, d, e);                                                  \
+    }
+
+HOOK_LIBURING(io_uring_setup)
+HOOK_LIBURING(io_uring_queue_init)
+HOOK_LIBURING(io_uring_queue_init_params)
+HOOK_LIBURING(io_uring_queue_init_mem)

@@ -1,0 +1,150 @@
+/* epoll, poll and select. */
+#include "event/item.h"
+#include "event/waits.h"
+#include "hook.h"
+#include "process/files.h"
+#include "process/lifecycle.h"
+
+int __poll_chk(struct pollfd *entries, nfds_t count, int timeout, size_t room);
+int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
+                const sigset_t *mask, size_t room);
+
+static uint64_t from_milliseconds(int timeout)
+{
+    return timeout < 0 ? FOREVER : (uint64_t)timeout * MILLISECONDS;
+}
+
+static bool is_valid(const struct timespec *timeout)
+{
+    return !timeout || (timeout->tv_sec >= 0 && (uint64_t)timeout->tv_nsec < SECONDS);
+}
+
+static uint64_t from_timespec(const struct timespec *timeout)
+{
+    return timeout ? to_duration((uint64_t)timeout->tv_sec, (uint64_t)timeout->tv_nsec) : FOREVER;
+}
+
+static int created(int fd)
+{
+    if (fd >= 0) {
+        lifecycle_load();
+        files_forget(fd);
+        set_created(fd);
+    }
+    return fd;
+}
+
+EXPORT int epoll_create(int size)
+{
+    return created(REAL(epoll_create)(size));
+}
+
+EXPORT int epoll_create1(int flags)
+{
+    return created(REAL(epoll_create1)(flags));
+}
+
+EXPORT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+{
+    return (int)SERVE_FD(fd, items_control(set, operation, fd, event),
+                         REAL(epoll_ctl)(set, operation, fd, event));
+}
+
+EXPORT int epoll_wait(int set, struct epoll_event *events, int room, int timeout)
+{
+    struct epoll_call call = {set, events, room, from_milliseconds(timeout), NULL, false};
+
+    return (int)SERVE(epoll_serve(&call), REAL(epoll_wait)(set, events, room, timeout));
+}
+
+EXPORT int epoll_pwait(int set, struct epoll_event *events, int room, int timeout,
+                       const sigset_t *mask)
+{
+    struct epoll_call call = {set, events, room, from_milliseconds(timeout), mask, false};
+
+    return (int)SERVE(epoll_serve(&call), REAL(epoll_pwait)(set, events, room, timeout, mask));
+}
+
+EXPORT int epoll_pwait2(int set, struct epoll_event *events, int room,
+                        const struct timespec *timeout, const sigset_t *mask)
+{
+    struct epoll_call call = {set, events, room, from_timespec(timeout), mask, true};
+
+    return (int)SERVE(is_valid(timeout) ? epoll_serve(&call) : NOT_OURS,
+                      REAL(epoll_pwait2)(set, events, room, timeout, mask));
+}
+
+/* glibc declares the entries write-only, though poll reads them. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+EXPORT int poll(struct pollfd *entries, nfds_t count, int timeout)
+{
+    return (int)SERVE(poll_serve(entries, count, from_milliseconds(timeout), NULL),
+                      REAL(poll)(entries, count, timeout));
+}
+
+EXPORT int ppoll(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
+                 const sigset_t *mask)
+{
+    return (int)SERVE(is_valid(timeout) ? poll_serve(entries, count, from_timespec(timeout), mask)
+                                        : NOT_OURS,
+                      REAL(ppoll)(entries, count, timeout, mask));
+}
+
+EXPORT int __poll_chk(struct pollfd *entries, nfds_t count, int timeout, size_t room)
+{
+    if (room / sizeof *entries < count)
+        __chk_fail();
+    return poll(entries, count, timeout);
+}
+
+EXPORT int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
+                       const sigset_t *mask, size_t room)
+{
+    if (room / sizeof *entries < count)
+        __chk_fail();
+    return ppoll(entries, count, timeout, mask);
+}
+
+/* On Linux, select leaves in `timeout` the time that was not used. */
+static long select_timed(int count, fd_set *const sets[3], struct timeval *timeout)
+{
+    if (!timeout)
+        return select_serve(count, sets, FOREVER, NULL);
+    if (timeout->tv_sec < 0 || timeout->tv_usec < 0 || timeout->tv_usec > INT_MAX)
+        return NOT_OURS;
+
+    uint64_t duration =
+        to_duration((uint64_t)timeout->tv_sec, (uint64_t)timeout->tv_usec * MICROSECONDS);
+    uint64_t deadline = deadline_after(duration);
+    long result = select_serve(count, sets, duration, NULL);
+    if (result != NOT_OURS && deadline != FOREVER) {
+        struct timespec left = to_timespec(time_until(deadline));
+
+        *timeout = (struct timeval){left.tv_sec, left.tv_nsec / (long)MICROSECONDS};
+    }
+    return result;
+}
+
+EXPORT int select(int count, fd_set *reading, fd_set *writing, fd_set *urgent,
+                  struct timeval *timeout)
+{
+    fd_set *const sets[] = {reading, writing, urgent};
+
+    count = select_limit(count);
+    return (int)SERVE(select_timed(count, sets, timeout),
+                      REAL(select)(count, reading, writing, urgent, timeout));
+}
+
+EXPORT int pselect(int count, fd_set *reading, fd_set *writing, fd_set *urgent,
+                   const struct timespec *timeout, const sigset_t *mask)
+{
+    fd_set *const sets[] = {reading, writing, urgent};
+
+    count = select_limit(count);
+    return (int)SERVE(is_valid(timeout) ? select_serve(count, sets, from_timespec(timeout), mask)
+                                        : NOT_OURS,
+                      REAL(pselect)(count, reading, writing, urgent, timeout, mask));
+}

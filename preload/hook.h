@@ -1,0 +1,34 @@
+/* What every entry point needs: look the descriptor up, call down, set errno. */
+#pragma once
+
+#include "base/descriptors.h"
+#include "base/real.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define ALIAS_OF(name) __attribute__((alias(#name), visibility("default"), copy(name)))
+
+#ifdef __clang__
+#undef ALIAS_OF
+#define ALIAS_OF(name) __attribute__((alias(#name), visibility("default")))
+#endif
+
+INLINE long to_libc(long result)
+{
+    if (likely(result >= 0))
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+/* Evaluates `ours`, and `libc` only if that turns out NOT_OURS. */
+#define SERVE(ours, libc)                                                                          \
+    ({                                                                                             \
+        long served_ = (ours);                                                                     \
+        served_ == NOT_OURS ? (long)(libc) : to_libc(served_);                                     \
+    })
+
+/* The same, but a descriptor that is not in the table goes straight to libc. */
+#define SERVE_FD(fd, ours, libc) SERVE(descriptor_get(fd) ? (ours) : NOT_OURS, libc)
+
+/* libc's, for fortified programs: reports an overflow, and aborts. */
+__attribute__((noreturn)) void __chk_fail(void);

@@ -1,0 +1,349 @@
+#include "event/item.h"
+
+#include "base/containers.h"
+#include "base/real.h"
+#include "event/queue.h"
+#include "event/set_links.h"
+#include "socket/enter.h"
+#include "socket/path.h"
+
+#define EXCLUSIVE_EVENTS                                                                           \
+    (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
+
+static void notify(struct watcher *watcher)
+{
+    struct item *item = (struct item *)watcher;
+
+    lock_take(&item->set->lock);
+    if (item->state == ITEM_ARMED)
+        queue_add(item);
+    lock_release(&item->set->lock);
+}
+
+/* Under both locks. */
+static void set_state(struct item *item, enum item_state state)
+{
+    struct set *set = item->set;
+    bool in_kernel = state == ITEM_IN_KERNEL;
+
+    item->socket->kernel_watchers += (unsigned)(in_kernel - item->in_kernel);
+    store_relaxed(&set->taken, load_relaxed(&set->taken) + (unsigned)(item->in_kernel - in_kernel));
+    item->in_kernel = in_kernel;
+    item->state = state;
+    if (state == ITEM_ARMED) {
+        item->seen.fresh = true;
+        queue_add(item);
+    } else {
+        queue_remove(item);
+    }
+    if (!set->taken)
+        set_hush(set);
+}
+
+static int set_channel(struct item *item, struct channel *channel)
+{
+    struct channel *before = item->channel;
+
+    if (channel == before)
+        return 0;
+
+    int error = channel ? set_links_add(item->set, channel->link) : 0;
+    lock_take(&item->set->lock);
+    item->channel = error ? NULL : channel;
+    item->seen.landed = 0;
+    lock_release(&item->set->lock);
+    if (before)
+        set_links_remove(item->set, before->link);
+    return error;
+}
+
+static int prepare_to_serve(struct item *item)
+{
+    if (item->channel && item->channel == item->socket->stream.channel)
+        return 0;
+    lock_take(&item->set->lock);
+    int error = set_open_wake(item->set);
+    lock_release(&item->set->lock);
+    return error ? error : set_channel(item, item->socket->stream.channel);
+}
+
+static void free_item(struct item *item)
+{
+    struct set *set = item->set;
+
+    socket_remove_watcher(item->socket, &item->watcher);
+    set_channel(item, NULL);
+    lock_take(&set->lock);
+    set_state(item, ITEM_IN_KERNEL);
+    item->socket->kernel_watchers--;
+    DL_DELETE2(set->members, item, prev_member, next_member);
+    lock_release(&set->lock);
+    heap_delete(item);
+}
+
+/*
+ * Nobody can tell whether a one-shot registration has just fired, so it stays, and holds up the
+ * upgrade, until the program arms it again.
+ */
+static void take_from_kernel(struct item *item, bool just_armed)
+{
+    if (item->event.events & EPOLLONESHOT && !just_armed)
+        return;
+
+    int error = socket_is_named(item->socket, item->fd) ? prepare_to_serve(item) : -ENOENT;
+    lock_take(&item->set->lock);
+    if (!error)
+        error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
+    if (!error)
+        set_state(item, ITEM_ARMED);
+    lock_release(&item->set->lock);
+    if (error) {
+        set_channel(item, NULL);
+        item->socket->obstacle = error == -EMFILE ? REASON_NO_DESCRIPTORS : REASON_EPOLL;
+    }
+}
+
+/* A registration outlives its number while a duplicate is open, so it may need a stand-in. */
+static int add_to_kernel(struct item *item)
+{
+    if (socket_is_named(item->socket, item->fd))
+        return set_control(item->set, EPOLL_CTL_ADD, item->fd, &item->event);
+
+    struct own_fd stand_in = {0};
+    int error = own_duplicate(&stand_in, socket_fd(item->socket));
+    if (!error)
+        error = set_control(item->set, EPOLL_CTL_ADD, own_fd(&stand_in), &item->event);
+    own_close(&stand_in);
+    return error;
+}
+
+/* A spent item stays here, since the kernel would report errors for it. */
+static void return_to_kernel(struct item *item)
+{
+    lock_take(&item->set->lock);
+    enum item_state state = item->state;
+    if (state == ITEM_ARMED) {
+        add_to_kernel(item);
+        set_state(item, ITEM_IN_KERNEL);
+    }
+    lock_release(&item->set->lock);
+    if (state == ITEM_DELETED)
+        free_item(item);
+    else
+        set_channel(item, NULL);
+}
+
+static void follow(struct watcher *watcher)
+{
+    struct item *item = (struct item *)watcher;
+    struct socket *socket = item->socket;
+
+    if (socket->closing) {
+        /* A parked duplicate would keep the registration alive. */
+        if (item->in_kernel && socket->managed) {
+            lock_take(&item->set->lock);
+            set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
+            lock_release(&item->set->lock);
+        }
+        free_item(item);
+    } else if (!socket->managed) {
+        return_to_kernel(item);
+    } else if (item->in_kernel) {
+        take_from_kernel(item, false);
+    } else if (!socket->stream.channel) {
+        set_channel(item, NULL);
+    }
+}
+
+static struct item *item_of(struct watcher *watcher, const struct set *set)
+{
+    return watcher->follow == follow && ((struct item *)watcher)->set == set
+               ? (struct item *)watcher
+               : NULL;
+}
+
+static struct item *find_item(const struct socket *socket, const struct set *set, int fd)
+{
+    for (struct watcher *watcher = socket->watchers; watcher; watcher = watcher->next) {
+        struct item *item = item_of(watcher, set);
+
+        if (item && item->fd == fd)
+            return item;
+    }
+    return NULL;
+}
+
+/* It starts out deleted. NULL if there is no memory, or the set has just been closed. */
+static struct item *new_item(struct socket *socket, struct set *set, int fd)
+{
+    struct item *item = heap_new(struct item);
+
+    if (!item)
+        return NULL;
+    *item = (struct item){
+        .watcher = {notify, follow}, .socket = socket, .set = set, .fd = fd, .state = ITEM_DELETED};
+    lock_take(&set->lock);
+    bool open = set->descriptor.aliases;
+    if (open) {
+        DL_APPEND2(set->members, item, prev_member, next_member);
+        set->taken++;
+    }
+    lock_release(&set->lock);
+    if (!open) {
+        heap_delete(item);
+        return NULL;
+    }
+    socket_add_watcher(socket, &item->watcher);
+    return item;
+}
+
+/* The kernel's checks, in the kernel's order. */
+static int check(const struct item *item, int operation, const struct epoll_event *event)
+{
+    if (operation != EPOLL_CTL_DEL && event->events & EPOLLEXCLUSIVE &&
+        (operation == EPOLL_CTL_MOD || event->events & ~(uint32_t)EXCLUSIVE_EVENTS))
+        return -EINVAL;
+    if (operation == EPOLL_CTL_ADD)
+        return item->state == ITEM_DELETED ? 0 : -EEXIST;
+    if (item->state == ITEM_DELETED)
+        return -ENOENT;
+    return operation == EPOLL_CTL_MOD && item->event.events & EPOLLEXCLUSIVE ? -EINVAL : 0;
+}
+
+static int control_in_kernel(struct item *item, int operation, struct epoll_event *event)
+{
+    int error = 0;
+
+    lock_take(&item->set->lock);
+    if (item->state != ITEM_SPENT || (error = check(item, operation, event)) == 0) {
+        if (item->state != ITEM_SPENT || operation != EPOLL_CTL_DEL)
+            error = set_control(item->set, item->state == ITEM_SPENT ? EPOLL_CTL_ADD : operation,
+                                item->fd, event);
+    }
+    if (!error && operation != EPOLL_CTL_DEL)
+        item->event = *event;
+    if (!error)
+        set_state(item, operation == EPOLL_CTL_DEL ? ITEM_DELETED : ITEM_IN_KERNEL);
+
+    bool deleted = item->state == ITEM_DELETED;
+    lock_release(&item->set->lock);
+    if (deleted)
+        free_item(item);
+    return error;
+}
+
+static int control_here(struct item *item, int operation, const struct epoll_event *event)
+{
+    lock_take(&item->set->lock);
+    int error = check(item, operation, event);
+    if (!error && operation != EPOLL_CTL_DEL)
+        item->event = *event;
+    if (!error)
+        set_state(item, operation == EPOLL_CTL_DEL ? ITEM_DELETED : ITEM_ARMED);
+    lock_release(&item->set->lock);
+    return error;
+}
+
+/* Arming a one-shot registration again is the moment at which its state is known. */
+static int control_left_behind(struct item *item, int operation, struct epoll_event *event)
+{
+    struct socket *socket = item->socket;
+    bool rearms = operation == EPOLL_CTL_MOD && !(event->events & EPOLLEXCLUSIVE) &&
+                  item->event.events & EPOLLONESHOT;
+    int error = 0;
+
+    if (rearms) {
+        lock_take(&item->set->lock);
+        item->event = *event;
+        lock_release(&item->set->lock);
+        take_from_kernel(item, true);
+    }
+    if (item->in_kernel)
+        error = control_in_kernel(item, operation, event);
+    path_update(socket);
+    return error;
+}
+
+/* Sets `*obstacle` instead if Shunt cannot keep track of the registration. */
+static long control_socket(struct socket *socket, struct set *set, int operation, int fd,
+                           struct epoll_event *event, enum reason *obstacle)
+{
+    struct item *item = find_item(socket, set, fd);
+
+    if (!item && !socket->managed &&
+        (socket->pinned || socket->phase == PHASE_LISTENING || operation != EPOLL_CTL_ADD))
+        return NOT_OURS;
+    if (!item)
+        item = new_item(socket, set, fd);
+    if (!item) {
+        *obstacle = REASON_NO_RESOURCES;
+        return NOT_OURS;
+    }
+    if (!socket->managed)
+        return control_in_kernel(item, operation, event);
+    if (item->in_kernel)
+        return control_left_behind(item, operation, event);
+
+    int error = operation == EPOLL_CTL_DEL ? 0 : prepare_to_serve(item);
+    if (error) {
+        *obstacle = reason_from_error(error);
+        return NOT_OURS;
+    }
+    return control_here(item, operation, event);
+}
+
+long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
+{
+    struct set *set = set_peek(set_fd);
+    struct set *inner = set_peek(fd);
+
+    if (operation < EPOLL_CTL_ADD || operation > EPOLL_CTL_MOD ||
+        (operation != EPOLL_CTL_DEL && !event) || caller_of(-1) != CALLER_PROGRAM)
+        return NOT_OURS;
+    if (inner && inner != set && operation == EPOLL_CTL_ADD) {
+        if (set)
+            set->has_nested = true;
+        set_expose(inner);
+    }
+    if (!set) {
+        long result = LIBC(epoll_ctl, set_fd, operation, fd, event);
+
+        if (result == 0 && operation == EPOLL_CTL_ADD)
+            socket_settle(fd, REASON_EPOLL);
+        return result;
+    }
+    for (;;) {
+        struct socket *socket = socket_enter(fd);
+        enum reason obstacle = REASON_NONE;
+
+        if (!socket)
+            return NOT_OURS;
+
+        long result = control_socket(socket, set, operation, fd, event, &obstacle);
+        socket_unlock(socket);
+        if (!obstacle)
+            return result;
+        socket_settle(fd, obstacle);
+    }
+}
+
+void items_remove_all(struct set *set)
+{
+    for (;;) {
+        lock_take(&set->lock);
+        struct socket *socket = set->members ? set->members->socket : NULL;
+        lock_release(&set->lock);
+        if (!socket)
+            return;
+
+        socket_lock(socket);
+        for (struct watcher *watcher = socket->watchers, *next = NULL; watcher; watcher = next) {
+            next = watcher->next;
+            if (item_of(watcher, set))
+                free_item(item_of(watcher, set));
+        }
+        if (stream_may_offer(&socket->stream))
+            path_update(socket);
+        socket_unlock(socket);
+    }
+}

@@ -1,0 +1,48 @@
+/*
+ * One socket's registration in one set. It moves out of the kernel's set when the socket becomes
+ * managed, and back afterwards. It is changed under both the socket's lock and the set's, except
+ * for what the queue keeps in it, which needs only the set's.
+ */
+#pragma once
+
+#include "event/set.h"
+#include "socket/socket.h"
+
+enum item_state {
+    ITEM_IN_KERNEL,
+    ITEM_ARMED,
+    ITEM_SPENT,   /* one-shot, and reported */
+    ITEM_DELETED, /* kept, since programs add and delete around every wait */
+};
+
+/* What an edge-triggered item has accounted for. */
+struct sighting {
+    uint64_t landed;
+    unsigned edges;
+    unsigned shortages;
+    bool lacks_room;
+    bool fresh; /* just armed, so any readiness is an edge */
+};
+
+struct item {
+    struct watcher watcher;
+    struct socket *socket;
+    struct set *set;
+    int fd;
+    bool in_kernel; /* `state`, for those who hold only the socket's lock */
+    enum item_state state;
+    struct epoll_event event;
+    struct channel *channel;
+    struct item *prev_member, *next_member;
+
+    /* The queue's. */
+    struct item *prev, *next; /* NULL: not queued, so the channel has been asked for news */
+    unsigned idle;
+    struct sighting seen;
+};
+
+/* epoll_ctl. Returns 0, a negative errno or NOT_OURS. */
+long items_control(int set_fd, int operation, int fd, struct epoll_event *event);
+
+/* With no lock held, once the set has lost its last descriptor. */
+void items_remove_all(struct set *set);

@@ -1,0 +1,10 @@
+event_sources = files(
+  'epoll.c',
+  'item.c',
+  'poll.c',
+  'poller.c',
+  'queue.c',
+  'select.c',
+  'set.c',
+  'set_links.c',
+)

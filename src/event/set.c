@@ -1,0 +1,190 @@
+#include "event/set.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/heap.h"
+#include "base/real.h"
+#include "event/item.h"
+#include "event/queue.h"
+#include "event/set_links.h"
+#include "socket/enter.h"
+
+static PER_PROCESS struct {
+    struct lock lock;
+    struct set *_Atomic made;
+    struct set *free;
+} sets;
+
+static void enlist(struct set *set)
+{
+    set->descriptor.kind = DESCRIPTOR_EPOLL;
+    set->next_made = sets.made;
+    sets.made = set;
+}
+
+void set_created(int fd)
+{
+    if (fd >= DESCRIPTOR_LIMIT || caller_of_change(-1) != CALLER_PROGRAM)
+        return;
+    lock_take(&sets.lock);
+    struct set *set = sets.free;
+    if (set) {
+        sets.free = set->next_free;
+    } else {
+        set = heap_new(struct set);
+        if (set)
+            enlist(set);
+    }
+    lock_release(&sets.lock);
+    if (!set)
+        return;
+    lock_take(&set->lock);
+    set->descriptor.fd = fd;
+    set->descriptor.aliases = 1;
+    descriptor_set(fd, &set->descriptor);
+    lock_release(&set->lock);
+}
+
+static struct set *lock_named(int fd)
+{
+    struct set *set = set_peek(fd);
+
+    if (!set)
+        return NULL;
+    lock_take(&set->lock);
+    if (set_is_named(set, fd))
+        return set;
+    lock_release(&set->lock);
+    return NULL;
+}
+
+void set_add_alias(int fd, int alias)
+{
+    struct set *set = alias < DESCRIPTOR_LIMIT ? lock_named(fd) : NULL;
+
+    if (!set)
+        return;
+    set->descriptor.aliases++;
+    descriptor_set(alias, &set->descriptor);
+    lock_release(&set->lock);
+}
+
+static void free_set(struct set *set)
+{
+    items_remove_all(set);
+    set_links_reset(set);
+
+    lock_take(&set->lock);
+    own_close(&set->wake);
+    set->rung = set->exposed = set->has_nested = set->inherited = false;
+    set->quiet_polls = 0;
+    lock_release(&set->lock);
+
+    lock_take(&sets.lock);
+    set->next_free = sets.free;
+    sets.free = set;
+    lock_release(&sets.lock);
+}
+
+void set_drop_alias(int fd)
+{
+    struct set *set = lock_named(fd);
+
+    if (!set)
+        return;
+    descriptor_drop_alias(&set->descriptor, fd);
+
+    bool last = !set->descriptor.aliases;
+    lock_release(&set->lock);
+    if (last)
+        free_set(set);
+}
+
+void set_inherit(struct set *set)
+{
+    struct set parents = *set;
+
+    memset(set, 0, sizeof *set);
+    enlist(set);
+    set->exposed = set->links_entrusted = parents.exposed;
+    set->has_nested = parents.has_nested;
+    set->inherited = parents.inherited || parents.taken;
+}
+
+void set_claim_members(struct set *set)
+{
+    if (likely(!load_relaxed(&set->inherited)))
+        return;
+    for (int fd = 0; fd < descriptor_end(); fd++) {
+        struct socket *socket = socket_inspect(fd);
+        bool was_member = socket && socket->watched_at_fork;
+
+        if (socket)
+            socket_unlock(socket);
+        if (was_member)
+            socket_settle(fd, REASON_SHARED);
+    }
+    set->inherited = false;
+}
+
+static void refresh(struct set *set, bool expose)
+{
+    set_links_poll(set);
+    lock_take(&set->lock);
+    set->exposed |= expose;
+    if (set->exposed && !queue_review(set))
+        set_hush(set);
+    lock_release(&set->lock);
+}
+
+void set_expose(struct set *set)
+{
+    set_claim_members(set);
+    set_links_entrust(set);
+    refresh(set, true);
+    if (set->has_nested)
+        set_refresh_exposed();
+}
+
+void set_refresh_exposed(void)
+{
+    for (struct set *set = sets.made; set; set = set->next_made)
+        refresh(set, false);
+}
+
+int set_control(const struct set *set, int operation, int fd, struct epoll_event *event)
+{
+    return (int)sys(SYS_epoll_ctl, set->descriptor.fd, operation, fd, event);
+}
+
+int set_open_wake(struct set *set)
+{
+    if (own_is_open(&set->wake))
+        return 0;
+
+    int error = own_adopt(&set->wake, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    struct epoll_event event = {EPOLLIN, {.u64 = SET_TAG}};
+    if (!error)
+        error = set_control(set, EPOLL_CTL_ADD, own_fd(&set->wake), &event);
+    if (error)
+        own_close(&set->wake);
+    return error;
+}
+
+/* An exposed set may be watched for edges, each of which needs a write. */
+void set_ring(struct set *set)
+{
+    if (set->rung && !set->exposed)
+        return;
+    set->rung = true;
+    sys(SYS_write, own_fd(&set->wake), &(uint64_t){1}, sizeof(uint64_t));
+}
+
+void set_hush(struct set *set)
+{
+    if (!set->rung)
+        return;
+    set->rung = false;
+    sys(SYS_read, own_fd(&set->wake), &(uint64_t){0}, sizeof(uint64_t));
+}

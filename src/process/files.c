@@ -1,0 +1,135 @@
+#include "process/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/real.h"
+#include "event/set.h"
+#include "socket/close.h"
+#include "socket/deferred.h"
+#include "socket/enter.h"
+
+static void forget_inherited(int fd)
+{
+    struct descriptor *expected = &descriptor_inherited;
+
+    atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL);
+}
+
+static long remove_number(const struct removal *removal)
+{
+    struct socket *socket = socket_find(removal->fd);
+
+    if (socket)
+        return close_descriptor(socket, removal);
+    if (descriptor_get(removal->fd)) {
+        set_drop_alias(removal->fd);
+        forget_inherited(removal->fd);
+    }
+    return removal->source < 0 ? sys(SYS_close, removal->fd)
+                               : sys(SYS_dup3, removal->source, removal->fd, removal->flags);
+}
+
+static long close_later(int fd, int unused)
+{
+    (void)unused;
+    return remove_number(&(struct removal){fd, -1, 0});
+}
+
+long files_close(int fd)
+{
+    enum caller caller = caller_of_change(fd);
+
+    if (caller == CALLER_BORROWER || caller == CALLER_SHUNT)
+        return NOT_OURS;
+    if (descriptor_is(fd, DESCRIPTOR_OWN))
+        return -EBADF;
+    if (caller == CALLER_HANDLER)
+        return defer_call(close_later, fd, 0);
+    pthread_testcancel();
+    return remove_number(&(struct removal){fd, -1, 0});
+}
+
+long files_close_range(unsigned first, unsigned last, int flags)
+{
+    /* Unsharing is left out: it would part the program from Shunt's threads. */
+    if (!descriptor_end() || first > last || flags & ~CLOSE_RANGE_UNSHARE ||
+        caller_of_change(-1) != CALLER_PROGRAM)
+        return NOT_OURS;
+
+    long supported = sys(SYS_close_range, UINT_MAX, UINT_MAX);
+    if (supported < 0)
+        return supported;
+    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_end(); fd++)
+        if (descriptor_get((int)fd) && !descriptor_is((int)fd, DESCRIPTOR_OWN))
+            remove_number(&(struct removal){(int)fd, -1, 0});
+    return own_close_around(first, last);
+}
+
+void files_forget(int fd)
+{
+    if (!descriptor_get(fd) || caller_of_change(-1) != CALLER_PROGRAM)
+        return;
+
+    struct socket *socket = socket_find(fd);
+    if (socket)
+        close_forget(socket, fd);
+    set_drop_alias(fd);
+    forget_inherited(fd);
+}
+
+static void add_alias(int source, int alias)
+{
+    struct socket *socket = socket_find(source);
+
+    if (socket && alias < DESCRIPTOR_LIMIT) {
+        socket->descriptor.aliases++;
+        descriptor_set(alias, &socket->descriptor);
+    }
+    if (socket)
+        socket_unlock(socket);
+    else if (descriptor_is(source, DESCRIPTOR_INHERITED))
+        descriptor_set(alias, &descriptor_inherited);
+    else
+        set_add_alias(source, alias);
+    if (alias <= STDERR_FILENO)
+        socket_settle(alias, REASON_STDIO);
+    else if (alias >= DESCRIPTOR_LIMIT)
+        socket_settle(source, REASON_UNSEEN_IO);
+}
+
+long files_duplicate(int source, int command, int lowest)
+{
+    enum caller caller = caller_of_change(-1);
+
+    if (caller != CALLER_PROGRAM)
+        return NOT_OURS;
+    if (descriptor_is(source, DESCRIPTOR_OWN))
+        return -EBADF;
+
+    long alias = sys(SYS_fcntl, source, command, lowest);
+    if (alias >= 0) {
+        files_forget((int)alias);
+        add_alias(source, (int)alias);
+    }
+    return alias;
+}
+
+long files_replace(int source, int target, int flags)
+{
+    if (flags & ~O_CLOEXEC || caller_of_change(-1) != CALLER_PROGRAM)
+        return NOT_OURS;
+    if (descriptor_is(source, DESCRIPTOR_OWN) || sys(SYS_fcntl, source, F_GETFD) < 0)
+        return -EBADF;
+    if (descriptor_is(target, DESCRIPTOR_OWN)) {
+        int error = service_move((struct own_fd *)descriptor_get(target));
+
+        if (error)
+            return error;
+    }
+
+    long result = remove_number(&(struct removal){target, source, flags});
+    if (result >= 0)
+        add_alias(source, target);
+    return result;
+}

@@ -1,0 +1,79 @@
+#include "process/lifecycle.h"
+
+#include <unistd.h>
+
+#include "base/real.h"
+#include "base/settings.h"
+#include "event/set.h"
+#include "process/open_files.h"
+#include "socket/enter.h"
+#include "socket/kernel.h"
+#include "socket/quest.h"
+
+static void mark_if_inherited(int fd)
+{
+    if (!descriptor_get(fd) && kernel_is_tcp(fd))
+        descriptor_set(fd, &descriptor_inherited);
+}
+
+static void load(void)
+{
+    process.pid = (pid_t)sys(SYS_getpid);
+    settings_load(environ);
+    open_files_each(mark_if_inherited);
+    pthread_atfork(lifecycle_share, lifecycle_share, lifecycle_forked);
+}
+
+void lifecycle_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load);
+}
+
+void lifecycle_share(void)
+{
+    process.epoch++;
+}
+
+/*
+ * A socket that is on TCP for good needs nothing of the child. That matters to one that enters a
+ * sandbox, where any system call of Shunt's would be fatal.
+ */
+static bool can_be_forgotten(const struct socket *socket)
+{
+    return socket->pinned && !socket->managed && socket->phase != PHASE_LISTENING &&
+           socket->claim != CLAIM_CONTESTED;
+}
+
+/* Other threads stopped wherever they were, so only the table is trusted, and all else rebuilt. */
+void lifecycle_forked(void)
+{
+    own_close_all();
+    process_forked();
+    for (int fd = 0; fd < descriptor_end(); fd++) {
+        if (socket_peek(fd) && can_be_forgotten(socket_peek(fd)))
+            descriptor_set(fd, NULL);
+        else if (socket_peek(fd) || set_peek(fd))
+            descriptor_get(fd)->aliases = 0;
+    }
+    for (int fd = 0; fd < descriptor_end(); fd++) {
+        struct descriptor *descriptor = descriptor_get(fd);
+
+        if (!descriptor || descriptor == &descriptor_inherited)
+            continue;
+        if (!descriptor->aliases && descriptor->kind == DESCRIPTOR_SOCKET)
+            socket_inherit((struct socket *)descriptor);
+        else if (!descriptor->aliases)
+            set_inherit((struct set *)descriptor);
+        descriptor->fd = fd;
+        descriptor->aliases++;
+    }
+}
+
+void lifecycle_use_io_uring(void)
+{
+    quest_forbid(REASON_IO_URING);
+    for (int fd = 0; fd < descriptor_end(); fd++)
+        socket_settle(fd, REASON_IO_URING);
+}

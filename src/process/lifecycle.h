@@ -1,0 +1,14 @@
+/* Loading and forking. */
+#pragma once
+
+/* Reads the settings and finds inherited sockets. A hook may need it before the constructor. */
+void lifecycle_load(void);
+
+/* Before and after anything that gives another process copies of the descriptors. */
+void lifecycle_share(void);
+
+/* In a forked child, first of all. */
+void lifecycle_forked(void);
+
+/* Puts every socket on TCP, now and from now on, since io_uring can reach any of them unseen. */
+void lifecycle_use_io_uring(void);

@@ -1,0 +1,1 @@
+process_sources = files('departure.c', 'files.c', 'lifecycle.c', 'open_files.c')

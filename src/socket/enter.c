@@ -1,0 +1,172 @@
+#include "socket/enter.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/real.h"
+#include "socket/close.h"
+#include "socket/holders.h"
+#include "socket/kernel.h"
+#include "socket/path.h"
+#include "socket/quest.h"
+#include "socket/wait.h"
+
+/* A reader that keeps up is spared the hurry, after which it could not hand back itself. */
+#define TIME_UNTIL_HURRY (50 * MILLISECONDS)
+#define HAND_BACK_TIME (10 * SECONDS)
+
+enum caller caller_if_unusual(int fd)
+{
+    if (thread.internal)
+        return CALLER_SHUNT;
+    if (thread.vforked) {
+        if (process_is_borrowed())
+            return CALLER_BORROWER;
+        thread.vforked = false;
+    }
+    if (thread.deferred)
+        return CALLER_HANDLER;
+    if (!thread.locks)
+        return CALLER_PROGRAM;
+
+    /* Another socket's lock is in the way of nothing. */
+    struct socket *held = socket_held;
+    struct socket *wanted = socket_peek(fd);
+    return thread.locks == 1 && held && wanted && held != wanted ? CALLER_PROGRAM : CALLER_HANDLER;
+}
+
+enum caller caller_of_change(int fd)
+{
+    if (thread.internal || !process_is_borrowed())
+        return caller_of(fd);
+    thread.vforked = true;
+    return CALLER_BORROWER;
+}
+
+static void evict_unlocked(struct socket *socket, int fd, enum reason reason)
+{
+    socket->users++;
+    socket_unlock(socket);
+    holders_evict(fd, reason);
+    socket_lock(socket);
+    socket->users--;
+    socket->claim = CLAIM_SHARED;
+}
+
+static void claim(struct socket *socket, int fd)
+{
+    if (socket->managed || socket->phase == PHASE_LISTENING || socket->claim == CLAIM_USER ||
+        socket->claim == CLAIM_SHARED)
+        return;
+    if (socket->claim == CLAIM_NONE && holders_use_alone(fd)) {
+        socket->claim = CLAIM_USER;
+        socket->recount_read = socket->recount_written = true;
+    } else {
+        path_pin(socket, REASON_SHARED);
+        evict_unlocked(socket, fd, REASON_SHARED);
+    }
+    /* A forked child counts the connection only once it uses it. */
+    if (socket->phase == PHASE_CONNECTED && socket->record == &socket->private_record)
+        quest_begin(socket);
+}
+
+static void adopt_inherited(int fd)
+{
+    struct descriptor *expected = &descriptor_inherited;
+    bool connection = kernel_is_tcp(fd) && sys_get_option(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0;
+
+    if (connection)
+        holders_evict(fd, REASON_SHARED);
+    if (process_is_borrowed() ||
+        !atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL) || !connection)
+        return;
+
+    struct socket *socket = socket_new(fd, PHASE_FRESH);
+    if (socket) {
+        socket->claim = CLAIM_SHARED;
+        socket->pinned = fd <= STDERR_FILENO ? REASON_STDIO : REASON_INHERITED;
+        quest_begin(socket);
+        socket_unlock(socket);
+    }
+}
+
+struct socket *socket_enter_slowly(int fd)
+{
+    bool inherited = descriptor_is(fd, DESCRIPTOR_INHERITED);
+
+    if (!inherited && !socket_peek(fd))
+        return NULL;
+
+    enum caller caller = caller_of(fd);
+    if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
+        holders_evict(fd, REASON_SHARED);
+    if (caller != CALLER_PROGRAM)
+        return NULL;
+    if (inherited)
+        adopt_inherited(fd);
+    for (struct socket *socket = socket_find(fd); socket; socket = socket_find(fd)) {
+        if (socket_was_forked(socket))
+            claim(socket, fd);
+        if (socket_is_named(socket, fd))
+            return socket;
+        socket_leave(socket);
+    }
+    return NULL;
+}
+
+static void await_kernel(struct socket *socket)
+{
+    uint64_t hurry_at = deadline_after(TIME_UNTIL_HURRY);
+    uint64_t deadline = deadline_after(HAND_BACK_TIME);
+
+    while (socket->managed && wait_quietly(socket, hurry_at))
+        continue;
+    stream_hurry(&socket->stream);
+    while (socket->managed && wait_quietly(socket, deadline))
+        continue;
+    if (socket->managed) {
+        stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
+        path_leave(socket, REASON_PEER_DIED);
+    }
+}
+
+static struct socket *settle(int fd, enum reason reason)
+{
+    enum caller caller = caller_of_change(fd);
+
+    if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
+        holders_evict(fd, reason);
+    if (caller != CALLER_PROGRAM)
+        return NULL;
+    if (descriptor_is(fd, DESCRIPTOR_INHERITED))
+        adopt_inherited(fd);
+
+    struct socket *socket = socket_find(fd);
+    if (!socket || (socket->phase == PHASE_LISTENING && reason != REASON_OPTION))
+        return socket;
+    path_pin(socket, reason);
+    path_leave(socket, reason);
+    await_kernel(socket);
+    socket_wake(socket);
+    if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED && socket_is_named(socket, fd))
+        evict_unlocked(socket, fd, reason);
+    return socket;
+}
+
+void socket_settle(int fd, enum reason reason)
+{
+    struct socket *socket = descriptor_get(fd) || thread.vforked ? settle(fd, reason) : NULL;
+
+    if (socket)
+        socket_leave(socket);
+}
+
+void socket_surrender(int fd, enum reason reason)
+{
+    struct socket *socket = descriptor_get(fd) ? settle(fd, reason) : NULL;
+
+    if (socket && socket_is_named(socket, fd))
+        close_forget(socket, fd);
+    else if (socket)
+        socket_leave(socket);
+}

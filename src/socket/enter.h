@@ -1,0 +1,50 @@
+/* The way into a socket for one of the program's calls, from wherever that call is made. */
+#pragma once
+
+#include "socket/socket.h"
+
+enum caller {
+    CALLER_PROGRAM,
+    CALLER_SHUNT,   /* rdma-core or libc, on one of Shunt's threads */
+    CALLER_BORROWER, /* a vfork child, for which the table is not true */
+    CALLER_HANDLER, /* a signal handler that interrupted Shunt, and must take no lock */
+};
+
+enum caller caller_if_unusual(int fd);
+
+INLINE enum caller caller_of(int fd)
+{
+    return likely(!thread.unusual) ? CALLER_PROGRAM : caller_if_unusual(fd);
+}
+
+/* The same, for a call that changes the table. It costs a system call. */
+enum caller caller_of_change(int fd);
+
+/* The locked socket, or NULL if the call is not Shunt's to serve. */
+INLINE struct socket *socket_inspect(int fd)
+{
+    return caller_of(fd) == CALLER_PROGRAM ? socket_find(fd) : NULL;
+}
+
+/* The same, for a call that depends on the stream: another process's fast path must end first. */
+struct socket *socket_enter_slowly(int fd);
+
+INLINE struct socket *socket_enter(int fd)
+{
+    struct socket *socket = socket_inspect(fd);
+
+    if (likely(socket && (socket->managed || !socket_was_forked(socket))))
+        return socket;
+    if (socket)
+        socket_unlock(socket);
+    return socket_enter_slowly(fd);
+}
+
+/*
+ * Puts the socket that `fd` names, if any, on TCP for good, and waits until the kernel's socket is
+ * the whole truth for every process. If the peer does not answer in time, it resets.
+ */
+void socket_settle(int fd, enum reason reason);
+
+/* Settles it, and stops tracking this number, which libc will use and close unseen. */
+void socket_surrender(int fd, enum reason reason);

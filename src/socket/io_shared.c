@@ -1,0 +1,123 @@
+#include "socket/io_shared.h"
+
+#include "base/real.h"
+#include "socket/close.h"
+#include "socket/path.h"
+#include "socket/quest.h"
+
+struct kernel_call {
+    struct socket *socket;
+    unsigned *callers;
+};
+
+static void return_from_kernel(const struct kernel_call *call)
+{
+    socket_lock(call->socket);
+    --*call->callers;
+    call->socket->users--;
+}
+
+static void abandon_kernel_call(void *argument)
+{
+    const struct kernel_call *call = argument;
+
+    return_from_kernel(call);
+    path_update(call->socket);
+    socket_leave(call->socket);
+}
+
+static long call_kernel(const struct transfer *transfer, size_t *limit, bool sending)
+{
+    return sending ? transfer_send_on_tcp(transfer, limit)
+                   : transfer_receive_on_tcp(transfer, limit);
+}
+
+static void count(struct socket *socket, struct transfer *transfer, size_t size, bool sending)
+{
+    transfer_advance(transfer, size);
+    if (sending) {
+        socket->stream.tcp_written += size;
+        socket->record->bytes.sent[SHUNT_PATH_TCP] += size;
+    } else if (transfer->flags & MSG_PEEK) {
+        return;
+    } else {
+        socket->stream.tcp_read += size;
+        socket->record->bytes.received[SHUNT_PATH_TCP] += size;
+    }
+    quest_count(socket, size);
+}
+
+static bool is_connection_error(long result)
+{
+    return result == -ECONNRESET || result == -ETIMEDOUT || result == -EHOSTUNREACH ||
+           result == -ENETUNREACH;
+}
+
+long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
+{
+    struct kernel_call call = {socket, sending ? &socket->kernel_writers : &socket->kernel_readers};
+    bool is_long = sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
+
+    if (!socket_is_named(socket, transfer->fd))
+        return io_orphaned(socket, transfer);
+    if (is_long)
+        quest_expect(socket, transfer_left(transfer));
+
+    size_t limit = is_long && quest_is_promising(socket) ? LARGE_TRANSFER : SIZE_MAX;
+    ++*call.callers;
+    socket->users++;
+    socket_unlock(socket);
+
+    long moved =
+        UNDO_IF_ABANDONED(call_kernel(transfer, &limit, sending), abandon_kernel_call, &call);
+    return_from_kernel(&call);
+    if (moved > 0)
+        count(socket, transfer, (size_t)moved, sending);
+    if (unlikely(socket->managed)) {
+        /* The reader, who is not on TCP, must hear of the error too if it lost bytes. */
+        if (is_connection_error(moved) && socket->stream.in.state != IN_TCP) {
+            stream_tcp_ended(&socket->stream, (int)-moved);
+            stream_take_ending(&socket->stream, false);
+        }
+        if (sending && (moved < 0 || (size_t)moved < limit))
+            socket->readiness.shortages++;
+        path_update(socket);
+    }
+    if (moved > 0 && (size_t)moved == limit && is_long && transfer_left(transfer))
+        return GO_ON;
+    return moved < 0 ? moved : 0;
+}
+
+long io_orphaned(const struct socket *socket, const struct transfer *transfer)
+{
+    return socket->replaced_fd == transfer->fd + 1 && !transfer->done ? START_OVER : -EBADF;
+}
+
+long io_wait(struct socket *socket, const struct transfer *transfer, struct wait *wait)
+{
+    if (wait_is_forbidden(socket, transfer->flags))
+        return -EAGAIN;
+    /* The signal that follows a dup2 may have come while this thread was awake. */
+    if (unlikely(!socket_is_named(socket, transfer->fd)))
+        return io_orphaned(socket, transfer);
+    wait->has_progress = transfer->done;
+
+    int result = wait_for_change(socket, wait);
+    return result ? result : GO_ON;
+}
+
+long io_from_handler(const struct transfer *transfer, bool sending)
+{
+    struct socket *socket = socket_peek(transfer->fd);
+    size_t limit = SIZE_MAX;
+
+    if (!socket)
+        return NOT_OURS;
+    if (!path_hold(socket, HOLD_BOTH))
+        return MUST_WAIT;
+
+    /* These bytes go uncounted, which keeps the connection on TCP. */
+    long moved = call_kernel(transfer, &limit, sending);
+    path_release(socket, HOLD_BOTH);
+    return moved;
+}

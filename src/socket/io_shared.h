@@ -1,0 +1,26 @@
+/* What sending and receiving have in common. The callers hold the socket's lock. */
+#pragma once
+
+#include "socket/socket.h"
+#include "socket/transfer.h"
+#include "socket/wait.h"
+
+/* In place of a result: */
+#define GO_ON (LONG_MIN + 1)      /* the path may have changed, so look again */
+#define MUST_WAIT (LONG_MIN + 2)  /* nothing more can be done now */
+#define START_OVER (LONG_MIN + 3) /* dup2 has put another file under the number */
+
+/*
+ * Makes the call on the kernel's socket, without the lock, and counts it. Returns GO_ON if a large
+ * call was cut short to let an upgrade in.
+ */
+long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending);
+
+/* Waits if the call may. Returns GO_ON, or why the call ends. */
+long io_wait(struct socket *socket, const struct transfer *transfer, struct wait *wait);
+
+/* For a call that finds its descriptor closed, after it has waited. */
+long io_orphaned(const struct socket *socket, const struct transfer *transfer);
+
+/* A signal handler's call on a socket that is not managed; MUST_WAIT if it is. Needs no lock. */
+long io_from_handler(const struct transfer *transfer, bool sending);

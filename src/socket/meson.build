@@ -1,0 +1,17 @@
+socket_sources = files(
+  'close.c',
+  'connection.c',
+  'deferred.c',
+  'enter.c',
+  'holders.c',
+  'io_shared.c',
+  'kernel.c',
+  'options.c',
+  'path.c',
+  'quest.c',
+  'receive.c',
+  'send.c',
+  'socket.c',
+  'transfer.c',
+  'wait.c',
+)

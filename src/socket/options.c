@@ -1,0 +1,220 @@
+#include "socket/options.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/real.h"
+#include "socket/enter.h"
+#include "socket/kernel.h"
+#include "socket/path.h"
+
+static long give(void *value, socklen_t *size, const void *answer, size_t answer_size)
+{
+    if (!size || (!value && *size))
+        return -EFAULT;
+    if ((int)*size < 0)
+        return -EINVAL;
+    *size = (socklen_t)min_u64(*size, answer_size);
+    if (*size)
+        memcpy(value, answer, *size);
+    return 0;
+}
+
+static long give_info(const struct socket *socket, void *value, socklen_t *size)
+{
+    const struct connection_record *record = socket->record;
+    bool both = record->send_path && record->receive_path;
+    struct shunt_info info = {
+        .send_path = record->send_path,
+        .receive_path = record->receive_path,
+        .sent_tcp = record->bytes.sent[SHUNT_PATH_TCP],
+        .received_tcp = record->bytes.received[SHUNT_PATH_TCP],
+        .window = record->window,
+    };
+
+    if (socket->phase != PHASE_CONNECTED)
+        return -ENOTCONN;
+    for (unsigned path = SHUNT_PATH_SHM; path < COUNTERS_PATHS; path++) {
+        info.sent_fast += record->bytes.sent[path];
+        info.received_fast += record->bytes.received[path];
+    }
+    if (!both)
+        snprintf(info.reason, sizeof info.reason, "%s",
+                 reason_name(socket->reason ? socket->reason : REASON_UPGRADING));
+    return give(value, size, &info, sizeof info);
+}
+
+static bool is_borrowed(const struct socket *socket, int level, int name)
+{
+    if (level == SOL_SOCKET && name == SO_LINGER)
+        return socket->borrowed.guarded;
+    return socket->borrowed.kept_alive && ((level == SOL_SOCKET && name == SO_KEEPALIVE) ||
+                                           (level == IPPROTO_TCP && name == TCP_KEEPIDLE));
+}
+
+static long give_borrowed(const struct socket *socket, int name, void *value, socklen_t *size)
+{
+    const struct borrowed_options *borrowed = &socket->borrowed;
+
+    if (name == SO_LINGER)
+        return give(value, size, &borrowed->linger, sizeof borrowed->linger);
+    return give(value, size, name == SO_KEEPALIVE ? &borrowed->keepalive : &borrowed->keepidle,
+                sizeof(int));
+}
+
+static long give_error(struct socket *socket, void *value, socklen_t *size)
+{
+    long result = 0;
+
+    if (socket->stream.in.state == IN_TCP) {
+        result = sys(SYS_getsockopt, socket_fd(socket), SOL_SOCKET, SO_ERROR, value, size);
+    } else {
+        int error = stream_take_ending(&socket->stream, false);
+
+        result = give(value, size, &error, sizeof error);
+    }
+    if (socket->stream.handed_back)
+        path_update(socket);
+    return result;
+}
+
+long options_get(int fd, int level, int name, void *value, socklen_t *size)
+{
+    bool is_info = level == SOL_SHUNT && name == SHUNT_SO_INFO;
+
+    if (is_info && descriptor_is(fd, DESCRIPTOR_INHERITED)) {
+        struct shunt_info info = {.reason = "inherited"};
+
+        return give(value, size, &info, sizeof info);
+    }
+
+    struct socket *socket = socket_inspect(fd);
+    long result = NOT_OURS;
+    if (!socket)
+        return NOT_OURS;
+    if (is_info)
+        result = give_info(socket, value, size);
+    else if (is_borrowed(socket, level, name))
+        result = give_borrowed(socket, name, value, size);
+    else if (socket->managed && level == SOL_SOCKET && name == SO_ERROR)
+        result = give_error(socket, value, size);
+    socket_unlock(socket);
+    return result;
+}
+
+/* Whether only the kernel's own data path can honour the option. */
+static bool needs_kernel(int level, int name, const void *value, socklen_t size)
+{
+    int number = 0;
+
+    if (value && size >= sizeof number)
+        memcpy(&number, value, sizeof number);
+    if (level == IPPROTO_TCP)
+        return name == TCP_ULP || ((name == TCP_INQ || name == TCP_REPAIR) && number);
+    if (level != SOL_SOCKET)
+        return false;
+    switch (name) {
+    case SO_RCVLOWAT:
+        return number > 1 || number < 0;
+    case SO_PEEK_OFF:
+        return number >= 0;
+    case SO_ZEROCOPY:
+    case SO_TIMESTAMP:
+    case SO_TIMESTAMPNS:
+    case SO_TIMESTAMPING:
+        return number;
+    default:
+        return name == SO_ATTACH_FILTER || name == SO_ATTACH_BPF;
+    }
+}
+
+long options_set(int fd, int level, int name, const void *value, socklen_t size)
+{
+    if (needs_kernel(level, name, value, size)) {
+        socket_settle(fd, REASON_OPTION);
+        return NOT_OURS;
+    }
+    if (name != SO_LINGER && name != SO_KEEPALIVE && name != TCP_KEEPIDLE)
+        return NOT_OURS;
+
+    struct socket *socket = socket_inspect(fd);
+    if (!socket)
+        return NOT_OURS;
+
+    bool borrowed = is_borrowed(socket, level, name);
+    void (*borrow)(struct socket *, bool) = name == SO_LINGER ? kernel_guard : kernel_keep_alive;
+    if (borrowed)
+        borrow(socket, false);
+
+    long result = sys(SYS_setsockopt, fd, level, name, value, size);
+    if (borrowed)
+        borrow(socket, true);
+    socket_unlock(socket);
+    return result;
+}
+
+static long set_mode(int fd, long call, unsigned long request, long argument, bool nonblocking)
+{
+    struct socket *socket = socket_inspect(fd);
+
+    if (!socket)
+        return NOT_OURS;
+
+    long result = sys(call, fd, request, argument);
+    if (result == 0)
+        socket->nonblocking = nonblocking;
+    socket_unlock(socket);
+    return result;
+}
+
+long options_set_file_flags(int fd, int flags)
+{
+    if (flags & O_ASYNC)
+        socket_settle(fd, REASON_ASYNC);
+    return set_mode(fd, SYS_fcntl, F_SETFL, flags, flags & O_NONBLOCK);
+}
+
+/* Bytes in the peer's window count as delivered, like those in its kernel's buffer. */
+static long measure_queue(int fd, unsigned long request, int *length)
+{
+    struct socket *socket = socket_enter(fd);
+    long result = NOT_OURS;
+
+    if (!socket)
+        return NOT_OURS;
+
+    const struct stream *stream = &socket->stream;
+    if (request == SIOCINQ && stream->in.state != IN_TCP) {
+        *length = (int)min_u64(path_unread(socket), INT_MAX);
+        result = 0;
+    } else if (request != SIOCINQ && stream->out.state == OUT_REPLAYING) {
+        result = sys(SYS_ioctl, fd, request, length);
+        *length += (int)(stream->out.end - stream->out.replayed);
+    }
+    socket_unlock(socket);
+    return result;
+}
+
+long options_ioctl(int fd, unsigned long request, void *argument)
+{
+    if (!argument)
+        return NOT_OURS;
+    switch ((unsigned)request) {
+    case FIONBIO:
+        return set_mode(fd, SYS_ioctl, FIONBIO, (long)argument, *(int *)argument);
+    case FIOASYNC:
+        if (*(int *)argument)
+            socket_settle(fd, REASON_ASYNC);
+        return NOT_OURS;
+    case SIOCINQ:
+    case SIOCOUTQ:
+    case SIOCOUTQNSD:
+        return measure_queue(fd, (unsigned)request, argument);
+    default:
+        return NOT_OURS;
+    }
+}

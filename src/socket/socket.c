@@ -1,0 +1,160 @@
+#include "socket/socket.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/real.h"
+
+THREAD_LOCAL struct socket *volatile socket_held;
+
+static PER_PROCESS struct {
+    struct lock lock;
+    struct socket *_Atomic made;
+    struct socket *free;
+} sockets;
+
+static void notify_from_link(struct channel_owner *owner)
+{
+    socket_notify_watchers(CONTAINER_OF(owner, struct socket, owner));
+}
+
+static void enlist(struct socket *socket)
+{
+    socket->descriptor.kind = DESCRIPTOR_SOCKET;
+    socket->owner.notify = notify_from_link;
+    socket->next_made = sockets.made;
+    sockets.made = socket;
+}
+
+static struct socket *take_free_socket(void)
+{
+    lock_take(&sockets.lock);
+    struct socket *socket = sockets.free;
+    if (socket) {
+        sockets.free = socket->next_free;
+    } else {
+        socket = heap_new(struct socket);
+        if (socket)
+            enlist(socket);
+    }
+    lock_release(&sockets.lock);
+    return socket;
+}
+
+static void start_afresh(struct socket *socket, enum phase phase)
+{
+    memset(&socket->phase, 0, sizeof *socket - offsetof(struct socket, phase));
+    socket->phase = phase;
+    socket->record = &socket->private_record;
+    socket->reason = REASON_SHORT;
+}
+
+struct socket *socket_new(int fd, enum phase phase)
+{
+    struct socket *socket = fd < DESCRIPTOR_LIMIT ? take_free_socket() : NULL;
+
+    if (!socket)
+        return NULL;
+    socket_lock(socket);
+    start_afresh(socket, phase);
+    socket->epoch = process.epoch;
+    socket->descriptor.fd = fd;
+    socket->descriptor.aliases = 1;
+    descriptor_set(fd, &socket->descriptor);
+    return socket;
+}
+
+void socket_free(struct socket *socket)
+{
+    socket_close_record(socket);
+    socket->phase = PHASE_FREE;
+    socket_unlock(socket);
+
+    lock_take(&sockets.lock);
+    socket->next_free = sockets.free;
+    sockets.free = socket;
+    lock_release(&sockets.lock);
+}
+
+struct socket *socket_first_made(void)
+{
+    return sockets.made;
+}
+
+void socket_inherit(struct socket *socket)
+{
+    struct socket parents = *socket;
+
+    memset(socket, 0, offsetof(struct socket, phase));
+    start_afresh(socket, parents.phase);
+    enlist(socket);
+    socket->connector = parents.connector;
+    socket->pinned = parents.pinned;
+    socket->epoch = parents.epoch;
+    socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.watchers);
+    /* The parent's waiters are out of reach, and would sleep on if this process upgraded. */
+    if (parents.claim == CLAIM_CONTESTED || parents.watchers || parents.users || parents.holds)
+        socket->claim = CLAIM_CONTESTED;
+}
+
+void socket_open_record(struct socket *socket)
+{
+    if (socket->record != &socket->private_record)
+        return;
+
+    struct connection_record *record = counters_open_record();
+    if (record) {
+        socket->record = record;
+        record->fd = socket->descriptor.fd;
+        record->reason = socket->reason;
+    }
+}
+
+void socket_close_record(struct socket *socket)
+{
+    if (socket->record != &socket->private_record)
+        counters_close_record(socket->record);
+    socket->record = &socket->private_record;
+}
+
+void socket_add_watcher(struct socket *socket, struct watcher *watcher)
+{
+    lock_take(&socket->watch_lock);
+    DL_APPEND(socket->watchers, watcher);
+    lock_release(&socket->watch_lock);
+}
+
+void socket_remove_watcher(struct socket *socket, struct watcher *watcher)
+{
+    lock_take(&socket->watch_lock);
+    DL_DELETE(socket->watchers, watcher);
+    lock_release(&socket->watch_lock);
+}
+
+void socket_notify_watchers(struct socket *socket)
+{
+    lock_take(&socket->watch_lock);
+    for (struct watcher *watcher = socket->watchers; watcher; watcher = watcher->next)
+        watcher->notify(watcher);
+    lock_release(&socket->watch_lock);
+}
+
+void socket_lead_watchers(struct socket *socket)
+{
+    for (struct watcher *watcher = socket->watchers, *next = NULL; watcher; watcher = next) {
+        next = watcher->next;
+        if (watcher->follow)
+            watcher->follow(watcher);
+    }
+}
+
+void socket_wake(struct socket *socket)
+{
+    socket->readiness.changes++;
+    if (socket->sleepers) {
+        bell_ring(&socket->bell);
+        if (socket->channel)
+            bell_ring(socket->channel->bell);
+    }
+    socket_notify_watchers(socket);
+}

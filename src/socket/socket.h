@@ -1,0 +1,228 @@
+/*
+ * One of the program's TCP sockets. `lock` guards all of it, except what is marked otherwise.
+ *
+ * A socket's memory is only ever reused for another socket. So a thread may lock one that it found
+ * in the descriptor table, and only then check that the table still names it.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "base/counters.h"
+#include "peer/seeker.h"
+#include "stream/stream.h"
+
+#define READABLE (POLLIN | POLLRDNORM)
+#define WRITABLE (POLLOUT | POLLWRNORM)
+
+enum phase { PHASE_FREE, PHASE_FRESH, PHASE_LISTENING, PHASE_CONNECTED };
+
+/* The search for the other end. */
+enum quest {
+    QUEST_NONE,    /* the service thread has no part in this socket */
+    QUEST_WANTED,  /* it is to make an attempt */
+    QUEST_SEEKING, /* one is under way */
+    QUEST_RESTING, /* it failed; more traffic, or the other end, starts the next */
+    QUEST_PAIRED,
+    QUEST_OVER, /* it is to withdraw */
+};
+
+/* What this process has done about other processes that may hold the socket. See holders.h. */
+enum claim {
+    CLAIM_NONE,
+    CLAIM_USER,      /* no other process has used it */
+    CLAIM_CONTESTED, /* the parent was using it at the fork */
+    CLAIM_SHARED,    /* it stays on TCP for every holder */
+};
+
+/* An epoll registration, or a thread in poll. */
+struct watcher {
+    /* Readiness may have changed. Under the socket's `watch_lock`, and perhaps a link's lock. */
+    void (*notify)(struct watcher *watcher);
+    /* Optional, under the socket's lock: it has gained or lost its channel, or is closing. */
+    void (*follow)(struct watcher *watcher);
+    struct watcher *prev, *next;
+};
+
+/* Readiness of a managed socket. It may be read without the lock, by a watcher or a user. */
+struct readiness {
+    _Atomic unsigned mask;           /* all that does not depend on the channel */
+    struct channel *_Atomic reading; /* set while the next byte comes from the window */
+    struct channel *_Atomic writing; /* set while the next byte goes to the backlog */
+    _Atomic unsigned changes;        /* counts everything that a waiter should look at */
+    _Atomic unsigned edges;          /* counts the events on TCP */
+    _Atomic unsigned shortages;      /* counts the sends that ran out of room */
+};
+
+/* Socket options that Shunt has changed for the time being, with the program's own values. */
+struct borrowed_options {
+    bool guarded;
+    bool kept_alive;
+    struct linger linger;
+    int keepalive;
+    int keepidle;
+};
+
+struct socket {
+    /* These outlive a reuse. */
+    struct descriptor descriptor;
+    struct lock lock;
+    struct lock watch_lock; /* `watchers` is changed under both locks, and read under either */
+    _Atomic unsigned holds; /* see path_hold */
+    _Atomic bool managed;   /* the kernel's socket is not the whole truth */
+    _Atomic bool has_channel; /* `stream.channel`, for a user without the lock */
+    _Atomic uint64_t inode; /* while it is managed */
+    _Atomic unsigned epoch; /* the process's, when the socket was made */
+    struct channel_owner owner;
+    struct socket *next_made;
+    struct socket *next_free;
+    struct readiness readiness;
+
+    /* These start at zero. */
+    enum phase phase;
+    bool steady; /* it reads from the window, and no hand-back has begun */
+    bool nonblocking;
+    struct connection_record *record; /* never NULL */
+    struct stream stream;
+    struct channel *channel; /* the stream's, until the service thread gives it up */
+
+    unsigned users;           /* threads in a call on it, with the lock released */
+    unsigned sleepers;        /* those of them that wait on a bell */
+    unsigned channel_users;   /* those that need the channel to stay */
+    unsigned kernel_readers;  /* those in the kernel's recv ... */
+    unsigned kernel_writers;  /* ... and send */
+    unsigned kernel_watchers; /* epoll registrations that the kernel serves */
+    _Atomic uint32_t bell;    /* for sleepers when there is no channel */
+    struct watcher *watchers;
+
+    uint64_t calls, next_calls;
+    uint64_t bytes, next_bytes;
+    enum quest quest;
+    enum reason reason; /* why it is on TCP */
+    enum reason pinned; /* why it stays there */
+    enum reason obstacle; /* a watcher's reason to pin it */
+    bool connector;
+    bool upgraded;      /* on this channel */
+    bool ever_upgraded; /* on any */
+    bool counted_hand_back;
+    bool reconnected; /* it qualified while the last search was being withdrawn */
+    unsigned context;
+    int node;
+    uint64_t hope_until; /* SHUNT_WAIT_MS */
+    uint64_t retry_at;
+    uint64_t retry_pause;
+    uint64_t suspect_until;
+    uint64_t tcp_arrived;
+    struct seeker seeker; /* the service thread's */
+
+    enum claim claim;
+    bool watched_at_fork;
+    bool recount_read, recount_written;
+
+    bool watched; /* by the service thread */
+    bool shut_read, shut_write; /* still to be done to the kernel's socket */
+    bool was_shut_write, shut_both;
+    bool closing; /* tells the watchers to go */
+    bool aborted;
+    int replaced_fd; /* the last number that dup2 took from it, plus one */
+    uint64_t closed_at;
+    struct own_fd parked;
+    struct borrowed_options borrowed;
+    struct connection_record private_record;
+};
+
+/* Tells a signal handler which lock it interrupted. */
+extern THREAD_LOCAL struct socket *volatile socket_held;
+
+INLINE void socket_lock(struct socket *socket)
+{
+    lock_take(&socket->lock);
+    socket_held = socket;
+}
+
+INLINE void socket_unlock(struct socket *socket)
+{
+    socket_held = NULL;
+    lock_release(&socket->lock);
+}
+
+/* Without the lock, so it may be another socket by the time it is used. */
+INLINE struct socket *socket_peek(int fd)
+{
+    struct descriptor *descriptor = descriptor_get(fd);
+
+    return descriptor && descriptor->kind == DESCRIPTOR_SOCKET ? (struct socket *)descriptor : NULL;
+}
+
+INLINE bool socket_is_named(const struct socket *socket, int fd)
+{
+    return descriptor_get(fd) == &socket->descriptor;
+}
+
+/* The socket that `fd` names, locked; or NULL. */
+INLINE struct socket *socket_find(int fd)
+{
+    for (struct socket *socket = socket_peek(fd); socket; socket = socket_peek(fd)) {
+        socket_lock(socket);
+        if (likely(socket_is_named(socket, fd)))
+            return socket;
+        socket_unlock(socket);
+    }
+    return NULL;
+}
+
+/* A descriptor for the kernel's socket, or -1 once it is closed. */
+INLINE int socket_fd(const struct socket *socket)
+{
+    return socket->descriptor.aliases ? load_relaxed(&socket->descriptor.fd)
+                                      : own_fd(&socket->parked);
+}
+
+INLINE bool socket_was_forked(const struct socket *socket)
+{
+    return load_relaxed(&socket->epoch) != load_relaxed(&process.epoch);
+}
+
+/* What poll would say of a managed socket. */
+INLINE unsigned socket_readiness(const struct socket *socket)
+{
+    unsigned mask = load_acquire(&socket->readiness.mask);
+    const struct channel *reading = load_acquire(&socket->readiness.reading);
+    const struct channel *writing = load_acquire(&socket->readiness.writing);
+
+    if (reading && atomic_load(reading->landed) > load_relaxed(&socket->stream.in.consumed))
+        mask |= READABLE;
+    if (writing) {
+        uint64_t needed = backlog_writable_at(&writing->backlog);
+
+        /* The checked credit spares a look at a line that the reader keeps writing. */
+        if (load_relaxed(&socket->stream.out.credited) >= needed ||
+            atomic_load(writing->credited) >= needed)
+            mask |= WRITABLE;
+    }
+    return mask;
+}
+
+/* A locked socket that `fd` now names, or NULL if there is no memory. */
+struct socket *socket_new(int fd, enum phase phase);
+
+/* Unlocks and frees a socket that nothing refers to any more. */
+void socket_free(struct socket *socket);
+
+/* Every socket ever made, the free ones too, follows by `next_made`. */
+struct socket *socket_first_made(void);
+
+/* In a forked child: keeps only what is true of the kernel's socket. */
+void socket_inherit(struct socket *socket);
+
+/* Starts and ends the connection's part in the counters. */
+void socket_open_record(struct socket *socket);
+void socket_close_record(struct socket *socket);
+
+void socket_add_watcher(struct socket *socket, struct watcher *watcher);
+void socket_remove_watcher(struct socket *socket, struct watcher *watcher);
+void socket_notify_watchers(struct socket *socket);
+void socket_lead_watchers(struct socket *socket);
+
+/* Has every thread that waits for the socket look again. */
+void socket_wake(struct socket *socket);
