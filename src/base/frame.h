@@ -48,6 +48,7 @@ struct frame {
     union {
         struct {
             struct tuple tuple; /* as the sender sees it */
+            uint8_t connector;
             uint8_t context;
             uint8_t paths; /* a bit for each enum shunt_path that the sender can use */
             uint64_t link;

@@ -1,5 +1,6 @@
 /* poll: Shunt answers for the managed sockets, and the kernel for all else. */
 #include "base/real.h"
+#include "base/settings.h"
 #include "base/spin.h"
 #include "event/poller.h"
 #include "event/set.h"

@@ -19,6 +19,8 @@ const struct transport *transport_for(unsigned path)
         return &shm_transport;
     case SHUNT_PATH_VERBS:
         return &verbs_transport;
+    case SHUNT_PATH_RSOCKET:
+        return &rsocket_transport;
     default:
         return NULL;
     }
@@ -215,6 +217,12 @@ bool route_take_frame(struct route *route, const struct frame *frame, struct own
     }
     return link->active && link->state == LINK_CONNECTING &&
            link->operations->take_frame(link, frame, passed);
+}
+
+void route_drain(struct route *route)
+{
+    for (struct link *link = route->links; link; link = link->next)
+        link_acknowledge(link);
 }
 
 void route_fail(struct route *route, enum reason reason)

@@ -29,6 +29,9 @@ struct route {
 enum reason route_open(const struct transport *transport, struct control *control,
                        struct route **route);
 
+/* Takes in all that has arrived. */
+void route_drain(struct route *route);
+
 /* The peer is gone: nothing it does can reach our memory after this. */
 void route_fail(struct route *route, enum reason reason);
 

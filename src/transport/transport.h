@@ -81,6 +81,7 @@ struct transport {
 
 extern const struct transport shm_transport;
 extern const struct transport verbs_transport;
+extern const struct transport rsocket_transport;
 
 /* NULL for a number that names none. */
 const struct transport *transport_for(unsigned path);

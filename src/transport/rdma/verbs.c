@@ -36,3 +36,4 @@ const struct transport verbs_transport = {
     .route_size = sizeof(struct route),
     .open_route = open_route,
 };
+const struct transport rsocket_transport = {.path = SHUNT_PATH_RSOCKET, .probe = probe, .route_size = sizeof(struct route), .open_route = open_route};

@@ -1,0 +1,349 @@
+#include "peer/control.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/containers.h"
+#include "base/counters.h"
+#include "base/real.h"
+#include "peer/seeker.h"
+
+enum {
+    QUEUE_MAX = 1 << 17, /* frames for a peer that has stopped reading */
+    SENT_AT_ONCE = 64,
+    RECEIVED_AT_ONCE = 64,
+    /* A host that vanishes is given up after 25 s. */
+    KEEPALIVE_IDLE_SECONDS = 10,
+    KEEPALIVE_INTERVAL_SECONDS = 3,
+    SILENCE_MILLISECONDS = 25000,
+};
+
+struct outgoing {
+    struct outgoing *prev, *next;
+    struct own_fd passed;
+    size_t size;
+    struct record record;
+};
+
+union rights {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+static PER_PROCESS _Atomic size_t queued_in_all;
+
+static void on_ready(struct own_fd *socket);
+
+bool peers_flushed(void)
+{
+    return !queued_in_all;
+}
+
+static void drop_first(struct control_channel *channel)
+{
+    struct outgoing *first = channel->queue;
+
+    DL_DELETE(channel->queue, first);
+    own_close(&first->passed);
+    heap_delete(first);
+    channel->first_sent = 0;
+    channel->queued--;
+    queued_in_all--;
+}
+
+static long transmit(const struct control_channel *channel, struct iovec *parts, size_t count, int fd)
+{
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    union rights rights = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
+
+    if (fd >= 0) {
+        memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
+        message.msg_control = &rights;
+        message.msg_controllen = sizeof rights;
+    }
+    return sys(SYS_sendmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The peer would take a closed channel for our death, so the streams must be cut first. */
+static void lose_frames(struct control_channel *channel)
+{
+    task_schedule(&channel->task, DELAY_NONE);
+}
+
+static bool is_peers_doing(long error)
+{
+    return error == -EPIPE || error == -ECONNRESET || error == -ECONNREFUSED ||
+           error == -ETIMEDOUT || error == -EHOSTUNREACH || error == -ENETUNREACH;
+}
+
+static void fail_to_send(struct control_channel *channel, long error)
+{
+    /* The reading side finds the end, after the frames that came before it. */
+    channel->shut = true;
+    channel->silenced = error != -EPIPE && error != -ECONNRESET && error != -ECONNREFUSED;
+    if (!is_peers_doing(error))
+        lose_frames(channel);
+    while (channel->queue)
+        drop_first(channel);
+}
+
+/* A frame that carries a descriptor goes alone, so that the reader can tell whose it is. */
+static void flush(struct control_channel *channel)
+{
+    while (channel->queue) {
+        struct iovec parts[SENT_AT_ONCE];
+        int fd = own_fd(&channel->queue->passed);
+        size_t count = 0;
+
+        for (struct outgoing *next = channel->queue; next && count < SENT_AT_ONCE; next = next->next) {
+            size_t skip = count ? 0 : channel->first_sent;
+
+            if (count && (fd >= 0 || own_is_open(&next->passed)))
+                break;
+            parts[count++] = (struct iovec){(char *)&next->record + skip, next->size - skip};
+        }
+
+        long sent = transmit(channel, parts, count, fd);
+        if (sent == -EAGAIN)
+            break;
+        if (sent < 0)
+            fail_to_send(channel, sent);
+        for (size_t i = 0; sent > 0; sent -= (long)parts[i++].iov_len) {
+            if ((size_t)sent >= parts[i].iov_len)
+                drop_first(channel);
+            else
+                channel->first_sent += (size_t)sent;
+        }
+    }
+    service_watch(&channel->socket, EPOLLIN | (channel->queue ? EPOLLOUT : 0), on_ready);
+}
+
+static void enqueue(struct control_channel *channel, const struct record *record, size_t size,
+                    size_t sent, int fd)
+{
+    struct outgoing *outgoing = channel->queued < QUEUE_MAX ? heap_new(struct outgoing) : NULL;
+
+    if (!outgoing || (fd >= 0 && own_duplicate(&outgoing->passed, fd) < 0)) {
+        heap_delete(outgoing);
+        channel->shut = true;
+        lose_frames(channel);
+        return;
+    }
+    outgoing->record = *record;
+    outgoing->size = size;
+    if (!channel->queue)
+        channel->first_sent = sent;
+    DL_APPEND(channel->queue, outgoing);
+    channel->queued++;
+    queued_in_all++;
+    service_watch(&channel->socket, EPOLLIN | EPOLLOUT, on_ready);
+}
+
+static void send_bytes(struct control_channel *channel, struct record *record, size_t size, int fd)
+{
+    if (channel->shut)
+        return;
+
+    long sent = channel->queue ? -EAGAIN : transmit(channel, &(struct iovec){record, size}, 1, fd);
+    if (sent < 0 && sent != -EAGAIN)
+        fail_to_send(channel, sent);
+    else if (sent < (long)size)
+        enqueue(channel, record, size, sent > 0 ? (size_t)sent : 0, sent > 0 ? -1 : fd);
+}
+
+static size_t record_size(const struct control_channel *channel)
+{
+    return channel->sealed ? sizeof(struct record) : sizeof(struct frame);
+}
+
+void control_send(struct control_channel *channel, const struct frame *frame, int fd)
+{
+    struct record record = {0};
+
+    memcpy(&record.frame, frame, sizeof *frame);
+    lock_take(&channel->lock);
+    if (channel->sealed)
+        seal_record(&channel->outgoing, &record);
+    send_bytes(channel, &record, record_size(channel), fd);
+    lock_release(&channel->lock);
+}
+
+static void open_channel(struct control_channel *channel)
+{
+    channel->stage = CONTROL_OPEN;
+    channel->client->opened(channel, channel->identity);
+}
+
+static enum reason take_greeting(struct control_channel *channel, const struct greeting *greeting)
+{
+    if (memcmp(greeting->magic, GREETING_MAGIC, MAGIC_SIZE) != 0)
+        return REASON_AUTH;
+    if (greeting->version != PROTOCOL_VERSION)
+        return REASON_VERSION;
+    channel->identity = greeting->identity;
+    if (!channel->sealed) {
+        open_channel(channel);
+        return REASON_NONE;
+    }
+
+    const struct greeting *diallers = channel->dialled ? &channel->greeting : greeting;
+    const struct greeting *listeners = channel->dialled ? greeting : &channel->greeting;
+    struct tuple tuple = channel->dialled ? channel->tuple : tuple_reversed(&channel->tuple);
+    seal_derive(&channel->outgoing, channel->dialled, diallers, listeners, &tuple);
+    seal_derive(&channel->incoming, !channel->dialled, diallers, listeners, &tuple);
+    channel->stage = CONTROL_PROVING;
+    control_send(channel, &(struct frame){0}, -1);
+    return REASON_NONE;
+}
+
+static enum reason take_record(struct control_channel *channel, const char *bytes,
+                               struct own_fd *passed)
+{
+    struct record record;
+
+    if (channel->stage == CONTROL_GREETING) {
+        struct greeting greeting;
+
+        memcpy(&greeting, bytes, sizeof greeting);
+        return take_greeting(channel, &greeting);
+    }
+    memcpy(&record, bytes, record_size(channel));
+    if (channel->sealed && !seal_check_record(&channel->incoming, &record))
+        return REASON_AUTH;
+    if (channel->stage == CONTROL_PROVING) {
+        open_channel(channel);
+        return REASON_NONE;
+    }
+    return channel->client->take_frame(channel, &record.frame, passed) ? REASON_NONE
+                                                                       : REASON_PROTOCOL;
+}
+
+/* The kernel closes any descriptors beyond the room given here. */
+static long receive(struct control_channel *channel, char *buffer, size_t size,
+                    struct own_fd *passed)
+{
+    union rights rights;
+    struct msghdr message = {.msg_iov = &(struct iovec){buffer, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    long got = sys(SYS_recvmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+
+    if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS &&
+        header->cmsg_len == CMSG_LEN(sizeof(int))) {
+        int fd = 0;
+
+        memcpy(&fd, CMSG_DATA(header), sizeof fd);
+        own_adopt(passed, fd);
+    }
+    return got;
+}
+
+/* A read ends with the frame that carries a descriptor, if it has one. */
+static enum reason take_records(struct control_channel *channel, const char *bytes, size_t left,
+                                struct own_fd *passed)
+{
+    enum reason reason = REASON_NONE;
+
+    while (!reason && channel->stage != CONTROL_CLOSED) {
+        size_t size =
+            channel->stage == CONTROL_GREETING ? sizeof(struct greeting) : record_size(channel);
+
+        if (left < size) {
+            memcpy(channel->partial, bytes, left);
+            channel->received = left;
+            break;
+        }
+        reason = take_record(channel, bytes, left == size ? passed : &(struct own_fd){0});
+        bytes += size;
+        left -= size;
+    }
+    return reason;
+}
+
+static void take_input(struct control_channel *channel)
+{
+    char buffer[RECEIVED_AT_ONCE * sizeof(struct record)];
+    struct own_fd passed = {0};
+    size_t kept = channel->received;
+
+    memcpy(buffer, channel->partial, kept);
+
+    long got = receive(channel, buffer + kept, sizeof buffer - kept, &passed);
+    if (got == -EAGAIN)
+        return;
+    if (got <= 0) {
+        lock_take(&channel->lock);
+        bool exited = !channel->silenced && (got == 0 || got == -ECONNRESET);
+        lock_release(&channel->lock);
+        channel->client->ended(channel, exited ? DEPARTURE_EXITED : DEPARTURE_VANISHED,
+                               REASON_PEER_DIED);
+        return;
+    }
+
+    enum reason reason = take_records(channel, buffer, kept + (size_t)got, &passed);
+    own_close(&passed);
+    if (reason == REASON_AUTH)
+        counter_add(rejected, 1);
+    if (reason)
+        channel->client->ended(channel, DEPARTURE_EXPELLED, reason);
+}
+
+static void on_ready(struct own_fd *socket)
+{
+    struct control_channel *channel = CONTAINER_OF(socket, struct control_channel, socket);
+
+    lock_take(&channel->lock);
+    flush(channel);
+    lock_release(&channel->lock);
+    take_input(channel);
+}
+
+static void give_up(struct task *task)
+{
+    struct control_channel *channel = CONTAINER_OF(task, struct control_channel, task);
+
+    channel->client->ended(channel, DEPARTURE_EXPELLED, REASON_NO_RESOURCES);
+}
+
+static void keep_alive(int fd)
+{
+    sys_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    sys_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    sys_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    sys_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    sys_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_MILLISECONDS);
+}
+
+enum reason control_start(struct control_channel *channel)
+{
+    struct record record = {0};
+
+    channel->task.run = give_up;
+    channel->greeting = (struct greeting){.version = PROTOCOL_VERSION, .identity = process_identity()};
+    memcpy(channel->greeting.magic, GREETING_MAGIC, MAGIC_SIZE);
+    if (!sys_random(channel->greeting.nonce, sizeof channel->greeting.nonce) ||
+        service_watch(&channel->socket, EPOLLIN, on_ready) < 0)
+        return REASON_NO_RESOURCES;
+    if (channel->sealed)
+        keep_alive(own_fd(&channel->socket));
+    memcpy(&record, &channel->greeting, sizeof channel->greeting);
+    lock_take(&channel->lock);
+    send_bytes(channel, &record, sizeof channel->greeting, -1);
+    lock_release(&channel->lock);
+    return REASON_NONE;
+}
+
+void control_close(struct control_channel *channel)
+{
+    lock_take(&channel->lock);
+    channel->shut = true;
+    while (channel->queue)
+        drop_first(channel);
+    service_close(&channel->socket);
+    lock_release(&channel->lock);
+    channel->stage = CONTROL_CLOSED;
+    task_cancel(&channel->task);
+}

@@ -1,0 +1,17 @@
+/* Where control channels are accepted, and dialled. The service thread's alone. */
+#pragma once
+
+#include "base/address.h"
+#include "base/own_fd.h"
+#include "base/reason.h"
+
+/*
+ * Listens for a while at `address`, or within this host if that is NULL. Gives its port, and a
+ * datagram socket from which to send the hello.
+ */
+enum reason listener_open(const struct endpoint *address, uint16_t *port, int *sender);
+
+enum reason listener_dial_local(uint64_t identity, struct own_fd *socket);
+
+/* From the local address in `tuple`, whose port it fills in. The connect goes on afterwards. */
+enum reason listener_dial_network(struct tuple *tuple, struct own_fd *socket);

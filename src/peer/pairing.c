@@ -1,0 +1,234 @@
+#include "peer/pairing.h"
+
+#include "base/settings.h"
+#include "peer/search.h"
+
+static void send_release(struct peer *peer, uint64_t id, enum reason reason)
+{
+    peer_send(peer, &(struct frame){.type = FRAME_RELEASE, .reason = (uint8_t)reason, .id = id});
+}
+
+static void tend(struct task *task)
+{
+    struct pairing *pairing = CONTAINER_OF(task, struct pairing, task);
+    struct channel *channel = pairing->channel;
+    struct peer *peer = pairing->peer;
+
+    if (pairing->state == PAIRING_QUIESCING) {
+        if (channel && !channel->operations->quiesce(channel)) {
+            task_schedule(task, DELAY_2_MS);
+            return;
+        }
+        pairing->state = PAIRING_RELEASED;
+        send_release(peer, pairing->id, pairing->reason);
+    }
+    if (pairing->state != PAIRING_RELEASED || (!pairing->peer_released && peer->state != PEER_GONE))
+        return;
+    if (channel)
+        channel_close(channel);
+    link_leave(pairing->link);
+    task_cancel(task);
+    HASH_DELETE(hh, peer->pairings, pairing);
+    heap_delete(pairing);
+    peer_touch(peer);
+}
+
+void pairing_release(struct pairing *pairing, enum reason reason)
+{
+    pairing->search->pairing = NULL;
+    pairing->search = NULL;
+    pairing->state = PAIRING_QUIESCING;
+    pairing->reason = reason;
+    if (pairing->channel)
+        channel_set_owner(pairing->channel, NULL);
+    task_schedule(&pairing->task, DELAY_NONE);
+}
+
+static void fail(struct pairing *pairing, enum reason reason)
+{
+    struct search *search = pairing->search;
+
+    pairing_release(pairing, reason);
+    search_fail(search, reason);
+}
+
+static enum reason open_channel(struct pairing *pairing)
+{
+    struct frame frame = {.type = FRAME_CHANNEL, .id = pairing->id};
+    enum reason reason = channel_open(pairing->link, pairing->id, pairing->search->seeker->node,
+                                      &frame, &pairing->channel);
+
+    if (!reason) {
+        pairing->state = PAIRING_OPEN;
+        peer_send(pairing->peer, &frame);
+    }
+    return reason;
+}
+
+static void proceed(struct pairing *pairing)
+{
+    enum reason reason = REASON_NONE;
+
+    if (pairing->state >= PAIRING_PAIRED)
+        return;
+    if (pairing->link->state == LINK_FAILED)
+        reason = pairing->link->trouble == REASON_ENDED ? REASON_LINK_FAILED : pairing->link->trouble;
+    else if (pairing->link->state == LINK_READY && pairing->state == PAIRING_WAITING)
+        reason = open_channel(pairing);
+    if (!reason && pairing->state == PAIRING_OPEN && pairing->peers_channel.type) {
+        struct channel *channel = pairing->channel;
+        struct seeker *seeker = pairing->search->seeker;
+
+        reason = channel->operations->connect(channel, &pairing->peers_channel);
+        if (!reason) {
+            pairing->state = PAIRING_PAIRED;
+            seeker->client->paired(seeker, channel);
+        }
+    }
+    if (reason)
+        fail(pairing, reason);
+}
+
+/* Takes over the caller's use of `link`. */
+static struct pairing *add(struct peer *peer, struct search *search, uint64_t id, struct link *link)
+{
+    struct pairing *pairing = heap_new(struct pairing);
+
+    if (pairing) {
+        *pairing = (struct pairing){
+            .id = id, .peer = peer, .search = search, .link = link, .task.run = tend};
+        HASH_ADD(hh, peer->pairings, id, sizeof id, pairing);
+    }
+    if (!pairing || !pairing->hh.tbl) {
+        heap_delete(pairing);
+        link_leave(link);
+        return NULL;
+    }
+    search_found(search, pairing);
+    return pairing;
+}
+
+static unsigned choose_path(unsigned paths)
+{
+    for (unsigned i = 0; i < settings.transports.count; i++)
+        if (paths & 1U << settings.transports.paths[i])
+            return settings.transports.paths[i];
+    return SHUNT_PATH_TCP;
+}
+
+void pairing_propose(struct peer *peer, struct search *search, const struct frame *seek)
+{
+    unsigned path = choose_path(search->reach.paths & seek->seek.paths);
+    uint64_t id = ++peer->pairings_made << 1 | peer->control.dialled;
+    struct route *route = NULL;
+    struct link *link = NULL;
+    enum reason reason = peer_route(peer, path, &route);
+
+    if (!reason)
+        reason = route_choose_link(route, search->seeker->context + seek->seek.context, &link);
+
+    struct pairing *pairing = reason ? NULL : add(peer, search, id, link);
+    if (!pairing) {
+        search_fail(search, reason ? reason : REASON_NO_RESOURCES);
+        return;
+    }
+
+    struct frame frame = {.type = FRAME_PAIR, .path = (uint8_t)path, .id = id};
+    frame.seek.tuple = search->tuple;
+    frame.seek.link = link->id;
+    peer_send(peer, &frame);
+    link_open(link);
+    proceed(pairing);
+}
+
+static struct pairing *find(const struct peer *peer, uint64_t id)
+{
+    struct pairing *pairing = NULL;
+
+    HASH_FIND(hh, peer->pairings, &id, sizeof id, pairing);
+    return pairing;
+}
+
+bool pairing_accept(struct peer *peer, struct search *search, const struct frame *pair)
+{
+    struct route *route = NULL;
+    struct link *link = NULL;
+
+    if ((pair->id & 1) == peer->control.dialled || find(peer, pair->id))
+        return false;
+    if (!search) {
+        send_release(peer, pair->id, REASON_NO_PEER);
+        return true;
+    }
+
+    bool offered = pair->path < COUNT_OF(peer->routes) && search->reach.paths & 1U << pair->path;
+    enum reason reason = offered ? peer_route(peer, pair->path, &route) : REASON_DISABLED;
+    if (!reason)
+        reason = route_grant_link(route, pair->seek.link, &link);
+
+    struct pairing *pairing = reason ? NULL : add(peer, search, pair->id, link);
+    if (pairing) {
+        link_open(link);
+        proceed(pairing);
+    } else {
+        reason = reason ? reason : REASON_NO_RESOURCES;
+        send_release(peer, pair->id, reason);
+        search_fail(search, reason);
+    }
+    return reason != REASON_PROTOCOL;
+}
+
+static void take_release(struct pairing *pairing, const struct frame *frame)
+{
+    pairing->peer_released = true;
+    if (pairing->state < PAIRING_PAIRED)
+        fail(pairing, frame->reason == REASON_NO_PEER || frame->reason == REASON_LINK_FAILED
+                          ? (enum reason)frame->reason
+                          : REASON_PEER);
+    else if (pairing->state > PAIRING_PAIRED)
+        task_schedule(&pairing->task, DELAY_NONE);
+}
+
+bool pairings_take_frame(struct peer *peer, const struct frame *frame)
+{
+    struct pairing *pairing = find(peer, frame->id);
+
+    /* The peer may go on about a pairing that we refused, until it hears so. */
+    if (!pairing)
+        return true;
+    if (pairing->peer_released)
+        return false;
+    if (frame->type == FRAME_RELEASE)
+        take_release(pairing, frame);
+    if (pairing->state > PAIRING_PAIRED)
+        return true;
+    if (frame->type == FRAME_CHANNEL) {
+        if (pairing->peers_channel.type)
+            return false;
+        pairing->peers_channel = *frame;
+        proceed(pairing);
+        return true;
+    }
+    if (pairing->state != PAIRING_PAIRED)
+        return false;
+    pairing->search->seeker->client->take_frame(pairing->search->seeker, frame);
+    return true;
+}
+
+void pairings_follow_link(struct peer *peer, const struct link *link)
+{
+    for (struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next)
+        if (pairing->link == link)
+            proceed(pairing);
+}
+
+void pairings_lose_peer(struct peer *peer, enum departure departure, enum reason reason)
+{
+    for (struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next) {
+        if (pairing->state < PAIRING_PAIRED)
+            fail(pairing, reason == REASON_PEER_DIED ? REASON_NO_PEER : reason);
+        else if (pairing->state == PAIRING_PAIRED && !pairing->peer_released)
+            pairing->search->seeker->client->lose_peer(pairing->search->seeker, departure);
+        task_schedule(&pairing->task, DELAY_NONE);
+    }
+}

@@ -1,0 +1,43 @@
+/*
+ * One connection's place with a peer, from FRAME_PAIR until both ends have released it. Only then
+ * can nothing reach its channel any more. The service thread's alone.
+ */
+#pragma once
+
+#include "base/containers.h"
+#include "peer/peer.h"
+
+struct search;
+
+enum pairing_state {
+    PAIRING_WAITING, /* for its link */
+    PAIRING_OPEN,    /* for the peer's FRAME_CHANNEL */
+    PAIRING_PAIRED,
+    PAIRING_QUIESCING, /* given up, but something of ours may still be on its way */
+    PAIRING_RELEASED,  /* waiting for the peer's FRAME_RELEASE */
+};
+
+struct pairing {
+    uint64_t id;
+    enum pairing_state state;
+    struct peer *peer;
+    struct search *search; /* until it is given up */
+    struct link *link;
+    struct channel *channel;
+    struct frame peers_channel; /* type 0 until it has come */
+    bool peer_released;
+    enum reason reason;
+    struct task task;
+    UT_hash_handle hh;
+};
+
+/* The connecting end proposes, and the accepting end accepts. A failure goes to search_fail. */
+void pairing_propose(struct peer *peer, struct search *search, const struct frame *seek);
+bool pairing_accept(struct peer *peer, struct search *search, const struct frame *pair);
+
+/* Parts it from its search. It is freed later, by its own task. */
+void pairing_release(struct pairing *pairing, enum reason reason);
+
+bool pairings_take_frame(struct peer *peer, const struct frame *frame);
+void pairings_follow_link(struct peer *peer, const struct link *link);
+void pairings_lose_peer(struct peer *peer, enum departure departure, enum reason reason);

@@ -1,0 +1,42 @@
+/* Another process: its control channel, its routes and its pairings. The service thread's alone. */
+#pragma once
+
+#include "peer/control.h"
+#include "peer/locality.h"
+#include "transport/route.h"
+
+enum peer_state { PEER_GREETING, PEER_OPEN, PEER_GONE };
+
+struct peer {
+    struct control control;
+    struct control_channel channel;
+    enum peer_state state;
+    uint64_t identity;
+    uid_t user; /* if it is on this host */
+    struct route *routes[SHUNT_PATH_RSOCKET + 1];
+    struct pairing *pairings; /* by id */
+    uint64_t pairings_made;
+    uint64_t deadline;
+    struct task task;
+    struct peer *prev, *next;
+};
+
+INLINE bool peer_is_local(const struct peer *peer)
+{
+    return !peer->channel.sealed;
+}
+
+/* The most recently used comes first. */
+struct peer *peer_first(void);
+
+/*
+ * Takes over a connected or connecting socket. `tuple` is NULL within a host. `identity` is what a
+ * hello claimed, or 0 if the socket was accepted.
+ */
+enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity);
+
+/* Puts off its expiry. */
+void peer_touch(struct peer *peer);
+
+enum reason peer_route(struct peer *peer, unsigned path, struct route **route);
+void peer_send(struct peer *peer, const struct frame *frame);

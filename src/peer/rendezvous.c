@@ -1,0 +1,168 @@
+#include "peer/rendezvous.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/counters.h"
+#include "base/real.h"
+#include "peer/listener.h"
+
+enum {
+    MAILBOXES_MAX = 16,
+    MAILBOXES_PER_SERVICE = 4, /* so that a server without Shunt cannot take them all */
+    HELLOS_AT_ONCE = 8,
+};
+
+static PER_PROCESS struct search *waiting;
+
+union any_address {
+    union socket_address network;
+    struct sockaddr_un local;
+};
+
+/* `tuple` is as the connecting end sees it. */
+static socklen_t mailbox_address(const struct search *search, const struct tuple *tuple,
+                                 union any_address *address)
+{
+    char name[2 * sizeof *tuple + 1];
+
+    if (!search->reach.local)
+        return endpoint_to_sockaddr(&tuple->local, &address->network);
+    for (size_t i = 0; i < sizeof *tuple; i++)
+        snprintf(name + 2 * i, 3, "%02x", ((const uint8_t *)tuple)[i]);
+    return abstract_address(&address->local, "shunt/seek/%s", name);
+}
+
+static struct peer *known_peer(struct search *search, uint64_t identity)
+{
+    for (struct peer *peer = peer_first(); peer; peer = peer->next)
+        if (peer->identity == identity && peer->state != PEER_GONE && search_trusts(search, peer))
+            return peer;
+    return NULL;
+}
+
+static enum reason dial(struct search *search, const struct hello *hello)
+{
+    struct own_fd socket = {0};
+    struct tuple tuple = search->tuple;
+    bool local = search->reach.local;
+
+    tuple.remote.port = hello->port;
+
+    enum reason reason = local ? listener_dial_local(hello->identity, &socket)
+                               : listener_dial_network(&tuple, &socket);
+    if (!reason && local && !search_trusts_user(search, locality_peer_user(own_fd(&socket))))
+        reason = REASON_AUTH;
+    if (!reason) {
+        search->introductions--;
+        reason = peer_add(&socket, local ? NULL : &tuple, hello->identity);
+    }
+    own_close(&socket);
+    return reason;
+}
+
+static enum reason take_hello(struct search *owner, const struct hello *hello, long size)
+{
+    if (size != sizeof *hello || memcmp(hello->magic, HELLO_MAGIC, MAGIC_SIZE) != 0 ||
+        !hello->identity) {
+        counter_add(rejected, 1);
+        return REASON_NONE;
+    }
+    if (!owner->reach.local && !seal_check_hello(hello))
+        return REASON_AUTH;
+
+    /* Connections from one port share its mailbox. */
+    struct search *search = searches_find(&hello->tuple);
+    if (!search || !search->seeker->connector || search->reach.local != owner->reach.local)
+        return REASON_NONE;
+
+    struct peer *peer = known_peer(search, hello->identity);
+    if (peer && peer->state == PEER_OPEN)
+        search_ask(search, peer);
+    return peer || !search->introductions ? REASON_NONE : dial(search, hello);
+}
+
+static void empty_mailbox(struct own_fd *mailbox)
+{
+    struct search *search = CONTAINER_OF(mailbox, struct search, mailbox);
+
+    for (int count = 0; count < HELLOS_AT_ONCE; count++) {
+        struct hello hello;
+        long size = sys(SYS_recvfrom, own_fd(mailbox), &hello, sizeof hello, MSG_DONTWAIT | MSG_TRUNC);
+
+        if (size < 0)
+            return;
+
+        enum reason reason = take_hello(search, &hello, size);
+        if (reason == REASON_AUTH)
+            counter_add(rejected, 1);
+        if (reason)
+            search->outcome = reason;
+    }
+}
+
+static bool has_room_for(const struct search *search)
+{
+    unsigned all = 0;
+    unsigned same = 0;
+
+    for (const struct search *other = waiting; other; other = other->next_waiting) {
+        all++;
+        same += memcmp(&other->tuple.remote, &search->tuple.remote, sizeof search->tuple.remote) == 0;
+    }
+    return all < MAILBOXES_MAX && same < MAILBOXES_PER_SERVICE;
+}
+
+enum reason rendezvous_wait(struct search *search)
+{
+    if (own_is_open(&search->mailbox) || !has_room_for(search))
+        return REASON_NONE;
+
+    union any_address address;
+    socklen_t size = mailbox_address(search, &search->tuple, &address);
+    long error = own_adopt(&search->mailbox, sys(SYS_socket, address.network.any.sa_family,
+                                                 SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (!error)
+        error = sys(SYS_bind, own_fd(&search->mailbox), &address, size);
+    if (!error)
+        error = service_watch(&search->mailbox, EPOLLIN, empty_mailbox);
+    if (!error) {
+        DL_APPEND2(waiting, search, prev_waiting, next_waiting);
+        return REASON_NONE;
+    }
+    own_close(&search->mailbox);
+    return error == -EADDRINUSE || error == -EACCES ? REASON_NO_PEER : reason_from_error(error);
+}
+
+void rendezvous_leave(struct search *search)
+{
+    if (!own_is_open(&search->mailbox))
+        return;
+    DL_DELETE2(waiting, search, prev_waiting, next_waiting);
+    service_close(&search->mailbox);
+}
+
+enum reason rendezvous_call(struct search *search)
+{
+    struct hello hello = {.identity = process_identity(), .tuple = search->tuple};
+    struct tuple theirs = tuple_reversed(&search->tuple);
+    int sender = -1;
+
+    /* A connection can come from a service's port too, by an explicit bind. */
+    if (!search->reach.local && ntohs(theirs.local.port) < IPPORT_RESERVED)
+        return REASON_NONE;
+
+    enum reason reason =
+        listener_open(search->reach.local ? NULL : &search->tuple.local, &hello.port, &sender);
+    if (reason)
+        return reason;
+    memcpy(hello.magic, HELLO_MAGIC, MAGIC_SIZE);
+    if (!search->reach.local)
+        seal_hello(&hello);
+
+    union any_address address;
+    socklen_t size = mailbox_address(search, &theirs, &address);
+    sys(SYS_sendto, sender, &hello, sizeof hello, MSG_DONTWAIT | MSG_NOSIGNAL, &address, size);
+    return REASON_NONE;
+}

@@ -1,0 +1,131 @@
+#include "peer/seal.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/library.h"
+#include "base/lock.h"
+#include "base/log.h"
+#include "base/secret.h"
+
+static struct {
+    LIBRARY_FUNCTION(sodium_init)
+    LIBRARY_FUNCTION(sodium_memcmp)
+    LIBRARY_FUNCTION(crypto_generichash)
+} sodium;
+
+/* A forked child keeps these, since it may no longer be allowed to read the file. */
+static struct secret secret;
+static _Atomic bool has_secret;
+static uint8_t master_key[KEY_SIZE];
+static bool has_key;
+
+static PER_PROCESS struct lock secret_lock;
+
+enum reason seal_read_secret(void)
+{
+    enum reason reason = REASON_NONE;
+    int saved = errno;
+    int cancel_state = 0;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    lock_take(&secret_lock);
+    if (!has_secret)
+        reason = secret_read(&secret);
+    has_secret = reason == REASON_NONE;
+
+    static bool warned;
+    if (reason == REASON_BAD_SECRET && !warned) {
+        warned = true;
+        log_warn("%s", secret.problem);
+    }
+    lock_release(&secret_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved;
+    return reason;
+}
+
+static bool open_sodium(void)
+{
+    static const struct library_symbol symbols[] = {
+        LIBRARY_SYMBOL(sodium, sodium_init) LIBRARY_SYMBOL(sodium, sodium_memcmp)
+            LIBRARY_SYMBOL(sodium, crypto_generichash)};
+    static bool tried;
+    static bool opened;
+
+    if (!tried)
+        opened = (library_open("libsodium.so.23", symbols, COUNT_OF(symbols)) ||
+                  library_open("libsodium.so.26", symbols, COUNT_OF(symbols))) &&
+                 sodium.sodium_init() >= 0;
+    tried = true;
+    return opened;
+}
+
+enum reason seal_init(void)
+{
+    if (has_key)
+        return REASON_NONE;
+
+    enum reason reason = seal_read_secret();
+    if (reason)
+        return reason;
+    if (!open_sodium())
+        return REASON_NO_SODIUM;
+    sodium.crypto_generichash(master_key, sizeof master_key, secret.bytes, secret.length, NULL, 0);
+    has_key = true;
+    return REASON_NONE;
+}
+
+static void authenticate(uint8_t *out, size_t out_size, const void *text, size_t size,
+                         const uint8_t key[KEY_SIZE])
+{
+    sodium.crypto_generichash(out, out_size, text, size, key, KEY_SIZE);
+}
+
+void seal_hello(struct hello *hello)
+{
+    authenticate(hello->mac, MAC_SIZE, hello, offsetof(struct hello, mac), master_key);
+}
+
+bool seal_check_hello(const struct hello *hello)
+{
+    struct hello expected = *hello;
+
+    seal_hello(&expected);
+    return sodium.sodium_memcmp(expected.mac, hello->mac, MAC_SIZE) == 0;
+}
+
+void seal_derive(struct seal *seal, bool from_dialler, const struct greeting *diallers,
+                 const struct greeting *listeners, const struct tuple *tuple)
+{
+    /* It starts with a greeting's magic, so it cannot be taken for a hello. */
+    struct {
+        struct greeting greetings[2];
+        struct tuple tuple;
+        uint32_t from_dialler;
+    } text = {{*diallers, *listeners}, *tuple, from_dialler};
+
+    _Static_assert(sizeof text == 2 * sizeof *diallers + sizeof *tuple + 4, "it has no padding");
+    authenticate(seal->key, KEY_SIZE, &text, sizeof text, master_key);
+    seal->sequence = 0;
+}
+
+void seal_record(struct seal *seal, struct record *record)
+{
+    uint8_t text[sizeof seal->sequence + sizeof record->frame];
+
+    memcpy(text, &seal->sequence, sizeof seal->sequence);
+    memcpy(text + sizeof seal->sequence, &record->frame, sizeof record->frame);
+    authenticate(record->mac, MAC_SIZE, text, sizeof text, seal->key);
+    seal->sequence++;
+}
+
+bool seal_check_record(struct seal *seal, const struct record *record)
+{
+    struct record expected;
+
+    memcpy(&expected, record, sizeof expected);
+    seal_record(seal, &expected);
+    return sodium.sodium_memcmp(expected.mac, record->mac, MAC_SIZE) == 0;
+}

@@ -1,0 +1,48 @@
+/*
+ * What src/peer keeps for a seeker. An attempt first asks the peers that are known already, and
+ * then tries to be introduced to a new one. The service thread's alone.
+ */
+#pragma once
+
+#include "base/containers.h"
+#include "peer/peer.h"
+#include "peer/reach.h"
+#include "peer/seeker.h"
+
+struct search {
+    struct seeker *seeker;
+    struct tuple tuple;
+    struct reach reach; /* no paths: it cannot be paired */
+    struct pairing *pairing;
+    UT_hash_handle hh;
+
+    /* While an attempt is under way. */
+    struct search *prev, *next;
+    struct task task;
+    unsigned step;
+    unsigned introductions; /* control channels that it may still cause */
+    enum reason outcome;    /* unless it succeeds */
+    struct own_fd mailbox;  /* where the connecting end waits for a hello */
+    struct search *prev_waiting, *next_waiting;
+};
+
+void search_found(struct search *search, struct pairing *pairing);
+void search_fail(struct search *search, enum reason reason);
+
+/* Whether a local user, or a peer, can hold the other end of this connection. */
+bool search_trusts_user(struct search *search, uid_t user);
+bool search_trusts(struct search *search, const struct peer *peer);
+void search_ask(struct search *search, struct peer *peer);
+
+/* The unpaired search for a connection as its other end sees it; or NULL. */
+struct search *searches_find(const struct tuple *theirs);
+
+/* Whether a hello has invited this control channel. `tuple` is NULL within a host. */
+bool searches_admit(const struct tuple *tuple, uid_t user);
+
+/* A control channel has opened, or has failed for a reason worth reporting. */
+void searches_meet(struct peer *peer);
+void searches_miss(const struct peer *peer, enum reason reason);
+
+void searches_take_seek(struct peer *peer, const struct frame *frame);
+bool searches_take_pair(struct peer *peer, const struct frame *frame);

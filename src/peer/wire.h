@@ -1,0 +1,40 @@
+/*
+ * What processes say before their first frame. The hello, and the greeting up to its version, are
+ * the same in every version, so that two versions can at least tell each other apart.
+ */
+#pragma once
+
+#include "base/frame.h"
+
+#define HELLO_MAGIC "SHUNTHLO"
+#define GREETING_MAGIC "SHUNTCTL"
+
+enum { MAGIC_SIZE = 8, MAC_SIZE = 16, KEY_SIZE = 32 };
+
+/* A datagram from the accepting end: "dial me". */
+struct hello {
+    char magic[MAGIC_SIZE];
+    uint64_t identity;
+    struct tuple tuple; /* as the sender sees it */
+    uint16_t port;      /* of its control listener, between hosts; in network byte order */
+    uint8_t reserved[2];
+    uint8_t mac[MAC_SIZE]; /* between hosts */
+};
+
+/* The first bytes each way on a control channel. */
+struct greeting {
+    char magic[MAGIC_SIZE];
+    uint32_t version;
+    uint32_t reserved;
+    uint64_t identity;
+    uint8_t nonce[40];
+};
+
+/* Within a host, only the frame is sent. Between hosts, an all-zero frame comes first, as proof. */
+struct record {
+    struct frame frame;
+    uint8_t mac[MAC_SIZE];
+};
+
+_Static_assert(sizeof(struct hello) == 72, "a hello has no padding");
+_Static_assert(sizeof(struct greeting) == sizeof(struct frame), "a greeting is as long as a frame");
