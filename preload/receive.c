@@ -1,4 +1,5 @@
 /* The read and recv families. */
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -98,11 +99,26 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
     return SERVE_FD(fd, receive_message(fd, message, flags), REAL(recvmsg)(fd, message, flags));
 }
 
+static bool has_error(int fd)
+{
+    struct pollfd entry = {.fd = fd};
+
+    return poll(&entry, 1, 0) > 0 && entry.revents & POLLERR;
+}
+
+static long take_error(int fd)
+{
+    int error = 0;
+
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return error ? error : EAGAIN;
+}
+
 /* As in the kernel, the timeout is checked only between messages. */
 static long receive_messages(int fd, struct mmsghdr *messages, unsigned count, int flags,
                              struct timespec *timeout)
 {
-    if (!messages || (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECONDS)))
+    if (!messages || flags & MSG_ERRQUEUE || (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECONDS)))
         return NOT_OURS;
 
     uint64_t deadline =
@@ -110,6 +126,10 @@ static long receive_messages(int fd, struct mmsghdr *messages, unsigned count, i
                 : FOREVER;
     unsigned done = 0;
     while (done < count) {
+        /* An error comes before any bytes, and is kept for the next call if some were received. */
+        if (has_error(fd))
+            return done ? done : -take_error(fd);
+
         long result = receive_message(fd, &messages[done].msg_hdr, flags & ~MSG_WAITFORONE);
 
         if (result < 0)

@@ -32,8 +32,8 @@ static void close_begin(struct socket *socket)
     socket->closed_at = clock_now();
     /* Only the last holder's close resets, and only the kernel knows who that is. */
     if (!socket_was_forked(socket) && stream->in.state != IN_CUT &&
-        (lingers_for_no_time(socket) || (!socket->shut_both && path_unread(socket) &&
-                                         (!stream->handed_back || stream->out.state != OUT_TCP))))
+        (!stream->handed_back || stream->out.state != OUT_TCP) &&
+        (lingers_for_no_time(socket) || path_unread(socket)))
         path_abort(socket);
     else
         path_leave(socket, REASON_ENDED);

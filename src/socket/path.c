@@ -180,7 +180,7 @@ static unsigned mask_of(struct socket *socket, unsigned kernel)
         kernel |= READABLE;
     if (stream->in.state == IN_CUT)
         return READABLE | WRITABLE | POLLRDHUP |
-               (stream->ending || stream->incomplete || socket->shut_write ? POLLHUP : 0) |
+               (stream->was_reset || stream->ending || socket->was_shut_write ? POLLHUP : 0) |
                (stream->ending ? POLLERR : 0);
     if (stream->in.state == IN_TCP)
         mask |= kernel & (READABLE | POLLPRI | ENDINGS);

@@ -114,6 +114,9 @@ static void take_frame(struct seeker *seeker, const struct frame *frame)
 {
     struct socket *socket = lock_seeker(seeker);
 
+    /* On RDMA, the bytes that were sent before the frame may still be in the completion queue. */
+    if (socket->stream.channel)
+        channel_poll(socket->stream.channel);
     stream_take_frame(&socket->stream, frame);
     path_update(socket);
     socket_unlock(socket);

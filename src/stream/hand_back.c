@@ -53,12 +53,24 @@ void stream_cut(struct stream *stream, enum reason reason, int ending)
     if (stream->in.state == IN_CUT || !stream->channel)
         return;
 
+    struct frame frame = {.type = FRAME_RESET, .reason = (uint8_t)reason};
+    frame.hand_back.end = load_relaxed(&stream->channel->backlog.end);
     bool complete = stream->peer.handed_back && reason != REASON_PROTOCOL &&
                     atomic_load(stream->channel->landed) >= stream->in.replay_end;
     /* Should we die before the reset, the peer must still not see a clean end. */
     stream->host->tcp_guard(stream, true);
-    send_plain_frame(stream, FRAME_RESET);
+    stream->host->send_frame(stream, &frame);
     end_with(stream, reason, ending, !complete);
+}
+
+void hand_back_take_reset(struct stream *stream, const struct frame *frame)
+{
+    bool deliberate = frame->reason == REASON_ENDED;
+
+    stream_cut(stream, deliberate ? REASON_ENDED : REASON_PEER, ECONNRESET);
+    /* As on TCP, a reset that lost nothing is reported only once. */
+    if (deliberate && atomic_load(stream->channel->landed) >= frame->hand_back.end)
+        stream->incomplete = false;
 }
 
 static void finish_replay(struct stream *stream)

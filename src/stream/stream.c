@@ -139,7 +139,7 @@ static bool take_frame(struct stream *stream, const struct frame *frame)
         stream->in.hurry = true;
         return true;
     case FRAME_RESET:
-        stream_cut(stream, REASON_PEER, ECONNRESET);
+        hand_back_take_reset(stream, frame);
         return true;
     case FRAME_RELEASE:
         /* With no hand-back before it, the peer gave up before it was paired. */

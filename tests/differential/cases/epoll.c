@@ -161,6 +161,17 @@ static void see_a_request_arrive(void)
     see_set(set, 0);
 }
 
+/* A one-shot registration holds up the upgrade until it is armed again. */
+static void rearm_until_upgraded(unsigned events)
+{
+    long began = now_us();
+
+    while (events & EPOLLONESHOT && !is_upgraded(near)) {
+        rearm_unnoted(set, near->fd, events);
+        pause_or_give_up(began, "the upgrade");
+    }
+}
+
 CASE_FOR_EACH(added_before_connect, UNCONNECTED | STAYS_FAST | THREADED, triggers)
 {
     start_listening(far);
@@ -168,6 +179,7 @@ CASE_FOR_EACH(added_before_connect, UNCONNECTED | STAYS_FAST | THREADED, trigger
     set = set_with(near->fd, EPOLLIN | each->value);
     dial(near);
     pick_up(far);
+    rearm_until_upgraded(EPOLLIN | each->value);
     prove_accelerated();
     see_a_request_arrive();
 }
@@ -179,6 +191,7 @@ CASE_FOR_EACH(added_before_the_upgrade, UNCONNECTED | STAYS_FAST | THREADED, tri
     dial(near);
     set = set_with(near->fd, EPOLLIN | each->value);
     pick_up(far);
+    rearm_until_upgraded(EPOLLIN | each->value);
     prove_accelerated();
     see_a_request_arrive();
 }
@@ -191,8 +204,10 @@ CASE(a_oneshot_spent_before_the_upgrade_stays_spent, UNCONNECTED | STAYS_FAST)
     set = set_with(near->fd, EPOLLOUT | EPOLLONESHOT);
     see_set(set, -1);
     pick_up(far);
-    prove_accelerated();
+    stay_quiet();
     see_set(set, 1);
+    rearm_until_upgraded(EPOLLIN | EPOLLONESHOT);
+    prove_accelerated();
     control(set, EPOLL_CTL_MOD, near->fd, EPOLLOUT | EPOLLONESHOT, 1);
     see_set(set, 0);
 }

@@ -168,6 +168,10 @@ static const struct launcher {
     {"vfork", vfork_and_exec},
     {"vfork_dup2", vfork_dup2_and_exec},
     {"posix_spawn_adddup2", spawn_with_dup2},
+};
+
+/* A socket that merely leaks to a child is handed back only if that child can ask for it. */
+static const struct launcher leaky_launchers[] = {
     {"posix_spawn", spawn_plainly},
     {"system", run_with_system},
     {"popen", run_with_popen},
@@ -183,6 +187,11 @@ static void lend_to_an_heir(const struct launcher *launcher, bool preloaded)
 }
 
 CASE_FOR_EACH(a_child_with_shunt, NO_LEAKS, launchers)
+{
+    lend_to_an_heir(each, true);
+}
+
+CASE_FOR_EACH(leaked_to_a_child_with_shunt, NO_LEAKS, leaky_launchers)
 {
     lend_to_an_heir(each, true);
 }

@@ -23,7 +23,8 @@ CASE(peek_consumes_nothing, STAYS_FAST)
 
 static void peek_blocking(struct end *end)
 {
-    try_receive(end, MSG_PEEK);
+    if (!delegated(end, peek_blocking))
+        PEEKED(end, bytes, recv(end->fd, bytes, sizeof bytes, MSG_PEEK));
 }
 
 CASE(peek_blocks_until_data_comes, STAYS_FAST | THREADED)

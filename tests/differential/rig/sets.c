@@ -29,6 +29,11 @@ void control(int set, int operation, int fd, unsigned events, unsigned tag)
          result_text(epoll_ctl(set, operation, fd, &event)).text);
 }
 
+void rearm_unnoted(int set, int fd, unsigned events)
+{
+    MUST(epoll_ctl(set, EPOLL_CTL_MOD, fd, &(struct epoll_event){events, {.u64 = TAG_BASE}}));
+}
+
 unsigned tag_of(const struct epoll_event *event)
 {
     REQUIRE(event->data.u64 - TAG_BASE < 256);

@@ -7,6 +7,7 @@
 int new_set(void);
 int set_with(int fd, unsigned events); /* a new set, with one member tagged 0 */
 void control(int set, int operation, int fd, unsigned events, unsigned tag);
+void rearm_unnoted(int set, int fd, unsigned events); /* with tag 0 */
 
 /* Notes the events in the order of their tags, since the kernel promises none. */
 void see_set(int set, int timeout_ms);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CONTEXT_LINES = 8, DIFFERING_LINES = 12 };
+enum { CONTEXT_LINES = 8, DIFFERING_LINES = 12, SHOWN_LINES = 20 };
 
 static const char *next_line(const char *line)
 {
@@ -33,6 +33,7 @@ static void print_difference(const char *reference, const char *actual)
 {
     const char *context = reference;
     int differing = 0;
+    int shown = 0;
 
     printf("    - kernel TCP, + under test\n");
     for (int line = 0; *reference && same_line(reference, actual); line++) {
@@ -53,7 +54,7 @@ static void print_difference(const char *reference, const char *actual)
         }
         reference = next_line(reference);
         actual = next_line(actual);
-    } while (*actual && differing < DIFFERING_LINES);
+    } while (*actual && differing < DIFFERING_LINES && ++shown < SHOWN_LINES);
 }
 
 static bool ran_cleanly(const struct outcome *outcome)
