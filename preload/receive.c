@@ -22,8 +22,12 @@ static __attribute__((noinline)) long receive_buffer(int fd, void *buffer, size_
 {
     long result = receive_quickly(fd, buffer, size, flags);
 
-    return result != NOT_OURS ? result
-                              : receive_parts(fd, &(struct iovec){buffer, size}, 1, flags, as_file);
+    if (likely(result != NOT_OURS))
+        return result;
+    /* rdma-core reads under Shunt's locks, where the thread must not be cancelled. */
+    if (descriptor_is(fd, DESCRIPTOR_OWN))
+        return as_file && thread.locks ? sys(SYS_read, fd, buffer, size) : NOT_OURS;
+    return receive_parts(fd, &(struct iovec){buffer, size}, 1, flags, as_file);
 }
 
 static long receive_message(int fd, struct msghdr *message, int flags)
@@ -75,9 +79,6 @@ EXPORT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 static long receive_from(int fd, void *buffer, size_t size, int flags, const void *address,
                          socklen_t *address_size)
 {
-    if (descriptor_is(fd, DESCRIPTOR_OWN))
-        return NOT_OURS;
-
     long result = receive_buffer(fd, buffer, size, flags, false);
     if (result < 0 || !address)
         return result;

@@ -9,11 +9,6 @@
 
 static long send_parts(int fd, const struct iovec *parts, size_t count, int flags, bool as_file)
 {
-    long result = count == 1 && parts ? send_quickly(fd, parts->iov_base, parts->iov_len, flags)
-                                      : NOT_OURS;
-
-    if (result != NOT_OURS)
-        return result;
     return send_transfer(&(struct transfer){
         .fd = fd, .flags = flags, .as_file = as_file, .parts = parts, .part_count = count});
 }
@@ -21,6 +16,13 @@ static long send_parts(int fd, const struct iovec *parts, size_t count, int flag
 static __attribute__((noinline)) long send_buffer(int fd, const void *buffer, size_t size,
                                                   int flags, bool as_file)
 {
+    long result = send_quickly(fd, buffer, size, flags);
+
+    if (likely(result != NOT_OURS))
+        return result;
+    /* rdma-core writes under Shunt's locks, where the thread must not be cancelled. */
+    if (descriptor_is(fd, DESCRIPTOR_OWN))
+        return as_file && thread.locks ? sys(SYS_write, fd, buffer, size) : NOT_OURS;
     return send_parts(fd, &(struct iovec){(void *)buffer, size}, 1, flags, as_file);
 }
 
@@ -164,7 +166,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 
 static long send_file(int fd, int file, off_t *offset, size_t size)
 {
-    if (size > SSIZE_MAX || (offset && *offset < 0))
+    if (!size || size > SSIZE_MAX || (offset && *offset < 0))
         return NOT_OURS;
     return send_transfer(&(struct transfer){
         .fd = fd, .from_file = true, .file = file, .file_offset = offset, .size = size});

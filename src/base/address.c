@@ -57,6 +57,11 @@ bool endpoint_is_loopback(const struct endpoint *endpoint)
     return memcmp(endpoint->address, &in6addr_loopback, sizeof endpoint->address) == 0;
 }
 
+bool endpoint_is_link_local(const struct endpoint *endpoint)
+{
+    return endpoint->address[0] == 0xfe && (endpoint->address[1] & 0xc0) == 0x80;
+}
+
 bool endpoint_same_address(const struct endpoint *a, const struct endpoint *b)
 {
     return memcmp(a->address, b->address, sizeof a->address) == 0;

@@ -35,6 +35,7 @@ bool endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *ad
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, union socket_address *address);
 bool endpoint_is_v4(const struct endpoint *endpoint);
 bool endpoint_is_loopback(const struct endpoint *endpoint);
+bool endpoint_is_link_local(const struct endpoint *endpoint); /* IPv6: useless without a scope */
 bool endpoint_same_address(const struct endpoint *a, const struct endpoint *b);
 const char *endpoint_text(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
 

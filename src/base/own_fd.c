@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 
@@ -75,6 +76,8 @@ int own_adopt_foreign(struct own_fd *own, int *copy)
     int result = own_duplicate(own, low);
     if (result == 0)
         sys(SYS_close, low);
+    else
+        own->copy = NULL;
     return result;
 }
 
@@ -96,6 +99,16 @@ int own_move(struct own_fd *own)
     enter(own, high);
     descriptor_set(old, NULL);
     return 0;
+}
+
+void own_mute(struct own_fd *own)
+{
+    long silent = own_is_open(own) ? sys(SYS_eventfd2, 0, EFD_CLOEXEC) : -1;
+
+    if (silent >= 0) {
+        sys(SYS_dup3, silent, own_fd(own), O_CLOEXEC);
+        sys(SYS_close, silent);
+    }
 }
 
 void own_forget(struct own_fd *own)

@@ -38,6 +38,9 @@ void own_transfer(struct own_fd *to, struct own_fd *from);
 /* Gives the descriptor a new number, and leaves the old one open for dup2 to replace. */
 int own_move(struct own_fd *own);
 
+/* Lets go of the file, also in every epoll set, but keeps the number: a silent one takes it. */
+void own_mute(struct own_fd *own);
+
 /* Takes the descriptor out of the table without closing it. */
 void own_forget(struct own_fd *own);
 void own_close(struct own_fd *own);

@@ -30,12 +30,10 @@ static void set_state(struct item *item, enum item_state state)
     store_relaxed(&set->taken, load_relaxed(&set->taken) + (unsigned)(item->in_kernel - in_kernel));
     item->in_kernel = in_kernel;
     item->state = state;
-    if (state == ITEM_ARMED) {
-        item->seen.fresh = true;
+    if (state == ITEM_ARMED)
         queue_add(item);
-    } else {
+    else
         queue_remove(item);
-    }
     if (!set->taken)
         set_hush(set);
 }
@@ -92,6 +90,12 @@ static void take_from_kernel(struct item *item, bool just_armed)
 
     int error = socket_is_named(item->socket, item->fd) ? prepare_to_serve(item) : -ENOENT;
     lock_take(&item->set->lock);
+    /* An edge that the kernel has not reported must not be lost, nor one repeated without need. */
+    item->seen = (struct sighting){
+        .edges = item->socket->readiness.edges,
+        .shortages = item->socket->readiness.shortages,
+        .lacks_room = !(item->socket->readiness.mask & POLLOUT),
+        .fresh = just_armed || (item->event.events & EPOLLET && sys_poll_now(item->set->descriptor.fd))};
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
     if (!error)
@@ -236,8 +240,10 @@ static int control_here(struct item *item, int operation, const struct epoll_eve
 {
     lock_take(&item->set->lock);
     int error = check(item, operation, event);
-    if (!error && operation != EPOLL_CTL_DEL)
+    if (!error && operation != EPOLL_CTL_DEL) {
         item->event = *event;
+        item->seen.fresh = true;
+    }
     if (!error)
         set_state(item, operation == EPOLL_CTL_DEL ? ITEM_DELETED : ITEM_ARMED);
     lock_release(&item->set->lock);

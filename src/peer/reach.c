@@ -65,8 +65,7 @@ static enum reason list_subnets(void)
 
 static enum reason check_attached(const struct endpoint *remote)
 {
-    /* A link-local address means nothing without its interface. */
-    if (remote->address[0] == 0xfe && (remote->address[1] & 0xc0) == 0x80)
+    if (endpoint_is_link_local(remote))
         return REASON_NOT_ATTACHED;
     if (rules_contain_address(&settings.subnets, remote))
         return REASON_NONE;

@@ -16,12 +16,15 @@
 /* One chunk more than WINDOW_MAX, because the oldest may be partly credited. */
 #define BACKLOG_MAX (WINDOW_MAX + CHUNK_SIZE)
 
+#define MODEST_BACKLOG (128 * KIB)
+
 enum { BACKLOG_SLOTS = 128 };
 
 struct backlog {
     struct pool *pool;
     _Atomic uint64_t end;   /* the offset after the last byte accepted */
     _Atomic uint64_t limit; /* BACKLOG_MAX, or less while the pool has no more to give */
+    bool modest;            /* the program has asked for a small send buffer */
     enum reason shortage;   /* why it is less */
     uint64_t first_chunk;   /* the chunks held are those numbered from here ... */
     uint64_t next_chunk;    /* ... up to here */

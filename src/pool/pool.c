@@ -1,9 +1,11 @@
 #include "pool/pool.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/containers.h"
 #include "base/counters.h"
+#include "base/real.h"
 #include "base/settings.h"
 #include "pool/placement.h"
 
@@ -157,6 +159,17 @@ static void sweep(struct task *task)
         }
     }
     lock_release(&pool->lock);
+}
+
+enum reason pool_map_private(struct slab *slab)
+{
+    slab->memory = sys_map(slab->size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!slab->memory)
+        return REASON_NO_RESOURCES;
+    slab->address = (uintptr_t)slab->memory;
+    sys(SYS_madvise, slab->memory, slab->size, MADV_DONTFORK);
+    placement_prefer(slab->memory, slab->size, slab->node);
+    return REASON_NONE;
 }
 
 void pool_each_slab(struct pool *pool, void (*visit)(struct slab *slab))

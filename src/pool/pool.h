@@ -59,6 +59,9 @@ enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *bu
 /* Clears `buffer`. Putting a cleared one does nothing. */
 void pool_put(struct pool *pool, struct buffer *buffer);
 
+/* For a source: gives the slab memory of this process's own, which a forked child does not get. */
+enum reason pool_map_private(struct slab *slab);
+
 void pool_each_slab(struct pool *pool, void (*visit)(struct slab *slab));
 
 INLINE uint64_t buffer_address(const struct buffer *buffer)

@@ -40,6 +40,9 @@ long files_close(int fd)
 {
     enum caller caller = caller_of_change(fd);
 
+    /* rdma-core closes what it opened. */
+    if (caller == CALLER_SHUNT && descriptor_is(fd, DESCRIPTOR_OWN))
+        own_forget((struct own_fd *)descriptor_get(fd));
     if (caller == CALLER_BORROWER || caller == CALLER_SHUNT)
         return NOT_OURS;
     if (descriptor_is(fd, DESCRIPTOR_OWN))

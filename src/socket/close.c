@@ -231,6 +231,11 @@ int close_shutdown(struct socket *socket, int how)
     }
     if (stream->in.state == IN_CUT && (stream->was_reset || stream->ending))
         return -ENOTCONN;
+    if (stream->handed_back && stream->out.state == OUT_TCP && how == SHUT_WR &&
+        !socket->shut_read) {
+        socket->was_shut_write = true;
+        return (int)sys(SYS_shutdown, socket_fd(socket), how);
+    }
     socket->shut_both |= how == SHUT_RDWR || (how == SHUT_RD && socket->was_shut_write) ||
                          (how == SHUT_WR && socket->shut_read);
     socket->was_shut_write |= how != SHUT_RD;

@@ -37,6 +37,7 @@ void connection_accepted(int fd, int listener, int flags)
     struct socket *parent = socket_inspect(listener);
     /* Of all the reasons to stay on TCP, only options pass to the connections. */
     bool has_option = parent && parent->pinned == REASON_OPTION;
+    bool modest = parent && parent->modest;
 
     if (parent)
         socket_unlock(parent);
@@ -46,6 +47,7 @@ void connection_accepted(int fd, int listener, int flags)
     struct socket *socket = track(fd, flags);
     if (!socket)
         return;
+    socket->modest = modest;
     if (has_option)
         socket->pinned = REASON_OPTION;
     quest_begin(socket);

@@ -13,6 +13,7 @@
 
 /* A reader that keeps up is spared the hurry, after which it could not hand back itself. */
 #define TIME_UNTIL_HURRY (50 * MILLISECONDS)
+#define REPLAY_TIME (250 * MILLISECONDS)
 #define HAND_BACK_TIME (10 * SECONDS)
 
 enum caller caller_if_unusual(int fd)
@@ -119,15 +120,26 @@ static void await_kernel(struct socket *socket)
     uint64_t hurry_at = deadline_after(TIME_UNTIL_HURRY);
     uint64_t deadline = deadline_after(HAND_BACK_TIME);
 
-    while (socket->managed && wait_quietly(socket, hurry_at))
+    while (!path_has_yielded(socket) && wait_quietly(socket, hurry_at))
         continue;
     stream_hurry(&socket->stream);
-    while (socket->managed && wait_quietly(socket, deadline))
+    while (!path_has_yielded(socket) && wait_quietly(socket, deadline))
         continue;
-    if (socket->managed) {
+    if (!path_has_yielded(socket)) {
         stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
         path_leave(socket, REASON_PEER_DIED);
     }
+}
+
+/* Bytes that had arrived should not be on their way again, as far as the kernel has room. */
+static void await_replay(struct socket *socket, uint64_t unread)
+{
+    uint64_t deadline = deadline_after(REPLAY_TIME);
+
+    while (!socket->managed && !socket->kernel_readers &&
+           kernel_unread(socket_fd(socket)) < min_u64(unread, 64 * KIB) &&
+           !(sys_poll_now(socket_fd(socket)) & (POLLHUP | POLLNVAL)) && time_until(deadline))
+        wait_quietly(socket, deadline_after(100 * MICROSECONDS));
 }
 
 static struct socket *settle(int fd, enum reason reason)
@@ -144,9 +156,12 @@ static struct socket *settle(int fd, enum reason reason)
     struct socket *socket = socket_find(fd);
     if (!socket || (socket->phase == PHASE_LISTENING && reason != REASON_OPTION))
         return socket;
+
+    uint64_t unread = socket->managed ? path_unread(socket) : 0;
     path_pin(socket, reason);
-    path_leave(socket, reason);
+    path_yield(socket, reason);
     await_kernel(socket);
+    await_replay(socket, unread);
     socket_wake(socket);
     if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED && socket_is_named(socket, fd))
         evict_unlocked(socket, fd, reason);

@@ -107,12 +107,8 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
 }
 
 /* Whether only the kernel's own data path can honour the option. */
-static bool needs_kernel(int level, int name, const void *value, socklen_t size)
+static bool needs_kernel(int level, int name, int number)
 {
-    int number = 0;
-
-    if (value && size >= sizeof number)
-        memcpy(&number, value, sizeof number);
     if (level == IPPROTO_TCP)
         return name == TCP_ULP || ((name == TCP_INQ || name == TCP_REPAIR) && number);
     if (level != SOL_SOCKET)
@@ -132,9 +128,28 @@ static bool needs_kernel(int level, int name, const void *value, socklen_t size)
     }
 }
 
+/* A program that asks for a tiny buffer wants back-pressure early. Others get the whole window. */
+static void note_send_buffer(int fd, int size)
+{
+    struct socket *socket = socket_inspect(fd);
+
+    if (!socket)
+        return;
+    socket->modest = (unsigned)size < MODEST_BACKLOG / 4;
+    if (socket->channel)
+        socket->channel->backlog.modest = socket->modest;
+    socket_unlock(socket);
+}
+
 long options_set(int fd, int level, int name, const void *value, socklen_t size)
 {
-    if (needs_kernel(level, name, value, size)) {
+    int number = 0;
+
+    if (value && size >= sizeof number)
+        memcpy(&number, value, sizeof number);
+    if (level == SOL_SOCKET && name == SO_SNDBUF)
+        note_send_buffer(fd, number);
+    if (needs_kernel(level, name, number)) {
         socket_settle(fd, REASON_OPTION);
         return NOT_OURS;
     }

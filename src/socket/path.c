@@ -6,7 +6,7 @@
 #include "socket/holders.h"
 #include "socket/kernel.h"
 
-/* TCP's news can overtake the frame that explains it. */
+/* How long to expect a frame that TCP's own news may have overtaken. */
 #define PATIENCE (250 * MILLISECONDS)
 
 #define ENDINGS (POLLRDHUP | POLLHUP | POLLERR)
@@ -58,10 +58,11 @@ enum reason path_manage(struct socket *socket, struct channel *channel)
     }
     socket->channel = channel;
     socket->has_channel = true;
+    channel->backlog.modest = socket->modest;
     socket->stream.host = &kernel_host;
     stream_pair(&socket->stream, channel);
     socket->upgraded = socket->counted_hand_back = false;
-    socket->suspect_until = 0;
+    socket->patient_until = 0;
     if (!channel->shares_memory)
         kernel_keep_alive(socket, true);
     socket->readiness.mask = sys_poll_now(fd);
@@ -142,6 +143,17 @@ static void upgrade(struct socket *socket)
         stream_switch(stream);
 }
 
+/* The first call starts the clock. */
+static bool has_lost_patience(struct socket *socket)
+{
+    if (!socket->patient_until)
+        socket->patient_until = deadline_after(PATIENCE);
+    if (!time_until(socket->patient_until))
+        return true;
+    schedule(socket, DELAY_20_MS);
+    return false;
+}
+
 /* An ending, or bytes that nobody announced: only the peer's hand-back can say what they mean. */
 static void question_kernel(struct socket *socket, unsigned kernel)
 {
@@ -149,25 +161,22 @@ static void question_kernel(struct socket *socket, unsigned kernel)
     bool stray = stream->in.state == IN_SWITCHED && kernel & POLLIN &&
                  kernel_unread(socket_fd(socket)) > stream_tcp_ahead(stream);
 
-    if (!stream->channel || stream->handed_back || !(stray || kernel & ENDINGS))
-        return;
-    if (!socket->suspect_until)
-        socket->suspect_until = deadline_after(PATIENCE);
-    if (time_until(socket->suspect_until))
-        schedule(socket, DELAY_250_MS);
-    else
+    if (stream->channel && !stream->handed_back && (stray || kernel & ENDINGS) &&
+        has_lost_patience(socket))
         stream_hand_back(stream, kernel & ENDINGS ? REASON_ENDED : REASON_UNSEEN_IO);
 }
 
 static void finish_shutdown(struct socket *socket)
 {
-    if (socket->shut_write && socket->stream.out.state == OUT_TCP) {
-        sys(SYS_shutdown, socket_fd(socket), SHUT_WR);
-        socket->shut_write = false;
-    }
     if (socket->shut_read && socket->stream.in.state == IN_TCP) {
         sys(SYS_shutdown, socket_fd(socket), SHUT_RD);
         socket->shut_read = false;
+    }
+    /* What the peer sends after it has seen the FIN must find reading shut too, and reset. */
+    if (socket->shut_write && socket->stream.out.state == OUT_TCP &&
+        (!socket->shut_read || has_lost_patience(socket))) {
+        sys(SYS_shutdown, socket_fd(socket), SHUT_WR);
+        socket->shut_write = false;
     }
 }
 
@@ -293,6 +302,25 @@ void path_leave(struct socket *socket, enum reason reason)
     stream_leave_window(&socket->stream);
     stream_hand_back(&socket->stream, reason);
     path_update(socket);
+}
+
+void path_yield(struct socket *socket, enum reason reason)
+{
+    struct stream *stream = &socket->stream;
+
+    if (stream->in.state != IN_CUT || stream_tcp_ahead(stream)) {
+        path_leave(socket, reason);
+        return;
+    }
+    if (!stream->was_reset)
+        kernel_host.tcp_reset(stream);
+    stream->was_reset = true;
+    holders_disown(socket_fd(socket));
+}
+
+bool path_has_yielded(const struct socket *socket)
+{
+    return !socket->managed || socket->stream.was_reset;
 }
 
 void path_abort(struct socket *socket)

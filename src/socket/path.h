@@ -21,6 +21,13 @@ void path_pin(struct socket *socket, enum reason reason);
 /* Begins a hand-back that ends with the kernel's socket as the whole truth. */
 void path_leave(struct socket *socket, enum reason reason);
 
+/*
+ * The same, for a socket that stays open. Bytes cannot be put into a kernel socket that was reset,
+ * so those of a cut stream stay in the window, and whoever bypasses Shunt gets the reset.
+ */
+void path_yield(struct socket *socket, enum reason reason);
+bool path_has_yielded(const struct socket *socket);
+
 /* Resets the connection, as the program asked. What the peer has been sent stays readable. */
 void path_abort(struct socket *socket);
 

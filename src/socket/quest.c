@@ -79,7 +79,7 @@ static void evict(uint64_t inode, enum reason reason)
             socket->claim = CLAIM_SHARED;
             if (socket->descriptor.aliases)
                 path_pin(socket, reason);
-            path_leave(socket, reason);
+            path_yield(socket, reason);
             stream_hurry(&socket->stream);
         }
         socket_unlock(socket);

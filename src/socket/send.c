@@ -15,6 +15,9 @@
 /* Flags that need the kernel's data path. It ignores those that mean nothing to TCP. */
 #define KERNEL_FLAGS (MSG_OOB | MSG_FASTOPEN)
 
+/* What one work request can carry. */
+#define RDMA_BATCH (4 * CHUNK_SIZE)
+
 /* The chunks that one read of a file fills. */
 enum { FILE_PARTS = 8 };
 
@@ -50,32 +53,40 @@ long send_quickly(int fd, const void *buffer, size_t size, int flags)
     return result;
 }
 
-/* Commits chunk by chunk, so the reader copies one while the next is filled. */
-static long copy_from_memory(struct socket *socket, struct transfer *transfer)
+/* Copies up to `batch` bytes after the backlog's end. Returns why it stopped short, or 0. */
+INLINE long fill(struct stream *stream, struct transfer *transfer, size_t batch, size_t *filled)
 {
-    while (transfer_left(transfer)) {
+    while (*filled < batch && transfer_left(transfer)) {
         size_t room = 0;
-        size_t filled = 0;
-        char *target = stream_reserve(&socket->stream, 0, &room);
+        size_t length = 0;
+        char *target = stream_reserve(stream, *filled, &room);
+        const char *source = transfer_next(transfer, &length);
 
-        if (!target)
-            return MUST_WAIT;
-        while (filled < room && transfer_left(transfer)) {
-            size_t length = 0;
-            const char *source = transfer_next(transfer, &length);
-
-            if (unlikely(!source))
-                break;
-            length = min_u64(length, room - filled);
-            memcpy(target + filled, source, length);
-            transfer_step(transfer, length);
-            filled += length;
-        }
-        if (!filled)
-            return -EFAULT;
-        commit(socket, filled);
+        if (unlikely(!target || !source))
+            return target ? -EFAULT : MUST_WAIT;
+        length = min_u64(length, min_u64(room, batch - *filled));
+        memcpy(target, source, length);
+        transfer_step(transfer, length);
+        *filled += length;
     }
     return 0;
+}
+
+/* Commits in batches, so that one is on its way while the next is copied. */
+static long copy_from_memory(struct socket *socket, struct transfer *transfer)
+{
+    const struct channel *channel = socket->stream.channel;
+    size_t batch = channel->shares_memory ? CHUNK_SIZE : RDMA_BATCH;
+    long result = 0;
+
+    while (!result && transfer_left(transfer)) {
+        size_t filled = 0;
+
+        result = fill(&socket->stream, transfer, batch, &filled);
+        if (filled)
+            commit(socket, filled);
+    }
+    return result;
 }
 
 static long copy_from_file(struct socket *socket, struct transfer *transfer)
@@ -191,7 +202,7 @@ static bool is_ordinary_file(const struct transfer *transfer)
     struct stat status;
 
     return sys(SYS_fstat, transfer->file, &status) == 0 && S_ISREG(status.st_mode) &&
-           (status.st_size || !transfer->size) &&
+           status.st_size &&
            !(sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT);
 }
 
@@ -232,7 +243,7 @@ long send_transfer(struct transfer *transfer)
             socket_unlock(socket);
             /* The kernel refuses most other sources, and that is no reason to hand back. */
             result = sys(SYS_sendfile, transfer->fd, transfer->file, transfer->file_offset, 0);
-            if (result < 0 || !transfer->size)
+            if (result < 0)
                 return result;
             socket_settle(transfer->fd, REASON_SPLICE);
             return NOT_OURS;

@@ -89,6 +89,7 @@ void socket_inherit(struct socket *socket)
     start_afresh(socket, parents.phase);
     enlist(socket);
     socket->connector = parents.connector;
+    socket->modest = parents.modest;
     socket->pinned = parents.pinned;
     socket->epoch = parents.epoch;
     socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.watchers);

@@ -102,6 +102,7 @@ struct socket {
     enum reason pinned; /* why it stays there */
     enum reason obstacle; /* a watcher's reason to pin it */
     bool connector;
+    bool modest; /* the program has asked for a small send buffer */
     bool upgraded;      /* on this channel */
     bool ever_upgraded; /* on any */
     bool counted_hand_back;
@@ -111,7 +112,7 @@ struct socket {
     uint64_t hope_until; /* SHUNT_WAIT_MS */
     uint64_t retry_at;
     uint64_t retry_pause;
-    uint64_t suspect_until;
+    uint64_t patient_until;
     uint64_t tcp_arrived;
     struct seeker seeker; /* the service thread's */
 

@@ -95,6 +95,8 @@ bool stream_extend(struct stream *stream)
         stream->out.state == OUT_WINDOW && backlog_extend(backlog, stream->out.credited);
     if (backlog_held(backlog) > CHUNK_SIZE || backlog->shortage)
         channel_want_sweep(stream->channel);
+    if (!extended && backlog->shortage && stream->channel->operations->run_short)
+        stream->channel->operations->run_short(stream->channel);
     return extended;
 }
 

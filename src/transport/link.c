@@ -1,11 +1,8 @@
 #include "transport/link.h"
 
-#include <fcntl.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "base/heap.h"
-#include "base/real.h"
 #include "transport/channel.h"
 
 static bool works(const struct link *link)
@@ -158,20 +155,6 @@ void link_remove_channel(struct link *link, struct channel *channel)
     link->slots_used--;
 }
 
-/*
- * Waiters may still hold the doorbell's number, so it cannot be closed yet. Putting a silent file
- * under the number lets go of the device at once, and takes the old file out of every epoll set.
- */
-static void mute(struct link *link)
-{
-    long silent = own_is_open(&link->doorbell) ? sys(SYS_eventfd2, 0, EFD_CLOEXEC) : -1;
-
-    if (silent >= 0) {
-        sys(SYS_dup3, silent, own_fd(&link->doorbell), O_CLOEXEC);
-        sys(SYS_close, silent);
-    }
-}
-
 void link_halt(struct link *link, enum reason reason)
 {
     lock_take(&link->lock);
@@ -185,5 +168,6 @@ void link_halt(struct link *link, enum reason reason)
             channel_report(link->channels[slot], reason);
     lock_release(&link->lock);
     link->operations->stop(link);
-    mute(link);
+    /* Waiters may still hold its number. */
+    own_mute(&link->doorbell);
 }

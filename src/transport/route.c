@@ -36,7 +36,7 @@ enum reason route_open(const struct transport *transport, struct control *contro
     made->transport = transport;
     made->control = control;
 
-    enum reason reason = transport->open_route(made);
+    enum reason reason = transport->open_route ? transport->open_route(made) : REASON_NONE;
     if (reason)
         heap_free(made, transport->route_size);
     else
@@ -235,6 +235,7 @@ void route_close(struct route *route)
 {
     while (route->links)
         free_link(route->links);
-    route->transport->close_route(route);
+    if (route->transport->close_route)
+        route->transport->close_route(route);
     heap_free(route, route->transport->route_size);
 }

@@ -32,6 +32,7 @@ struct channel_operations {
     /* Optional, and under the socket's lock. `sweep` returns whether it wants to run again. */
     bool (*take_frame)(struct channel *channel, const struct frame *frame);
     bool (*sweep)(struct channel *channel);
+    void (*run_short)(struct channel *channel); /* the backlog could not grow */
 
     /* Any thread, under the socket's lock. */
     void (*publish)(struct channel *channel); /* the backlog has new bytes */
@@ -71,6 +72,8 @@ struct transport {
     enum reason (*probe)(void);
 
     size_t route_size;
+
+    /* Optional. */
     enum reason (*open_route)(struct route *route);
     bool (*take_route_frame)(struct route *route, const struct frame *frame, struct own_fd *passed);
     void (*close_route)(struct route *route);

@@ -167,11 +167,22 @@ static void step_send(struct end *end)
     settle_reset(end->peer);
 }
 
+/* Until the hand-back is over, it is open whether the peer's next bytes precede a shutdown. */
+static void await_kernel(struct end *end)
+{
+    struct shunt_info info;
+
+    if (!delegated(end, await_kernel))
+        AWAIT(shunt_query(end->fd, &info) < 0 || info.window == 0);
+}
+
 static void step_shutdown(struct end *end)
 {
     long how = (long)below(&generator, 3);
 
     shut(end, how);
+    if (!model.over)
+        await_kernel(end);
     side_of(end)->shut_reading |= how != SHUT_WR;
     if (how != SHUT_RD)
         settle_fin(end);

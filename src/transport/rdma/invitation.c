@@ -1,0 +1,54 @@
+#include "transport/rdma/invitation.h"
+
+#include <string.h>
+
+#include "base/real.h"
+
+enum reason invitation_send(struct invitation *invitation, struct link *link,
+                            uint16_t (*listen)(struct link *link, struct rdma_address *address))
+{
+    const struct endpoint *control = &link->route->control->local;
+
+    if (!sys_random(invitation->token, TOKEN_SIZE))
+        return REASON_NO_RESOURCES;
+
+    /* The peer is known to reach the control channel's address, so that one comes first. */
+    for (int first = 1; first >= 0; first--) {
+        for (struct rdma_address *address = devices_first_address();
+             address && invitation->count < INVITED_ADDRESSES_MAX; address = address->next) {
+            struct endpoint endpoint = address->endpoint;
+
+            if (endpoint_same_address(&endpoint, control) == first &&
+                (endpoint.port = listen(link, address)))
+                invitation->addresses[invitation->count++] = endpoint;
+        }
+    }
+    for (unsigned i = 0; i < invitation->count; i++) {
+        struct frame frame = {.type = FRAME_LINK};
+
+        frame.link.endpoint = invitation->addresses[i];
+        frame.link.last = i + 1 == invitation->count;
+        memcpy(frame.link.token, invitation->token, TOKEN_SIZE);
+        link_send(link, &frame, -1);
+    }
+    return invitation->count ? REASON_NONE : REASON_NO_DEVICE;
+}
+
+bool invitation_take(struct invitation *invitation, const struct frame *frame)
+{
+    if (invitation->complete || invitation->count == INVITED_ADDRESSES_MAX)
+        return false;
+    invitation->addresses[invitation->count++] = frame->link.endpoint;
+    invitation->complete = frame->link.last;
+    memcpy(invitation->token, frame->link.token, TOKEN_SIZE);
+    return true;
+}
+
+bool invitation_matches(const struct invitation *invitation, const uint8_t token[TOKEN_SIZE])
+{
+    uint8_t difference = 0;
+
+    for (size_t i = 0; i < TOKEN_SIZE; i++)
+        difference |= invitation->token[i] ^ token[i];
+    return !difference;
+}
