@@ -1,5 +1,7 @@
 #include "pool/backlog.h"
 
+#include <string.h>
+
 #include "pool/placement.h"
 
 static struct buffer *slot(struct backlog *backlog, uint64_t chunk)
@@ -55,4 +57,16 @@ void backlog_trim(struct backlog *backlog, uint64_t credited)
         pool_put(backlog->pool, slot(backlog, backlog->first_chunk++));
     backlog->shortage = REASON_NONE;
     store_relaxed(&backlog->limit, BACKLOG_MAX);
+}
+
+bool backlog_move(struct backlog *backlog)
+{
+    struct buffer *chunk = slot(backlog, backlog->first_chunk);
+    struct buffer old = *chunk;
+
+    if (!pool_get_older(backlog->pool, &old, chunk))
+        return false;
+    memcpy(chunk->data, old.data, CHUNK_SIZE);
+    pool_put(backlog->pool, &old);
+    return true;
 }

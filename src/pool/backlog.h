@@ -40,6 +40,9 @@ bool backlog_extend(struct backlog *backlog, uint64_t credited);
 /* Returns the credited chunks to the pool, all but one, and lets the backlog try to grow again. */
 void backlog_trim(struct backlog *backlog, uint64_t credited);
 
+/* Moves an only chunk, which nobody is reading, out of a slab that load has left behind. */
+bool backlog_move(struct backlog *backlog);
+
 INLINE const struct buffer *backlog_chunk(const struct backlog *backlog, uint64_t offset)
 {
     return &backlog->chunks[offset / CHUNK_SIZE % BACKLOG_SLOTS];

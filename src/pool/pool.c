@@ -66,6 +66,7 @@ static enum reason add_slab(struct pool *pool, size_t size, int node)
         return reason;
     }
     slab->free = all_buffers(slab);
+    slab->age = pool->slabs_made[class_of(size)]++;
     DL_PREPEND(pool->slabs[class_of(size)], slab);
     pool->bytes[class_of(size)] += slab->size;
     counter_add(pool_bytes, slab->size);
@@ -90,6 +91,20 @@ static struct slab *slab_with_room(const struct pool *pool, size_t size, int nod
     return NULL;
 }
 
+static struct buffer take_buffer(struct pool *pool, struct slab *slab)
+{
+    size_t size = slab->buffer_size;
+    struct buffer buffer = {slab->memory + (size_t)__builtin_ctzll(slab->free) * size, slab};
+
+    slab->free &= slab->free - 1;
+    slab->idle = false;
+    if (!slab->free) {
+        DL_DELETE(pool->slabs[class_of(size)], slab);
+        DL_APPEND(pool->slabs[class_of(size)], slab);
+    }
+    return buffer;
+}
+
 enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *buffer)
 {
     int node = pool->node == NODE_ANY ? near : pool->node;
@@ -101,17 +116,25 @@ enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *bu
         reason = add_slab(pool, size, node);
         slab = slab_with_room(pool, size, NODE_ANY);
     }
-    if (slab) {
-        *buffer = (struct buffer){slab->memory + (size_t)__builtin_ctzll(slab->free) * size, slab};
-        slab->free &= slab->free - 1;
-        slab->idle = false;
-        if (!slab->free) {
-            DL_DELETE(pool->slabs[class_of(size)], slab);
-            DL_APPEND(pool->slabs[class_of(size)], slab);
-        }
-    }
+    if (slab)
+        *buffer = take_buffer(pool, slab);
     lock_release(&pool->lock);
     return slab ? REASON_NONE : reason;
+}
+
+bool pool_get_older(struct pool *pool, const struct buffer *old, struct buffer *buffer)
+{
+    struct slab *oldest = old->slab;
+
+    lock_take(&pool->lock);
+    for (struct slab *slab = pool->slabs[class_of(oldest->buffer_size)]; slab && slab->free;
+         slab = slab->next)
+        if (slab->age < oldest->age && slab->node == oldest->node)
+            oldest = slab;
+    if (oldest != old->slab)
+        *buffer = take_buffer(pool, oldest);
+    lock_release(&pool->lock);
+    return oldest != old->slab;
 }
 
 void pool_put(struct pool *pool, struct buffer *buffer)
@@ -132,10 +155,10 @@ void pool_put(struct pool *pool, struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
-/* The last slab of a class that every connection uses stays, ready for the next connection. */
+/* The first slab of a class that every connection uses stays, ready for the next connection. */
 static bool is_reserve(const struct slab *slab)
 {
-    return slab->prev == slab && slab->size <= FIRST_SLAB_MAX && slab->buffer_size <= 16 * KIB;
+    return slab->age == 0 && slab->buffer_size <= 16 * KIB;
 }
 
 static void sweep(struct task *task)

@@ -18,6 +18,7 @@ struct slab {
     size_t buffer_size;
     int node;
     uint64_t free; /* a bit for each buffer */
+    uint64_t age;  /* 0 for the first of its class, and rising */
     bool idle;     /* it was empty at the last sweep too */
     struct slab *prev, *next;
 
@@ -47,6 +48,7 @@ struct pool {
     int node;                         /* NODE_ANY: that of the thread that asks */
     struct slab *slabs[SIZE_CLASSES]; /* those with a free buffer come first */
     uint64_t bytes[SIZE_CLASSES];
+    uint64_t slabs_made[SIZE_CLASSES];
     struct task sweep;
 };
 
@@ -55,6 +57,9 @@ void pool_destroy(struct pool *pool);
 
 /* `near` is the node of the thread that will fill the buffer. */
 enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *buffer);
+
+/* A buffer like `old` in an older slab, so that young slabs can empty. False if there is none. */
+bool pool_get_older(struct pool *pool, const struct buffer *old, struct buffer *buffer);
 
 /* Clears `buffer`. Putting a cleared one does nothing. */
 void pool_put(struct pool *pool, struct buffer *buffer);

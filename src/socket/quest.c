@@ -145,9 +145,7 @@ static void sweep(struct channel_owner *owner)
 
         channel_poll(channel);
 
-        /* A replay still needs what the peer has credited since it began. */
-        uint64_t credited = stream->handed_back ? 0 : stream_refresh_credit(stream);
-        enum reason reason = channel_sweep(channel, credited);
+        enum reason reason = channel_sweep(channel, stream_spent(stream));
         if (reason)
             stream_hand_back(stream, reason);
         path_count_window(socket);

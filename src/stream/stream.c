@@ -71,6 +71,13 @@ uint64_t stream_refresh_credit(struct stream *stream)
     return stream->out.credited;
 }
 
+uint64_t stream_spent(struct stream *stream)
+{
+    uint64_t credited = stream_refresh_credit(stream);
+
+    return stream->out.state == OUT_REPLAYING ? min_u64(credited, stream->out.replayed) : credited;
+}
+
 const char *stream_locate_failed(struct stream *stream)
 {
     if (stream->channel->trouble == REASON_PROTOCOL) {

@@ -115,6 +115,9 @@ uint64_t stream_tcp_ahead(const struct stream *stream);
 uint64_t stream_refresh_window(struct stream *stream);
 uint64_t stream_refresh_credit(struct stream *stream);
 
+/* The offset before which the backlog is needed no more. */
+uint64_t stream_spent(struct stream *stream);
+
 /* Takes the error of a cut stream, for a reader or for anybody else. */
 int stream_take_ending(struct stream *stream, bool reading);
 

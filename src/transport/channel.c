@@ -7,6 +7,9 @@
 #include "base/real.h"
 #include "transport/route.h"
 
+/* The older slabs may have no room until other channels have been swept too. */
+enum { MOVE_ATTEMPTS = 3 };
+
 static void run_sweep(struct task *task)
 {
     struct channel *channel = CONTAINER_OF(task, struct channel, sweep);
@@ -101,12 +104,19 @@ enum reason channel_sweep(struct channel *channel, uint64_t credited)
     channel->credited_at_sweep = credited;
     if (starved && still)
         return backlog->shortage;
+    if (backlog_held(backlog) > CHUNK_SIZE)
+        channel->moves_left = MOVE_ATTEMPTS;
     if (!starved && (light || backlog->shortage))
         backlog_trim(backlog, credited);
+    if (backlog_held(backlog) == CHUNK_SIZE && channel->moves_left) {
+        channel->moves_left--;
+        if (channel->operations->is_at_rest(channel))
+            backlog_move(backlog);
+    }
 
-    channel->sweep_due = again || starved || backlog_held(backlog) > CHUNK_SIZE;
+    channel->sweep_due = again || starved || channel->moves_left;
     if (channel->sweep_due)
-        task_schedule(&channel->sweep, still && !again ? DELAY_1_S : DELAY_250_MS);
+        task_schedule(&channel->sweep, still && !again && backlog_held(backlog) > CHUNK_SIZE ? DELAY_1_S : DELAY_250_MS);
     return REASON_NONE;
 }
 

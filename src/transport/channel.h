@@ -50,6 +50,7 @@ struct channel {
 
     struct task sweep;
     bool sweep_due;
+    unsigned moves_left; /* sweeps that will still try to move its last chunk */
     uint64_t end_at_sweep;
     uint64_t credited_at_sweep;
 

@@ -29,6 +29,9 @@ struct channel_operations {
     bool (*quiesce)(struct channel *channel);
     void (*close)(struct channel *channel);
 
+    /* Under the socket's lock: whether the backlog's memory is out of use until the next send. */
+    bool (*is_at_rest)(struct channel *channel);
+
     /* Optional, and under the socket's lock. `sweep` returns whether it wants to run again. */
     bool (*take_frame)(struct channel *channel, const struct frame *frame);
     bool (*sweep)(struct channel *channel);

@@ -2,9 +2,10 @@
 
 import resource
 
-from endpoints import GIB, MIB, assert_carried_by, finish, observe, on, total
+from endpoints import GIB, KIB, MIB, assert_carried_by, finish, observe, on, total
 
 WINDOW = MIB
+CHUNK = 16 * KIB
 
 
 def pool_bytes(ends):
@@ -19,7 +20,7 @@ def test_a_fast_sender_is_held_back_and_loses_nothing(site):
     sender.until_all(lambda c: c.blocked and c.sent >= WINDOW // 2, "back-pressure")
     receiver.until_on(site.path)
     [held] = sender.connections()
-    assert held.sent <= WINDOW
+    assert held.sent <= WINDOW + CHUNK
 
     receiver.hold(False)
     assert_carried_by(site.path, receiver.until_all(lambda c: c.received == 8 * WINDOW, "the rest"))

@@ -187,8 +187,10 @@ static void upgrade(struct stream *stream)
 {
     if (stream_may_offer(stream))
         stream_offer(stream);
-    if (stream_may_switch(stream))
+    if (stream_may_switch(stream)) {
+        ((struct end *)stream)->switched_at = stream->tcp_written;
         stream_switch(stream);
+    }
 }
 
 static struct held begin_call(enum side side)
@@ -443,7 +445,7 @@ void end_sweep(enum side side)
     struct channel *channel = held.end->stream.channel;
 
     channel->sweep_due = false;
-    backlog_trim(&channel->backlog, stream_refresh_credit(&held.end->stream));
+    backlog_trim(&channel->backlog, stream_spent(&held.end->stream));
     trace(side, "trims its backlog to %" PRIu64, backlog_held(&channel->backlog));
     unlock(&held);
 }

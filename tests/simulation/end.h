@@ -17,6 +17,7 @@ struct end {
     enum side side;
     enum pairing pairing;
     enum leaving leaving; /* under way */
+    uint64_t switched_at; /* its bytes on TCP before the last switch */
     bool locked;
     bool gone; /* Shunt has gone from this end, with its process or at exec */
     enum departure departure;

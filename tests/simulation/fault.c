@@ -11,6 +11,7 @@ static unsigned faults_left;
 static unsigned kinds_allowed;
 static uint64_t calm_odds;
 static bool killed;
+static enum fault striking;
 
 void faults_start(bool shares_memory)
 {
@@ -78,8 +79,10 @@ static void kill_side(enum side side, enum departure departure)
     end_die(side, departure);
 }
 
-static void strike(enum fault fault, enum side side)
+static void strike(enum side side)
 {
+    enum fault fault = striking;
+
     faults_left--;
     faults_struck |= 1U << fault;
     switch (fault) {
@@ -133,12 +136,9 @@ bool faults_tick(enum side within)
 
     if (!(kinds_allowed & 1U << fault) || !can_strike(fault, side, within))
         return false;
-    if (fault == FAULT_KILL || fault == FAULT_VANISH) {
-        strike(fault, side);
-        return side == within;
-    }
-    fault_run(strike, fault, side);
-    return false;
+    striking = fault;
+    run_call(strike, side);
+    return side == within && (fault == FAULT_KILL || fault == FAULT_VANISH);
 }
 
 /* A sender can leave a slow reader only if the reader's host has room for all that it sent. */

@@ -28,6 +28,22 @@ uint64_t some_of(uint64_t most)
     return one_in(8) ? 1 : 1 + roll(most);
 }
 
+void run_call(void (*step)(enum side side), enum side side)
+{
+    jmp_buf *outer = run.calls[side];
+    jmp_buf here;
+
+    run.calls[side] = &here;
+    if (!setjmp(here))
+        step(side);
+    run.calls[side] = outer;
+}
+
+void run_abandon(enum side side)
+{
+    longjmp(*run.calls[side], 1);
+}
+
 void trace_line(enum side side, const char *format, ...)
 {
     va_list arguments;

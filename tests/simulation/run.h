@@ -7,7 +7,7 @@
 
 enum side { SIDE_A, SIDE_B, SIDES };
 
-#define FOR_EACH_SIDE(side) for (enum side side = SIDE_A; (side) < SIDES; (side)++)
+#define FOR_EACH_SIDE(each) for (enum side each = SIDE_A; (each) < SIDES; (each)++)
 
 struct run {
     uint64_t seed;
@@ -16,6 +16,7 @@ struct run {
     unsigned step;
     unsigned depth; /* of steps taken in the middle of another */
     jmp_buf failed;
+    jmp_buf *calls[SIDES]; /* where the step that each side is in began */
     char verdict[256];
 };
 
@@ -32,6 +33,10 @@ bool one_in(uint64_t odds);
 
 /* From 1 to `most`, and often one of those two. */
 uint64_t some_of(uint64_t most);
+
+/* Makes a step of one side. If that side dies in the middle, run_abandon ends the step. */
+void run_call(void (*step)(enum side side), enum side side);
+_Noreturn void run_abandon(enum side side);
 
 void trace_line(enum side side, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define trace(...) (unlikely(run.tracing) ? trace_line(__VA_ARGS__) : (void)0)

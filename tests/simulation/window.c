@@ -24,7 +24,7 @@ static struct stock {
     char memory[CHUNKS_MAX][CHUNK_SIZE];
 } stocks[SIDES];
 
-/* These four stand in for the library's own, below the backlog and the stream. */
+/* These stand in for the library's own, below the backlog and the stream. */
 
 enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *buffer)
 {
@@ -36,6 +36,12 @@ enum reason pool_get(struct pool *pool, size_t size, int near, struct buffer *bu
         return REASON_POOL_FULL;
     buffer->data = stock->chunks[--stock->free];
     return REASON_NONE;
+}
+
+bool pool_get_older(struct pool *pool, const struct buffer *old, struct buffer *buffer)
+{
+    (void)old;
+    return !pool_get(pool, CHUNK_SIZE, NODE_ANY, buffer);
 }
 
 void pool_put(struct pool *pool, struct buffer *buffer)

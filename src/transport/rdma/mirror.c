@@ -302,6 +302,17 @@ static bool quiesce(struct channel *channel)
     return quiet;
 }
 
+static bool is_at_rest(struct channel *channel)
+{
+    struct mirror *mirror = (struct mirror *)channel;
+
+    lock_take(&channel->link->lock);
+    bool at_rest = can_post(mirror) && mirror->out.posted == load_relaxed(&channel->backlog.end) &&
+                   mirror_link_of(mirror)->wire->has_delivered(mirror);
+    lock_release(&channel->link->lock);
+    return at_rest;
+}
+
 static void close_channel(struct channel *channel)
 {
     struct mirror *mirror = (struct mirror *)channel;
@@ -316,6 +327,7 @@ const struct channel_operations mirror_operations = {
     .connect = connect_channel,
     .quiesce = quiesce,
     .close = close_channel,
+    .is_at_rest = is_at_rest,
     .take_frame = mirror_take_frame,
     .sweep = mirror_sweep,
     .run_short = run_short,

@@ -12,7 +12,7 @@ struct shm_channel {
     struct shm_ready_map *peer_map;
     uint32_t peer_slot;
     uint64_t chunks_published;
-    uint64_t reading_end; /* the offset at which the chunk being read ends */
+    uint64_t reading_address; /* of the chunk last read, plus one */
     const char *reading;
 };
 
@@ -59,6 +59,15 @@ static bool quiesce(struct channel *channel)
     return true;
 }
 
+static bool is_at_rest(struct channel *channel)
+{
+    uint64_t end = load_relaxed(&channel->backlog.end);
+
+    /* The next send says again where its chunk is. */
+    ((struct shm_channel *)channel)->chunks_published = end / CHUNK_SIZE;
+    return atomic_load(channel->credited) == end;
+}
+
 static void close_channel(struct channel *channel)
 {
     pool_put(&shm_route_of(channel->link)->pool, &((struct shm_channel *)channel)->buffer);
@@ -98,10 +107,9 @@ static void publish(struct channel *channel)
 static const char *locate(struct channel *channel, uint64_t offset, size_t *length)
 {
     struct shm_channel *shm = (struct shm_channel *)channel;
-    uint64_t chunk = offset / CHUNK_SIZE;
+    uint64_t address = load_relaxed(&shm->in->chunks[offset / CHUNK_SIZE % BACKLOG_SLOTS]) * CHUNK_SIZE;
 
-    if (unlikely(shm->reading_end != (chunk + 1) * CHUNK_SIZE)) {
-        uint64_t address = load_relaxed(&shm->in->chunks[chunk % BACKLOG_SLOTS]) * CHUNK_SIZE;
+    if (unlikely(shm->reading_address != address + 1)) {
         void *memory = NULL;
         enum reason reason = shm_reach(shm_route_of(channel->link), address, CHUNK_SIZE, &memory);
 
@@ -110,9 +118,9 @@ static const char *locate(struct channel *channel, uint64_t offset, size_t *leng
             return NULL;
         }
         shm->reading = memory;
-        shm->reading_end = (chunk + 1) * CHUNK_SIZE;
+        shm->reading_address = address + 1;
     }
-    *length = shm->reading_end - offset;
+    *length = CHUNK_SIZE - offset % CHUNK_SIZE;
     return shm->reading + offset % CHUNK_SIZE;
 }
 
@@ -146,6 +154,7 @@ const struct channel_operations shm_channel_operations = {
     .connect = connect_channel,
     .quiesce = quiesce,
     .close = close_channel,
+    .is_at_rest = is_at_rest,
     .publish = publish,
     .locate = locate,
     .credit = credit,
