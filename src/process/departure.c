@@ -14,8 +14,8 @@
 
 #define TIME_UNTIL_HURRY (50 * MILLISECONDS)
 
-/* A peer that has not answered by then is stopped. On shm it loses nothing by our going. */
-#define GRACE_ON_SHM (250 * MILLISECONDS)
+/* How long to wait for a peer that loses nothing by our going, and for one that would. */
+#define GRACE (250 * MILLISECONDS)
 #define DEADLINE (10 * SECONDS)
 
 static bool has_sockets(void)
@@ -23,23 +23,23 @@ static bool has_sockets(void)
     return socket_first_made() && !thread.locks && !thread.internal && !process_is_borrowed();
 }
 
+/* On shm the window outlives us. With bytes left unread, TCP too would reset and drop the rest. */
+static bool needs_peer(struct socket *socket)
+{
+    return socket->channel && !socket->channel->shares_memory && !path_unread(socket);
+}
+
 static bool may_go(struct socket *socket, uint64_t age)
 {
     if (socket_fd(socket) < 0 || close_is_exact(socket))
         return true;
     if (age >= TIME_UNTIL_HURRY)
-        stream_hurry(&socket->stream);
-    if (!socket->managed || (!socket_was_forked(socket) && socket->channel &&
-                             socket->channel->shares_memory))
-        return age >= GRACE_ON_SHM;
-    if (age < DEADLINE)
-        return false;
-    /* Another holder would carry on in a stream with a piece missing. */
-    if (socket_was_forked(socket)) {
-        stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
-        path_leave(socket, REASON_ENDED);
-    }
-    return true;
+        stream_hurry(&socket->stream, !socket_was_forked(socket));
+    if (!socket->managed || (!socket_was_forked(socket) && !needs_peer(socket)))
+        return age >= GRACE;
+    if (age >= DEADLINE)
+        close_give_up(socket);
+    return age >= DEADLINE;
 }
 
 static bool all_may_go(uint64_t age)
@@ -55,7 +55,7 @@ static bool all_may_go(uint64_t age)
         }
         socket_unlock(socket);
     }
-    return all && (peers_flushed() || age >= GRACE_ON_SHM);
+    return all && (peers_flushed() || age >= GRACE);
 }
 
 static void hand_back_all(void)

@@ -56,13 +56,22 @@ static bool awaits_unread(const struct socket *socket)
 {
     const struct stream *stream = &socket->stream;
 
-    return stream->in.replay_end > stream->in.consumed && !stream->was_reset &&
+    return stream_has_unread_replay(stream) && !stream->was_reset &&
            !(sys_poll_now(socket_fd(socket)) & (POLLIN | POLLHUP));
 }
 
 bool close_is_exact(struct socket *socket)
 {
     return close_is_safe(socket) && !awaits_unread(socket);
+}
+
+void close_give_up(struct socket *socket)
+{
+    /* Another holder would carry on in a stream with a piece missing. */
+    if (!socket_was_forked(socket))
+        return;
+    stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
+    path_leave(socket, REASON_ENDED);
 }
 
 void close_tend(struct socket *socket)
@@ -72,11 +81,10 @@ void close_tend(struct socket *socket)
 
     uint64_t age = clock_now() - socket->closed_at;
     if (age >= PARKED_AT_MOST) {
-        stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
-        path_leave(socket, REASON_ENDED);
+        close_give_up(socket);
     } else if (!close_is_safe(socket)) {
         if (age >= PARKED_UNTIL_HURRY)
-            stream_hurry(&socket->stream);
+            stream_hurry(&socket->stream, !socket_was_forked(socket));
         task_schedule(&socket->owner.task, DELAY_1_S);
         return;
     } else if (age < SECONDS && awaits_unread(socket)) {
@@ -110,7 +118,7 @@ static void wait_until_safe(struct socket *socket, uint64_t duration)
 {
     uint64_t deadline = deadline_after(duration);
 
-    stream_hurry(&socket->stream);
+    stream_hurry(&socket->stream, !socket_was_forked(socket));
     while (!close_is_safe(socket) && wait_quietly(socket, deadline))
         continue;
 }

@@ -122,7 +122,7 @@ static void await_kernel(struct socket *socket)
 
     while (!path_has_yielded(socket) && wait_quietly(socket, hurry_at))
         continue;
-    stream_hurry(&socket->stream);
+    stream_hurry(&socket->stream, false);
     while (!path_has_yielded(socket) && wait_quietly(socket, deadline))
         continue;
     if (!path_has_yielded(socket)) {

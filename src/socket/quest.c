@@ -80,7 +80,7 @@ static void evict(uint64_t inode, enum reason reason)
             if (socket->descriptor.aliases)
                 path_pin(socket, reason);
             path_yield(socket, reason);
-            stream_hurry(&socket->stream);
+            stream_hurry(&socket->stream, false);
         }
         socket_unlock(socket);
     }
@@ -319,7 +319,7 @@ void quest_end(struct socket *socket)
     socket->phase = PHASE_FRESH;
     socket->reason = REASON_SHORT;
     socket->calls = socket->bytes = socket->retry_at = socket->tcp_arrived = 0;
-    socket->stream.tcp_read = socket->stream.tcp_written = 0;
+    socket->stream = (struct stream){0};
     socket->upgraded = socket->ever_upgraded = socket->aborted = socket->shut_both = false;
     if (socket->quest != QUEST_NONE) {
         socket->quest = QUEST_OVER;

@@ -170,8 +170,6 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
         *broken = true;
         return send_after_ending(socket, transfer);
     }
-    /* Both ends may write before either reads, so the replay must not wait for the reader. */
-    stream_hurry(&socket->stream);
     return transfer->size ? MUST_WAIT : 0;
 }
 

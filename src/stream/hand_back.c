@@ -6,7 +6,10 @@
 
 #include <errno.h>
 
-enum { FAREWELL_BEGUN = 1, FAREWELL_FROM = 2 };
+/* What a sender on shm has left in the channel, in case its frames die with it. */
+#define FAREWELL_BEGUN UINT64_C(1)
+#define FAREWELL_FROM UINT64_C(2) /* plus the start of its replay */
+#define FAREWELL_REPLAYED (UINT64_C(1) << 63)
 
 static void send_plain_frame(struct stream *stream, enum frame_type type)
 {
@@ -55,7 +58,7 @@ void stream_cut(struct stream *stream, enum reason reason, int ending)
 
     struct frame frame = {.type = FRAME_RESET, .reason = (uint8_t)reason};
     frame.hand_back.end = load_relaxed(&stream->channel->backlog.end);
-    bool complete = stream->peer.handed_back && reason != REASON_PROTOCOL &&
+    bool complete = stream->peer.handed_back && !stream->in.window_closed &&
                     atomic_load(stream->channel->landed) >= stream->in.replay_end;
     /* Should we die before the reset, the peer must still not see a clean end. */
     stream->host->tcp_guard(stream, true);
@@ -78,6 +81,8 @@ static void finish_replay(struct stream *stream)
     stream->out.state = OUT_TCP;
     stream->peer.tcp_written = stream->tcp_written;
     stream->host->tcp_guard(stream, false);
+    if (stream->channel->shares_memory)
+        atomic_fetch_or(stream->channel->farewell, FAREWELL_REPLAYED);
 }
 
 /* Returns where the replay starts. */
@@ -164,19 +169,21 @@ void stream_leave_window(struct stream *stream)
     stream->in.leaving = true;
 }
 
-void stream_hurry(struct stream *stream)
+void stream_hurry(struct stream *stream, bool final)
 {
-    if (stream->out.state != OUT_REPLAYING || stream->out.hurried)
+    if (stream->out.state != OUT_REPLAYING || (stream->out.hurried && (stream->out.final || !final)))
         return;
     stream->out.hurried = true;
-    send_plain_frame(stream, FRAME_HURRY);
+    stream->out.final = final;
+    stream->host->send_frame(
+        stream, &(struct frame){.type = FRAME_HURRY, .reason = final ? REASON_ENDED : REASON_NONE});
 }
 
 /* The peer died on shm before its hand-back reached us, but the window holds all that it sent. */
 static void survive_peer(struct stream *stream)
 {
     struct channel *channel = stream->channel;
-    uint64_t farewell = atomic_load(channel->peer_farewell);
+    uint64_t farewell = atomic_load(channel->peer_farewell) & ~FAREWELL_REPLAYED;
     uint64_t landed = atomic_load(channel->landed);
     uint64_t credited = stream_refresh_credit(stream);
     bool replaying = farewell >= FAREWELL_FROM;
@@ -226,6 +233,16 @@ void stream_lose_peer(struct stream *stream, enum departure departure)
     }
 }
 
+/* A sender accepts nothing while it owes a replay, so its stream then ends where the window does. */
+static bool peer_sent_no_more(const struct stream *stream)
+{
+    const struct channel *channel = stream->channel;
+
+    return stream->peer.owes && (channel->shares_memory
+                                     ? !(atomic_load(channel->peer_farewell) & FAREWELL_REPLAYED)
+                                     : stream->peer.final);
+}
+
 /* TCP has failed under a replay that we were counting on. */
 static void lose_replay(struct stream *stream)
 {
@@ -236,8 +253,7 @@ static void lose_replay(struct stream *stream)
     if (stream->in.state == IN_CUT)
         return;
 
-    /* A sender accepts nothing while it owes, so the window holds the whole of its stream. */
-    bool complete = stream->peer.owes && !stream->in.window_closed &&
+    bool complete = peer_sent_no_more(stream) && !stream->in.window_closed &&
                     max_u64(stream->in.landed, consumed(stream)) >= stream->in.replay_end;
     bool left_unread =
         stream->peer.consumed < stream->out.end || stream->tcp_written > stream->peer.tcp_written;
@@ -288,18 +304,22 @@ static void replay(struct stream *stream)
     send_plain_frame(stream, FRAME_REPLAYED);
 }
 
+static bool gives_up_window(const struct stream *stream)
+{
+    return stream->in.leaving || stream->in.window_closed;
+}
+
 /* Whether the kernel's socket can take over without the reader losing anything it could have. */
 static bool may_drop_window(struct stream *stream)
 {
-    bool stuck = stream->in.window_closed || stream->channel->trouble;
-    uint64_t reach = tcp_reach(stream);
-
-    if (stream->in.leaving)
+    if (gives_up_window(stream))
         return true;
-    if (reach < stream->in.landed && !stream->in.window_closed)
+
+    uint64_t reach = tcp_reach(stream);
+    if (reach < stream->in.landed)
         return false;
     return !stream->peer.owes || reach >= stream->in.replay_end ||
-           (stuck && stream->in.landed < stream->in.replay_end);
+           (stream->channel->trouble && stream->in.landed < stream->in.replay_end);
 }
 
 static void drain(struct stream *stream)
@@ -313,7 +333,7 @@ static void drain(struct stream *stream)
     uint64_t position = ahead ? stream->in.replay_from : tcp_position(stream);
     uint64_t target = consumed(stream);
 
-    if (stream->in.hurry && !stream->in.leaving && !stream->in.window_closed)
+    if (stream->in.hurry && !gives_up_window(stream))
         target = max_u64(target, stream->in.landed);
     while (!ahead && position < target) {
         long skipped = stream->host->tcp_skip(stream, target - position);
@@ -328,7 +348,7 @@ static void drain(struct stream *stream)
         position += (uint64_t)skipped;
     }
 
-    if (position > consumed(stream) && stream->in.leaving)
+    if (position > consumed(stream) && gives_up_window(stream))
         stream_cut(stream, stream->reason, ECONNRESET); /* the window has the only copy */
     else if (stream->host->tcp_failed(stream) && tcp_reach(stream) < stream->in.replay_end)
         lose_replay(stream);

@@ -84,8 +84,8 @@ const char *stream_locate_failed(struct stream *stream)
         distrust(stream);
     } else {
         stream->in.window_closed = true;
+        stream->incomplete |= stream->in.state == IN_CUT;
         stream_hand_back(stream, stream->channel->trouble);
-        stream_leave_window(stream);
     }
     return NULL;
 }
@@ -123,9 +123,14 @@ static bool take_switch(struct stream *stream, uint64_t tcp_bytes)
         return false;
     stream->in.state = IN_SWITCHED;
     stream->in.switch_at = tcp_bytes;
-    /* The peer may have handed back already, and we have read on into its replay. */
-    if (stream->tcp_read > tcp_bytes)
+    /*
+     * The peer may have handed back already, and we have read on into its replay. A ring would wait
+     * in vain for the credit for those bytes, so it is given up.
+     */
+    if (stream->tcp_read > tcp_bytes) {
         store_relaxed(&stream->in.consumed, stream->tcp_read - tcp_bytes);
+        stream->in.window_closed = !stream->channel->shares_memory;
+    }
     return true;
 }
 
@@ -146,11 +151,13 @@ static bool take_frame(struct stream *stream, const struct frame *frame)
         return true;
     case FRAME_HURRY:
         stream->in.hurry = true;
+        stream->peer.final = frame->reason == REASON_ENDED;
         return true;
     case FRAME_RESET:
         hand_back_take_reset(stream, frame);
         return true;
     case FRAME_RELEASE:
+        stream->peer.gone = true;
         /* With no hand-back before it, the peer gave up before it was paired. */
         return stream->peer.handed_back ||
                (stream->in.state < IN_SWITCHED && !stream->out.invited &&

@@ -54,6 +54,7 @@ struct stream {
         enum out_state state;
         bool invited; /* the peer has offered */
         bool hurried;
+        bool final;
         _Atomic uint64_t credited; /* the channel's, checked and never falling */
         uint64_t replayed; /* how far the replay has come */
         uint64_t end;      /* where the backlog ended at the hand-back */
@@ -76,6 +77,7 @@ struct stream {
     struct {
         bool handed_back;
         bool owes; /* part of its replay is not with its kernel yet */
+        bool final; /* it has said that nothing follows its replay */
         bool gone;
         uint64_t consumed;
         uint64_t tcp_written; /* ours, when our replay was complete */
@@ -98,7 +100,7 @@ void stream_switch(struct stream *stream);
  */
 void stream_hand_back(struct stream *stream, enum reason reason);
 void stream_leave_window(struct stream *stream);
-void stream_hurry(struct stream *stream);
+void stream_hurry(struct stream *stream, bool final); /* final: nothing will follow the replay */
 void stream_cut(struct stream *stream, enum reason reason, int ending);
 void stream_advance(struct stream *stream);
 
@@ -124,6 +126,13 @@ int stream_take_ending(struct stream *stream, bool reading);
 INLINE bool stream_is_plain(const struct stream *stream)
 {
     return !stream->channel && stream->in.state == IN_TCP && stream->out.state == OUT_TCP;
+}
+
+/* Whether the peer's replay holds bytes that the program has not read, in the window or since. */
+INLINE bool stream_has_unread_replay(const struct stream *stream)
+{
+    return stream->in.replay_end > load_relaxed(&stream->in.consumed) &&
+           stream->tcp_read < stream->in.switch_at + stream->in.replay_end - stream->in.replay_from;
 }
 
 INLINE bool stream_may_offer(const struct stream *stream)

@@ -36,8 +36,7 @@ struct channel {
     const _Atomic uint64_t *credited; /* how far the peer has consumed the backlog */
     _Atomic uint32_t *bell;
 
-    /* On shm, notes that outlive their writer: 1 once it hands back, then 2 + its replay's start.
-     */
+    /* On shm, the stream's notes that outlive their writer. */
     _Atomic uint64_t *farewell;
     const _Atomic uint64_t *peer_farewell;
 

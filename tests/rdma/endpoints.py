@@ -202,8 +202,8 @@ class Site:
             return None
         return {"after": 0, "secret": SECRET, "transports": self.path, **overrides}
 
-    def program(self, host, *argv):
-        self._programs.append(Program(host, argv, self._settings({})))
+    def program(self, host, *argv, **settings):
+        self._programs.append(Program(host, argv, self._settings(settings)))
         return self._programs[-1]
 
     def endpoint(self, host, **settings):

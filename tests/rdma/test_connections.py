@@ -47,7 +47,8 @@ def test_churn_from_many_threads_gives_no_false_close_stale_event_or_leak(site):
 def test_any_thread_may_send_or_close_at_any_moment(site):
     rounds = 60
     address = site.server_host.address
-    server = site.program(site.server_host, "any_thread", "echo", address)
+    # The server's thread would otherwise go to sleep in the kernel before the upgrade.
+    server = site.program(site.server_host, "any_thread", "echo", address, wait_ms=20_000)
     client = site.program(site.client_host, "any_thread", "dial", address, server.result().port,
                           site.path, rounds)
     client.process.wait(check=True)

@@ -27,7 +27,8 @@ static void host_send_frame(struct stream *stream, struct frame *frame)
 static long host_tcp_send(struct stream *stream, const char *data, size_t size)
 {
     enum side side = interrupted(stream);
-    long result = tcp_send(side, data, size);
+    /* The library looks for an error before it sends, but one can come in between. */
+    long result = tcp[side].error && !one_in(4) ? -EPIPE : tcp_send(side, data, size);
 
     trace(side, "replays: %s", result_text(result));
     return result;
@@ -116,7 +117,17 @@ static bool may_close_unanswered(struct end *end)
     struct stream *stream = &end->stream;
 
     return end->leaving != LEAVING_EXEC && stream->in.exact && stream->out.state == OUT_TCP &&
+           stream->in.announced == stream->in.consumed &&
            !stream_refresh_window(stream) && !tcp_unread(end->side) && stream->in.state != IN_CUT;
+}
+
+/* Bytes that were left unread must reach the kernel before a close, or it would not reset. */
+static bool awaits_unread(const struct end *end)
+{
+    const struct stream *stream = &end->stream;
+
+    return end->leaving != LEAVING_EXEC && stream_has_unread_replay(stream) &&
+           !tcp_unread(end->side) && !tcp[end->side].dead && !tcp[end->side].fin_arrived;
 }
 
 static void finish_leaving(struct end *end)
@@ -149,10 +160,10 @@ static void advance(struct end *end)
         tcp_shutdown(end->side);
     if (!stream->channel && end->pairing == PAIRED)
         withdraw(end);
-    if (end->leaving && (stream_is_plain(stream) || may_close_unanswered(end)))
+    if (end->leaving && (stream_is_plain(stream) || may_close_unanswered(end)) && !awaits_unread(end))
         finish_leaving(end);
     else if (end->leaving)
-        stream_hurry(stream);
+        stream_hurry(stream, end->leaving != LEAVING_EXEC);
 }
 
 struct held {
@@ -239,8 +250,6 @@ long end_send(enum side side, const char *data, size_t size, uint64_t *accepted)
         result = send_on_tcp(held.end, data, size);
     else if (stream->out.state == OUT_WINDOW)
         result = send_in_window(stream, data, size);
-    else
-        stream_hurry(stream);
     if (stream->out.state == OUT_CUT) {
         int ending = stream_take_ending(stream, false);
 
@@ -310,12 +319,21 @@ void end_shutdown(enum side side)
     unlock(&held);
 }
 
+/* As a close does when no other process holds the socket. */
+static bool resets_at_once(struct stream *stream)
+{
+    return stream->channel && (!stream->handed_back || stream->out.state != OUT_TCP) &&
+           !stream_tcp_ahead(stream) && stream_refresh_window(stream);
+}
+
 void end_leave(enum side side, enum leaving how)
 {
     struct held held = lock(side);
 
     trace(side, how == LEAVING_CLOSE ? "close" : how == LEAVING_EXIT ? "exit" : "exec");
     held.end->leaving = how;
+    if (how == LEAVING_CLOSE && resets_at_once(&held.end->stream) && one_in(2))
+        stream_cut(&held.end->stream, REASON_ENDED, ECONNRESET);
     stream_hand_back(&held.end->stream, how == LEAVING_EXEC ? REASON_EXEC : REASON_ENDED);
     stream_leave_window(&held.end->stream);
     advance(held.end);
@@ -329,7 +347,7 @@ static bool serves(enum side side)
 
 static bool may_pair(enum side side)
 {
-    return stream_is_plain(&ends[side].stream) && !ends[side].write_shut && !tcp[side].closed;
+    return stream_is_plain(&ends[side].stream) && !ends[side].write_shut && !ends[side].leaving && !tcp[side].closed;
 }
 
 bool end_can_seek(enum side side)
@@ -464,7 +482,10 @@ void end_pass_deadline(enum side side)
     struct held held = lock(side);
 
     trace(side, "its deadline passes");
-    stream_cut(&held.end->stream, REASON_ENDED, ECONNRESET);
+    if (held.end->leaving == LEAVING_EXEC)
+        stream_cut(&held.end->stream, REASON_PEER_DIED, ECONNRESET);
+    else
+        finish_leaving(held.end);
     unlock(&held);
 }
 

@@ -31,7 +31,10 @@ static bool is_running(enum side side)
 static bool can_strike(enum fault fault, enum side side, enum side within)
 {
     const struct end *end = &ends[side];
-    bool can_die = !end->gone && (!end->locked || side == within);
+    /* Nobody can know of an unseen write that is still on its way when its writer dies. */
+    bool can_die = !end->gone && (!end->locked || side == within) &&
+                   !(tcp[side].written > end->stream.tcp_written &&
+                     tcp[side].written > tcp[other(side)].arrived);
 
     switch (fault) {
     case FAULT_HAND_BACK:
@@ -73,6 +76,12 @@ static void kill_side(enum side side, enum departure departure)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
     else if (faults_struck & (1U << FAULT_EXEC | 1U << FAULT_UNMAPPABLE) || reader->in.leaving)
         excuse(side, "death after the reader gave up its window");
+    else if (reader->in.state == IN_OFFERED && windows[side].landed)
+        excuse(side, "death before its switch was heard of");
+    else if (tcp[side].guarded && ends[side].stream.out.replayed == ends[side].stream.out.end)
+        excuse(side, "death between the end of its replay and the lifting of its guard");
+    else if (reader->handed_back && reader->out.end)
+        excuse(side, "death before it has skipped a replay");
     if (!programs[side].left)
         program_stop(side);
     programs[other(side)].owed_reset = false;
@@ -116,6 +125,7 @@ static void strike(enum side side)
         break;
     default:
         excuse(side, "a deadline passes early");
+        programs[other(side)].owed_reset = false;
         end_pass_deadline(side);
     }
 }
@@ -128,6 +138,9 @@ static bool is_changing(enum side side)
 
 bool faults_tick(enum side within)
 {
+    FOR_EACH_SIDE(side)
+        if (windows[side].unmappable_from != UINT64_MAX && faults_struck & 1U << FAULT_UNMAPPABLE)
+            forsake_window(side);
     if (!faults_left || !one_in(is_changing(SIDE_A) || is_changing(SIDE_B) ? 4 : calm_odds))
         return false;
 
@@ -147,10 +160,13 @@ void fault_deadline_at_rest(enum side side)
     const struct program *reader = &programs[other(side)];
     const struct stream *stream = &ends[side].stream;
 
-    if (reader->pace == PACE_EAGER && !tcp[other(side)].silent)
+    if (reader->pace == PACE_EAGER && !ends[other(side)].leaving && !tcp[other(side)].silent)
         fail(side, "waits to leave until its deadline, although the peer is reading");
-    if (tcp[other(side)].arrived < ends[side].switched_at || windows[side].landed < stream->out.end ||
+    if (ends[side].leaving == LEAVING_EXEC || tcp[other(side)].arrived < ends[side].switched_at || windows[side].landed < stream->out.end ||
         ends[other(side)].stream.in.state == IN_TCP)
         excuse(side, "its reader is slow, and has no room");
+    if (reader->accepted > ends[other(side)].switched_at + stream->in.announced)
+        excuse(side, "its reader cannot tell whether it has left bytes unread");
+    programs[other(side)].owed_reset &= tcp[side].guarded;
     end_pass_deadline(side);
 }

@@ -44,7 +44,7 @@ void programs_start(uint64_t unit)
         if (side == SIDE_B && self->habit == HABIT_AWAIT_END && programs[SIDE_A].habit == self->habit)
             self->habit = HABIT_COUNT;
         if (self->pace == PACE_AFTER_WRITING)
-            self->planned = min_u64(self->planned, tcp[side].send_buffer + tcp[other(side)].receive_buffer);
+            self->planned = min_u64(self->planned, min_u64(tcp[side].send_buffer + tcp[other(side)].receive_buffer, WINDOW_MAX));
         trace(side, "sends %" PRIu64 ", reads %s, %s", self->planned, paces[self->pace],
               habits[self->habit]);
     }
@@ -104,6 +104,8 @@ void program_write(enum side side)
     size_t size = min_u64(1 + roll(call_size_max), self->planned - self->accepted);
     long result = end_send(side, script[side] + self->accepted, size, &self->accepted);
 
+    if (programs[other(side)].left)
+        excuse(side, "its peer left while it wrote");
     self->writer_waits = result == -EAGAIN;
     if (result < 0 && result != -EAGAIN) {
         judge_error(side, "send", result);
@@ -159,7 +161,7 @@ void program_read(enum side side)
     } else if (result != -EAGAIN) {
         /* After exec, the kernel speaks for a socket that Shunt has reset. */
         if (result != -ECONNRESET && !(result == -ETIMEDOUT && tcp[other(side)].silent) &&
-            !(result == -ENOTCONN && ends[side].gone))
+            !((result == -ENOTCONN || result == -EPIPE) && ends[side].gone))
             fail(side, "recv gave %s", result_text(result));
         judge_error(side, "recv", result);
     }
