@@ -119,7 +119,8 @@ static long take_error(int fd)
 static long receive_messages(int fd, struct mmsghdr *messages, unsigned count, int flags,
                              struct timespec *timeout)
 {
-    if (!messages || flags & MSG_ERRQUEUE || (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECONDS)))
+    if (!messages || flags & MSG_ERRQUEUE ||
+        (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECONDS)))
         return NOT_OURS;
 
     uint64_t deadline =

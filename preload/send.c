@@ -50,7 +50,8 @@ static bool is_empty(const struct iovec *parts, int count)
     return true;
 }
 
-/* Unlike write, the vector calls return before they reach the socket if there is nothing to send. */
+/* Unlike write, the vector calls return before they reach the socket if there is nothing to send.
+ */
 static long send_vector(int fd, const struct iovec *parts, int count, int flags)
 {
     return is_empty(parts, count) ? NOT_OURS : send_parts(fd, parts, (size_t)count, flags, true);

@@ -61,8 +61,8 @@ static void enrol_socket(struct survey *survey, struct member *member, int fd)
     if (!socket)
         return;
     if (socket->managed) {
-        *member = (struct member){
-            .socket = socket, .channel = wait_enter(socket), .role = ROLE_MANAGED};
+        *member =
+            (struct member){.socket = socket, .channel = wait_enter(socket), .role = ROLE_MANAGED};
         survey->managed++;
     } else if (path_hold(socket, HOLD_READING)) {
         *member = (struct member){.socket = socket, .role = ROLE_HELD};
@@ -157,8 +157,8 @@ static long look_at_sockets(const struct survey *survey, bool poll_links)
             polled = member->channel->link;
         }
 
-        unsigned mask = member->channel ? socket_readiness(member->socket)
-                                        : member->socket->readiness.mask;
+        unsigned mask =
+            member->channel ? socket_readiness(member->socket) : member->socket->readiness.mask;
         if (!member->socket->managed ||
             (member->channel && !atomic_load(&member->socket->has_channel)))
             return LOOK_AGAIN;
@@ -252,8 +252,9 @@ static long sleep_for_events(struct survey *survey, uint64_t timeout, const sigs
 
         survey->kernel[count++] = (struct pollfd){wake, POLLIN, 0};
         counter_add(sleeps, 1);
-        result = sleep_in_kernel(survey->kernel, count,
-                                 wake < 0 || survey->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+        result =
+            sleep_in_kernel(survey->kernel, count,
+                            wake < 0 || survey->sliced ? min_u64(timeout, SLICE) : timeout, mask);
     }
     wake_up(survey);
     return result < 0 ? result : look(survey, true);
@@ -303,8 +304,8 @@ long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const si
     pthread_testcancel();
 
     /* A managed socket takes no entry of the kernel's, which leaves one for its link. */
-    struct poller *poller = poller_take(
-        count * (sizeof(struct member) + sizeof(struct link *)) + (count + 1) * sizeof *entries);
+    struct poller *poller = poller_take(count * (sizeof(struct member) + sizeof(struct link *)) +
+                                        (count + 1) * sizeof *entries);
     if (!poller)
         return -ENOMEM;
 

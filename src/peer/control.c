@@ -52,7 +52,8 @@ static void drop_first(struct control_channel *channel)
     queued_in_all--;
 }
 
-static long transmit(const struct control_channel *channel, struct iovec *parts, size_t count, int fd)
+static long transmit(const struct control_channel *channel, struct iovec *parts, size_t count,
+                     int fd)
 {
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
     union rights rights = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
@@ -96,7 +97,8 @@ static void flush(struct control_channel *channel)
         int fd = own_fd(&channel->queue->passed);
         size_t count = 0;
 
-        for (struct outgoing *next = channel->queue; next && count < SENT_AT_ONCE; next = next->next) {
+        for (struct outgoing *next = channel->queue; next && count < SENT_AT_ONCE;
+             next = next->next) {
             size_t skip = count ? 0 : channel->first_sent;
 
             if (count && (fd >= 0 || own_is_open(&next->passed)))
@@ -228,7 +230,8 @@ static long receive(struct control_channel *channel, char *buffer, size_t size,
                              .msg_iovlen = 1,
                              .msg_control = &rights,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
-    long got = sys(SYS_recvmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    long got =
+        sys(SYS_recvmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
 
     if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS &&
@@ -322,7 +325,8 @@ enum reason control_start(struct control_channel *channel)
     struct record record = {0};
 
     channel->task.run = give_up;
-    channel->greeting = (struct greeting){.version = PROTOCOL_VERSION, .identity = process_identity()};
+    channel->greeting =
+        (struct greeting){.version = PROTOCOL_VERSION, .identity = process_identity()};
     memcpy(channel->greeting.magic, GREETING_MAGIC, MAGIC_SIZE);
     if (!sys_random(channel->greeting.nonce, sizeof channel->greeting.nonce) ||
         service_watch(&channel->socket, EPOLLIN, on_ready) < 0)

@@ -39,7 +39,7 @@ struct control_channel {
     struct outgoing *queue;
     size_t queued;
     size_t first_sent; /* bytes of the queue's first */
-    bool silenced; /* a send found that the host no longer answers */
+    bool silenced;     /* a send found that the host no longer answers */
     bool shut;
 };
 

@@ -61,8 +61,8 @@ static void admit(struct own_fd *socket)
     struct listener *listener = CONTAINER_OF(socket, struct listener, socket);
     struct own_fd accepted = {0};
     struct tuple tuple = {.local = listener->endpoint};
-    int error =
-        own_adopt(&accepted, sys(SYS_accept4, own_fd(socket), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    int error = own_adopt(
+        &accepted, sys(SYS_accept4, own_fd(socket), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 
     if (error == -EMFILE || error == -ENFILE) {
         /* It would stay ready, and keep this thread busy. */

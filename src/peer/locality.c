@@ -26,7 +26,8 @@ static bool read_text(const char *path, char *text, size_t size)
     return length > 0;
 }
 
-/* The uid that the kernel gives for all users whom this namespace does not map, if there are any. */
+/* The uid that the kernel gives for all users whom this namespace does not map, if there are any.
+ */
 static uid_t unmapped_user(void)
 {
     static PER_PROCESS bool known;
@@ -73,7 +74,9 @@ static long ask(const struct tuple *tuple, void *answer, size_t size)
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
     } request = {
-        {.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+        {.nlmsg_len = sizeof request,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
         {.sdiag_family = endpoint_is_v4(&tuple->remote) ? AF_INET : AF_INET6,
          .sdiag_protocol = IPPROTO_TCP,
          .idiag_states = UINT32_MAX,
@@ -86,8 +89,8 @@ static long ask(const struct tuple *tuple, void *answer, size_t size)
     put_address(request.body.id.idiag_src, &tuple->remote);
     put_address(request.body.id.idiag_dst, &tuple->local);
     if (!own_is_open(&netlink))
-        result = own_adopt(&netlink, sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC,
-                                         NETLINK_SOCK_DIAG));
+        result = own_adopt(
+            &netlink, sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
     if (result == 0)
         result = sys(SYS_sendto, own_fd(&netlink), &request, sizeof request, MSG_DONTWAIT);
     /* The kernel answers before the send returns. */

@@ -9,8 +9,8 @@
 #define OWNER_UNKNOWN ((uid_t)-1)
 
 /*
- * REASON_NONE if it is here, and REASON_NO_PEER if not. The owner is OWNER_UNKNOWN until it has been
- * accepted, and if this user namespace has no name for it.
+ * REASON_NONE if it is here, and REASON_NO_PEER if not. The owner is OWNER_UNKNOWN until it has
+ * been accepted, and if this user namespace has no name for it.
  */
 enum reason locality_find(const struct tuple *tuple, uid_t *owner);
 

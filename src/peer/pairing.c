@@ -72,7 +72,8 @@ static void proceed(struct pairing *pairing)
     if (pairing->state >= PAIRING_PAIRED)
         return;
     if (pairing->link->state == LINK_FAILED)
-        reason = pairing->link->trouble == REASON_ENDED ? REASON_LINK_FAILED : pairing->link->trouble;
+        reason =
+            pairing->link->trouble == REASON_ENDED ? REASON_LINK_FAILED : pairing->link->trouble;
     else if (pairing->link->state == LINK_READY && pairing->state == PAIRING_WAITING)
         reason = open_channel(pairing);
     if (!reason && pairing->state == PAIRING_OPEN && pairing->peers_channel.type) {

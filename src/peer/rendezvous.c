@@ -89,7 +89,8 @@ static void empty_mailbox(struct own_fd *mailbox)
 
     for (int count = 0; count < HELLOS_AT_ONCE; count++) {
         struct hello hello;
-        long size = sys(SYS_recvfrom, own_fd(mailbox), &hello, sizeof hello, MSG_DONTWAIT | MSG_TRUNC);
+        long size =
+            sys(SYS_recvfrom, own_fd(mailbox), &hello, sizeof hello, MSG_DONTWAIT | MSG_TRUNC);
 
         if (size < 0)
             return;
@@ -109,7 +110,8 @@ static bool has_room_for(const struct search *search)
 
     for (const struct search *other = waiting; other; other = other->next_waiting) {
         all++;
-        same += memcmp(&other->tuple.remote, &search->tuple.remote, sizeof search->tuple.remote) == 0;
+        same +=
+            memcmp(&other->tuple.remote, &search->tuple.remote, sizeof search->tuple.remote) == 0;
     }
     return all < MAILBOXES_MAX && same < MAILBOXES_PER_SERVICE;
 }

@@ -7,8 +7,8 @@
 enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2 };
 
 /* The waits between the steps of an attempt, each of which sends a hello. */
-static const enum delay steps[] = {DELAY_2_MS,   DELAY_2_MS,   DELAY_2_MS,  DELAY_20_MS,
-                                   DELAY_20_MS,  DELAY_20_MS,  DELAY_250_MS, DELAY_250_MS,
+static const enum delay steps[] = {DELAY_2_MS,   DELAY_2_MS,  DELAY_2_MS,   DELAY_20_MS,
+                                   DELAY_20_MS,  DELAY_20_MS, DELAY_250_MS, DELAY_250_MS,
                                    DELAY_250_MS, DELAY_250_MS};
 
 static PER_PROCESS struct {

@@ -39,9 +39,10 @@ bool backlog_extend(struct backlog *backlog, uint64_t credited)
     } else if (backlog_held(backlog) >= load_relaxed(&backlog->limit)) {
         return false;
     } else {
-        backlog->shortage = backlog->modest && backlog_held(backlog) >= MODEST_BACKLOG
-                                ? REASON_OPTION
-                                : pool_get(backlog->pool, CHUNK_SIZE, placement_current_node(), next);
+        backlog->shortage =
+            backlog->modest && backlog_held(backlog) >= MODEST_BACKLOG
+                ? REASON_OPTION
+                : pool_get(backlog->pool, CHUNK_SIZE, placement_current_node(), next);
         if (backlog->shortage) {
             store_relaxed(&backlog->limit, backlog_held(backlog));
             return false;

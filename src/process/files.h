@@ -13,5 +13,6 @@ long files_replace(int source, int target, int flags);
 /* dup or F_DUPFD. */
 long files_duplicate(int source, int command, int lowest);
 
-/* The kernel has handed out `fd`, so whatever the table says of it was closed behind libc's back. */
+/* The kernel has handed out `fd`, so whatever the table says of it was closed behind libc's back.
+ */
 void files_forget(int fd);

@@ -13,7 +13,8 @@ struct removal {
 /* Makes the call, and unlocks the socket. */
 long close_descriptor(struct socket *socket, const struct removal *removal);
 
-/* Takes a number from the socket without a call, since libc will close it unseen or has. Unlocks. */
+/* Takes a number from the socket without a call, since libc will close it unseen or has. Unlocks.
+ */
 void close_forget(struct socket *socket, int fd);
 
 int close_shutdown(struct socket *socket, int how);

@@ -12,7 +12,8 @@
 
 static struct socket *track(int fd, int flags)
 {
-    struct socket *socket = caller_of_change(-1) == CALLER_PROGRAM ? socket_new(fd, PHASE_FRESH) : NULL;
+    struct socket *socket =
+        caller_of_change(-1) == CALLER_PROGRAM ? socket_new(fd, PHASE_FRESH) : NULL;
 
     if (socket) {
         socket->nonblocking = flags & SOCK_NONBLOCK;

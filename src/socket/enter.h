@@ -5,9 +5,9 @@
 
 enum caller {
     CALLER_PROGRAM,
-    CALLER_SHUNT,   /* rdma-core or libc, on one of Shunt's threads */
+    CALLER_SHUNT,    /* rdma-core or libc, on one of Shunt's threads */
     CALLER_BORROWER, /* a vfork child, for which the table is not true */
-    CALLER_HANDLER, /* a signal handler that interrupted Shunt, and must take no lock */
+    CALLER_HANDLER,  /* a signal handler that interrupted Shunt, and must take no lock */
 };
 
 enum caller caller_if_unusual(int fd);

@@ -118,7 +118,8 @@ void holders_evict(int fd, enum reason reason)
 
     change_mark(fd, F_OFD_SETLK, F_RDLCK, MARK_TCP);
     for (int64_t owner = find_owner(fd); owner; owner = find_owner(fd)) {
-        if (ask_owner(owner, &(struct request){holders_inode(fd), reason}) && time_until(deadline)) {
+        if (ask_owner(owner, &(struct request){holders_inode(fd), reason}) &&
+            time_until(deadline)) {
             thread_nap(nap);
             nap = min_u64(2 * nap, LONGEST_NAP);
         } else if (find_owner(fd) == owner) {
@@ -152,7 +153,8 @@ enum reason holders_listen(void (*on_request)(uint64_t inode, enum reason reason
 
     struct sockaddr_un address;
     socklen_t size = owner_address(&address, own_mark());
-    long error = own_adopt(&listener.socket, sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    long error =
+        own_adopt(&listener.socket, sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 
     listener.on_request = on_request;
     if (!error)

@@ -40,8 +40,8 @@ long receive_quickly(int fd, void *buffer, size_t size, int flags)
 
     struct stream *stream = &socket->stream;
     long result = NOT_OURS;
-    if (likely(socket->steady && socket_is_named(socket, fd) && buffer &&
-               size - 1 < SSIZE_MAX && !(flags & (OTHER_QUEUES | MSG_PEEK | MSG_TRUNC)))) {
+    if (likely(socket->steady && socket_is_named(socket, fd) && buffer && size - 1 < SSIZE_MAX &&
+               !(flags & (OTHER_QUEUES | MSG_PEEK | MSG_TRUNC)))) {
         uint64_t count = min_u64(window_bytes(stream, size), size);
         size_t length = 0;
         const char *data = count ? stream_peek(stream, 0, &length) : NULL;

@@ -123,8 +123,8 @@ static long copy_from_file(struct socket *socket, struct transfer *transfer)
 
 static long send_to_window(struct socket *socket, struct transfer *transfer)
 {
-    long result = transfer->from_file ? copy_from_file(socket, transfer)
-                                      : copy_from_memory(socket, transfer);
+    long result =
+        transfer->from_file ? copy_from_file(socket, transfer) : copy_from_memory(socket, transfer);
 
     path_count_window(socket);
     if (result != MUST_WAIT)
@@ -200,8 +200,7 @@ static bool is_ordinary_file(const struct transfer *transfer)
     struct stat status;
 
     return sys(SYS_fstat, transfer->file, &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_size &&
-           !(sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT);
+           status.st_size && !(sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT);
 }
 
 static enum reason needs_kernel(const struct transfer *transfer)

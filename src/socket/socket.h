@@ -67,12 +67,12 @@ struct socket {
     /* These outlive a reuse. */
     struct descriptor descriptor;
     struct lock lock;
-    struct lock watch_lock; /* `watchers` is changed under both locks, and read under either */
-    _Atomic unsigned holds; /* see path_hold */
-    _Atomic bool managed;   /* the kernel's socket is not the whole truth */
+    struct lock watch_lock;   /* `watchers` is changed under both locks, and read under either */
+    _Atomic unsigned holds;   /* see path_hold */
+    _Atomic bool managed;     /* the kernel's socket is not the whole truth */
     _Atomic bool has_channel; /* `stream.channel`, for a user without the lock */
-    _Atomic uint64_t inode; /* while it is managed */
-    _Atomic unsigned epoch; /* the process's, when the socket was made */
+    _Atomic uint64_t inode;   /* while it is managed */
+    _Atomic unsigned epoch;   /* the process's, when the socket was made */
     struct channel_owner owner;
     struct socket *next_made;
     struct socket *next_free;
@@ -98,11 +98,11 @@ struct socket {
     uint64_t calls, next_calls;
     uint64_t bytes, next_bytes;
     enum quest quest;
-    enum reason reason; /* why it is on TCP */
-    enum reason pinned; /* why it stays there */
+    enum reason reason;   /* why it is on TCP */
+    enum reason pinned;   /* why it stays there */
     enum reason obstacle; /* a watcher's reason to pin it */
     bool connector;
-    bool modest; /* the program has asked for a small send buffer */
+    bool modest;        /* the program has asked for a small send buffer */
     bool upgraded;      /* on this channel */
     bool ever_upgraded; /* on any */
     bool counted_hand_back;
@@ -120,7 +120,7 @@ struct socket {
     bool watched_at_fork;
     bool recount_read, recount_written;
 
-    bool watched; /* by the service thread */
+    bool watched;               /* by the service thread */
     bool shut_read, shut_write; /* still to be done to the kernel's socket */
     bool was_shut_write, shut_both;
     bool closing; /* tells the watchers to go */

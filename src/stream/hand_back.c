@@ -171,7 +171,8 @@ void stream_leave_window(struct stream *stream)
 
 void stream_hurry(struct stream *stream, bool final)
 {
-    if (stream->out.state != OUT_REPLAYING || (stream->out.hurried && (stream->out.final || !final)))
+    if (stream->out.state != OUT_REPLAYING ||
+        (stream->out.hurried && (stream->out.final || !final)))
         return;
     stream->out.hurried = true;
     stream->out.final = final;
@@ -233,14 +234,15 @@ void stream_lose_peer(struct stream *stream, enum departure departure)
     }
 }
 
-/* A sender accepts nothing while it owes a replay, so its stream then ends where the window does. */
+/* A sender accepts nothing while it owes a replay, so its stream then ends where the window does.
+ */
 static bool peer_sent_no_more(const struct stream *stream)
 {
     const struct channel *channel = stream->channel;
 
-    return stream->peer.owes && (channel->shares_memory
-                                     ? !(atomic_load(channel->peer_farewell) & FAREWELL_REPLAYED)
-                                     : stream->peer.final);
+    return stream->peer.owes &&
+           (channel->shares_memory ? !(atomic_load(channel->peer_farewell) & FAREWELL_REPLAYED)
+                                   : stream->peer.final);
 }
 
 /* TCP has failed under a replay that we were counting on. */

@@ -56,8 +56,8 @@ struct stream {
         bool hurried;
         bool final;
         _Atomic uint64_t credited; /* the channel's, checked and never falling */
-        uint64_t replayed; /* how far the replay has come */
-        uint64_t end;      /* where the backlog ended at the hand-back */
+        uint64_t replayed;         /* how far the replay has come */
+        uint64_t end;              /* where the backlog ended at the hand-back */
     } out;
 
     struct {
@@ -76,7 +76,7 @@ struct stream {
 
     struct {
         bool handed_back;
-        bool owes; /* part of its replay is not with its kernel yet */
+        bool owes;  /* part of its replay is not with its kernel yet */
         bool final; /* it has said that nothing follows its replay */
         bool gone;
         uint64_t consumed;

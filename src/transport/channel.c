@@ -116,7 +116,9 @@ enum reason channel_sweep(struct channel *channel, uint64_t credited)
 
     channel->sweep_due = again || starved || channel->moves_left;
     if (channel->sweep_due)
-        task_schedule(&channel->sweep, still && !again && backlog_held(backlog) > CHUNK_SIZE ? DELAY_1_S : DELAY_250_MS);
+        task_schedule(&channel->sweep, still && !again && backlog_held(backlog) > CHUNK_SIZE
+                                           ? DELAY_1_S
+                                           : DELAY_250_MS);
     return REASON_NONE;
 }
 

@@ -117,8 +117,8 @@ static bool may_close_unanswered(struct end *end)
     struct stream *stream = &end->stream;
 
     return end->leaving != LEAVING_EXEC && stream->in.exact && stream->out.state == OUT_TCP &&
-           stream->in.announced == stream->in.consumed &&
-           !stream_refresh_window(stream) && !tcp_unread(end->side) && stream->in.state != IN_CUT;
+           stream->in.announced == stream->in.consumed && !stream_refresh_window(stream) &&
+           !tcp_unread(end->side) && stream->in.state != IN_CUT;
 }
 
 /* Bytes that were left unread must reach the kernel before a close, or it would not reset. */
@@ -160,7 +160,8 @@ static void advance(struct end *end)
         tcp_shutdown(end->side);
     if (!stream->channel && end->pairing == PAIRED)
         withdraw(end);
-    if (end->leaving && (stream_is_plain(stream) || may_close_unanswered(end)) && !awaits_unread(end))
+    if (end->leaving && (stream_is_plain(stream) || may_close_unanswered(end)) &&
+        !awaits_unread(end))
         finish_leaving(end);
     else if (end->leaving)
         stream_hurry(stream, end->leaving != LEAVING_EXEC);
@@ -230,7 +231,8 @@ static long send_in_window(struct stream *stream, const char *data, size_t size)
     size_t done = 0;
     size_t length = 0;
 
-    for (char *room; done < size && (room = stream_reserve(stream, done, &length)); done += length) {
+    for (char *room; done < size && (room = stream_reserve(stream, done, &length));
+         done += length) {
         length = min_u64(length, size - done);
         memcpy(room, data + done, length);
     }
@@ -347,14 +349,16 @@ static bool serves(enum side side)
 
 static bool may_pair(enum side side)
 {
-    return stream_is_plain(&ends[side].stream) && !ends[side].write_shut && !ends[side].leaving && !tcp[side].closed;
+    return stream_is_plain(&ends[side].stream) && !ends[side].write_shut && !ends[side].leaving &&
+           !tcp[side].closed;
 }
 
 bool end_can_seek(enum side side)
 {
     (void)side;
     FOR_EACH_SIDE(each)
-        if (!serves(each) || ends[each].pairing != UNPAIRED || !may_pair(each) || control_peek(each))
+        if (!serves(each) || ends[each].pairing != UNPAIRED || !may_pair(each) ||
+            control_peek(each))
             return false;
     return true;
 }

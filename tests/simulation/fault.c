@@ -162,8 +162,8 @@ void fault_deadline_at_rest(enum side side)
 
     if (reader->pace == PACE_EAGER && !ends[other(side)].leaving && !tcp[other(side)].silent)
         fail(side, "waits to leave until its deadline, although the peer is reading");
-    if (ends[side].leaving == LEAVING_EXEC || tcp[other(side)].arrived < ends[side].switched_at || windows[side].landed < stream->out.end ||
-        ends[other(side)].stream.in.state == IN_TCP)
+    if (ends[side].leaving == LEAVING_EXEC || tcp[other(side)].arrived < ends[side].switched_at ||
+        windows[side].landed < stream->out.end || ends[other(side)].stream.in.state == IN_TCP)
         excuse(side, "its reader is slow, and has no room");
     if (reader->accepted > ends[other(side)].switched_at + stream->in.announced)
         excuse(side, "its reader cannot tell whether it has left bytes unread");

@@ -41,10 +41,13 @@ void programs_start(uint64_t unit)
             .pace = one_in(2) ? PACE_EAGER : (enum pace)roll(3),
             .way_out = one_in(2) ? LEAVING_CLOSE : LEAVING_EXIT,
         };
-        if (side == SIDE_B && self->habit == HABIT_AWAIT_END && programs[SIDE_A].habit == self->habit)
+        if (side == SIDE_B && self->habit == HABIT_AWAIT_END &&
+            programs[SIDE_A].habit == self->habit)
             self->habit = HABIT_COUNT;
         if (self->pace == PACE_AFTER_WRITING)
-            self->planned = min_u64(self->planned, min_u64(tcp[side].send_buffer + tcp[other(side)].receive_buffer, WINDOW_MAX));
+            self->planned = min_u64(
+                self->planned,
+                min_u64(tcp[side].send_buffer + tcp[other(side)].receive_buffer, WINDOW_MAX));
         trace(side, "sends %" PRIu64 ", reads %s, %s", self->planned, paces[self->pace],
               habits[self->habit]);
     }

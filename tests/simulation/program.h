@@ -30,7 +30,7 @@ struct program {
     bool done_writing, done_reading;
     bool ended_stream; /* by shutdown, close or death */
     bool left;
-    bool told;     /* it has had the connection's error */
+    bool told;       /* it has had the connection's error */
     bool owed_reset; /* the peer closed with its bytes unread */
 };
 

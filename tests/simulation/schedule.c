@@ -92,7 +92,8 @@ static void note_stages(void)
 
         stages_met |= (unsigned)(stream->in.consumed > 0) << STAGE_WINDOW |
                       (unsigned)(stream->out.state == OUT_REPLAYING) << STAGE_REPLAY |
-                      (unsigned)crossed << STAGE_CROSSED | (unsigned)stream->in.hurry << STAGE_HURRY |
+                      (unsigned)crossed << STAGE_CROSSED |
+                      (unsigned)stream->in.hurry << STAGE_HURRY |
                       (unsigned)(stream->in.state == IN_CUT) << STAGE_CUT |
                       (unsigned)(upgrades > 1 && stream->out.state == OUT_WINDOW) << STAGE_AGAIN;
     }

@@ -97,7 +97,8 @@ static void die(enum side side, int error)
     struct tcp *self = &tcp[side];
     uint64_t arrived = tcp[other(side)].arrived;
 
-    self->departing = arrived + roll(1 + min_u64(self->written - arrived, receive_room(other(side))));
+    self->departing =
+        arrived + roll(1 + min_u64(self->written - arrived, receive_room(other(side))));
     self->fin_departing &= self->departing == self->written && one_in(2);
     self->dead = self->event = true;
     self->error = error;
@@ -150,7 +151,8 @@ void tcp_deliver(enum side side)
         trace(other(side), "TCP bytes reach a closed socket");
         send_reset(other(side));
     } else if (peer->arrived < self->departing) {
-        peer->arrived += some_of(min_u64(self->departing - peer->arrived, receive_room(other(side))));
+        peer->arrived +=
+            some_of(min_u64(self->departing - peer->arrived, receive_room(other(side))));
         self->event = true;
         trace(other(side), "TCP bytes have arrived up to %" PRIu64, peer->arrived);
     } else if (self->fin_departing) {

@@ -130,8 +130,8 @@ void windows_start(bool shares_memory, uint64_t unit)
 {
     link_model.shares_memory = shares_memory;
     link_model.window_size = one_in(2) ? BACKLOG_MAX : min_u64(unit << roll(4), BACKLOG_MAX);
-    link_model.credit_step =
-        round_up_to_power_of_two(min_u64(unit << roll(4), min_u64(link_model.window_size / 2, CHUNK_SIZE)));
+    link_model.credit_step = round_up_to_power_of_two(
+        min_u64(unit << roll(4), min_u64(link_model.window_size / 2, CHUNK_SIZE)));
     FOR_EACH_SIDE(side) {
         windows[side].news = windows[side].failure_due = false;
         windows[side].published = windows[side].landed = 0;
@@ -206,7 +206,8 @@ void window_land(enum side side)
         uint64_t place = self->landed % link_model.window_size;
         size_t size = min_u64(chunk_run(self->landed, end), link_model.window_size - place);
 
-        memcpy(link_model.rings[side] + place, backlog_at(&self->channel.backlog, self->landed), size);
+        memcpy(link_model.rings[side] + place, backlog_at(&self->channel.backlog, self->landed),
+               size);
         self->landed += size;
     }
     windows[other(side)].news = true;
@@ -234,5 +235,6 @@ void window_fail(enum side side)
 {
     trace(side, "the link reports failure");
     windows[side].failure_due = false;
-    windows[side].channel.trouble = link_model.shares_memory ? REASON_PEER_DIED : REASON_LINK_FAILED;
+    windows[side].channel.trouble =
+        link_model.shares_memory ? REASON_PEER_DIED : REASON_LINK_FAILED;
 }

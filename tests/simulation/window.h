@@ -10,7 +10,7 @@
 struct window {
     struct channel channel;
     enum side side;
-    bool news;   /* for whoever waits on this side */
+    bool news;    /* for whoever waits on this side */
     bool stopped; /* it posts no more */
     bool failure_due;
 

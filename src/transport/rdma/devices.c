@@ -168,7 +168,9 @@ static enum reason open_channel(void)
     struct rdma_event_channel *channel = host.channel ? NULL : rdma.rdma_create_event_channel();
 
     if (!channel)
-        return host.channel ? REASON_NONE : errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_DEVICE;
+        return host.channel      ? REASON_NONE
+               : errno == EMFILE ? REASON_NO_DESCRIPTORS
+                                 : REASON_NO_DEVICE;
 
     long error = sys(SYS_fcntl, channel->fd, F_SETFL, O_NONBLOCK);
     if (!error)
@@ -242,8 +244,10 @@ static void survey(void)
     for (const struct ifaddrs *entry = entries; entry && host.channel; entry = entry->ifa_next) {
         struct endpoint endpoint;
 
-        if (entry->ifa_addr && entry->ifa_flags & IFF_RUNNING && !(entry->ifa_flags & IFF_LOOPBACK) &&
-            endpoint_from_sockaddr(&endpoint, entry->ifa_addr) && !endpoint_is_link_local(&endpoint))
+        if (entry->ifa_addr && entry->ifa_flags & IFF_RUNNING &&
+            !(entry->ifa_flags & IFF_LOOPBACK) &&
+            endpoint_from_sockaddr(&endpoint, entry->ifa_addr) &&
+            !endpoint_is_link_local(&endpoint))
             try_address(endpoint);
     }
     freeifaddrs(entries);

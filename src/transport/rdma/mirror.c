@@ -37,7 +37,8 @@ static void ask_for_ring(struct mirror *mirror, uint64_t in_use)
         return;
     mirror->out.asking = true;
     size = min_u64(max_u64(round_up_to_power_of_two(4 * in_use), 2 * size), RING_MAX);
-    channel_send(&mirror->channel, &(struct frame){.type = FRAME_WINDOW_WANTED, .window.size = size});
+    channel_send(&mirror->channel,
+                 &(struct frame){.type = FRAME_WINDOW_WANTED, .window.size = size});
 }
 
 static bool is_thrifty(const struct mirror *mirror)
@@ -53,20 +54,21 @@ INLINE void post(struct mirror *mirror, uint64_t size)
     uint64_t place = offset & (ring->size - 1);
     uint64_t units = load_relaxed(&mirror->in.consumed) / CREDIT_UNIT;
 
-    size = min_u64(size, min_u64(ring->size - place, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE));
+    size =
+        min_u64(size, min_u64(ring->size - place, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE));
     mirror->out.said_thrifty = is_thrifty(mirror);
     mirror->out.note_due = false;
     mirror->out.posted += size;
     store_relaxed(&mirror->in.reported, units * CREDIT_UNIT);
-    link->wire->post(mirror, &(struct wire_write){
-                                 .offset = offset,
-                                 .size = size,
-                                 .address = ring->address + place,
-                                 .key = ring->key,
-                                 .note = mirror->out.note |
-                                         (mirror->out.said_thrifty ? NOTE_THRIFTY : 0) |
-                                         (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT,
-                             });
+    link->wire->post(mirror,
+                     &(struct wire_write){
+                         .offset = offset,
+                         .size = size,
+                         .address = ring->address + place,
+                         .key = ring->key,
+                         .note = mirror->out.note | (mirror->out.said_thrifty ? NOTE_THRIFTY : 0) |
+                                 (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT,
+                     });
 }
 
 void mirror_flush(struct mirror *mirror)
@@ -112,7 +114,8 @@ void mirror_resume(struct mirror_link *link)
     }
 }
 
-/* What it stopped for may be in the completion queue already, and from now on rings the doorbell. */
+/* What it stopped for may be in the completion queue already, and from now on rings the doorbell.
+ */
 INLINE void flush_and_look(struct mirror *mirror)
 {
     struct link *link = mirror->channel.link;
@@ -149,8 +152,8 @@ static uint64_t credit_in(const struct mirror *mirror, uint32_t note)
 {
     uint64_t credited = load_relaxed(&mirror->credited);
 
-    return credited +
-           (((note >> NOTE_CREDIT_SHIFT) - credited / CREDIT_UNIT) & NOTE_CREDIT_MASK) * CREDIT_UNIT;
+    return credited + (((note >> NOTE_CREDIT_SHIFT) - credited / CREDIT_UNIT) & NOTE_CREDIT_MASK) *
+                          CREDIT_UNIT;
 }
 
 const struct buffer *mirror_expect(struct mirror *mirror, uint32_t note, size_t size)

@@ -144,7 +144,8 @@ bool mirror_sweep(struct channel *channel)
     struct mirror *mirror = (struct mirror *)channel;
     uint64_t landed = atomic_load(&mirror->landed);
     uint64_t consumed = load_relaxed(&mirror->in.consumed);
-    bool light = landed - mirror->in.landed_at_sweep < channel->window_size / 16 && landed == consumed;
+    bool light =
+        landed - mirror->in.landed_at_sweep < channel->window_size / 16 && landed == consumed;
 
     if (channel->trouble)
         return false;

@@ -250,7 +250,8 @@ static enum reason create_completion_queue(struct queue_pair *pair, struct ibv_c
     if (error)
         return reason_from_error(error);
 
-    int vector = (int)((process_identity() / 2 + link->id / 2) % (unsigned)context->num_comp_vectors);
+    int vector =
+        (int)((process_identity() / 2 + link->id / 2) % (unsigned)context->num_comp_vectors);
     pair->cq = rdma.ibv_create_cq(context, SENDS + RECEIVES, NULL, pair->notifier, vector);
     return pair->cq ? REASON_NONE : rdma_core_failure("ibv_create_cq");
 }

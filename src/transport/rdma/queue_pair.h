@@ -32,7 +32,8 @@ struct queue_pair {
 };
 
 /* On the service thread. After a failure, too, call queue_pair_destroy. */
-enum reason queue_pair_create(struct queue_pair *pair, struct rdma_cm_id *id, struct domain *domain);
+enum reason queue_pair_create(struct queue_pair *pair, struct rdma_cm_id *id,
+                              struct domain *domain);
 
 /* Leaves the doorbell open. */
 void queue_pair_destroy(struct queue_pair *pair, struct rdma_cm_id *id);

@@ -16,7 +16,8 @@ static void prepare_for_fork(void)
     static struct {
         LIBRARY_FUNCTION(ibv_is_fork_initialized)
     } recent;
-    static const struct library_symbol symbols[] = {LIBRARY_SYMBOL(recent, ibv_is_fork_initialized)};
+    static const struct library_symbol symbols[] = {
+        LIBRARY_SYMBOL(recent, ibv_is_fork_initialized)};
 
     if (!library_open("libibverbs.so.1", symbols, COUNT_OF(symbols)) ||
         recent.ibv_is_fork_initialized() == IBV_FORK_DISABLED)
@@ -41,7 +42,9 @@ enum reason rdma_core_open(void)
     if (opened_here)
         prepare_for_fork();
     begun = opened_here;
-    return opened_here ? REASON_NONE : errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_RDMA_CORE;
+    return opened_here       ? REASON_NONE
+           : errno == EMFILE ? REASON_NO_DESCRIPTORS
+                             : REASON_NO_RDMA_CORE;
 }
 
 enum reason rdma_core_failure(const char *call)

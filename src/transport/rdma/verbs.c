@@ -96,7 +96,8 @@ static void try_next_address(struct verbs_link *verbs, enum reason reason)
 {
     struct link *link = link_of(verbs);
 
-    while (link->active && link->state == LINK_CONNECTING && verbs->tried < verbs->invitation.count) {
+    while (link->active && link->state == LINK_CONNECTING &&
+           verbs->tried < verbs->invitation.count) {
         union socket_address address;
 
         stop(link);

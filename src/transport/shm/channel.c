@@ -107,7 +107,8 @@ static void publish(struct channel *channel)
 static const char *locate(struct channel *channel, uint64_t offset, size_t *length)
 {
     struct shm_channel *shm = (struct shm_channel *)channel;
-    uint64_t address = load_relaxed(&shm->in->chunks[offset / CHUNK_SIZE % BACKLOG_SLOTS]) * CHUNK_SIZE;
+    uint64_t address =
+        load_relaxed(&shm->in->chunks[offset / CHUNK_SIZE % BACKLOG_SLOTS]) * CHUNK_SIZE;
 
     if (unlikely(shm->reading_address != address + 1)) {
         void *memory = NULL;

@@ -251,8 +251,8 @@ static void overwrite_and_close(struct end *end)
 }
 
 static const struct named_action sweeps[] = {
-    {"loop", close_in_a_loop},   {"close_range", close_the_range},
-    {"closefrom", close_from},   {"syscall", close_the_range_by_syscall},
+    {"loop", close_in_a_loop},     {"close_range", close_the_range},
+    {"closefrom", close_from},     {"syscall", close_the_range_by_syscall},
     {"dup2", overwrite_and_close},
 };
 

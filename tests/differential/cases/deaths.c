@@ -36,8 +36,10 @@ static const struct death {
     action *act;
     bool sudden; /* the process runs no code of Shunt's */
 } deaths[] = {
-    {"exit", by_exit, false},      {"_exit", by_underscore_exit, false},
-    {"quick_exit", by_quick_exit, false}, {"SIGKILL", by_sigkill, true},
+    {"exit", by_exit, false},
+    {"_exit", by_underscore_exit, false},
+    {"quick_exit", by_quick_exit, false},
+    {"SIGKILL", by_sigkill, true},
     {"SIGTERM", by_sigterm, true},
 };
 

@@ -129,7 +129,8 @@ static void spawn_with_dup2(bool preloaded)
     MUST(fcntl(near->fd, F_SETFD, FD_CLOEXEC));
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, near->fd, MOVED_TO);
-    REQUIRE(posix_spawnp(&child, heir->argv[0], &actions, NULL, heir->argv, heir->environment) == 0);
+    REQUIRE(posix_spawnp(&child, heir->argv[0], &actions, NULL, heir->argv, heir->environment) ==
+            0);
     posix_spawn_file_actions_destroy(&actions);
     reap(child);
 }

@@ -222,8 +222,7 @@ static void fork_and_exit(struct end *end)
     _exit(heir_serve(heir));
 }
 
-static const struct named_action orphans[] = {{"daemon", become_a_daemon},
-                                              {"exit", fork_and_exit}};
+static const struct named_action orphans[] = {{"daemon", become_a_daemon}, {"exit", fork_and_exit}};
 
 CASE_FOR_EACH(the_child_outlives_the_parent, TWO_PROCESSES, orphans)
 {

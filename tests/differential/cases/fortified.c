@@ -1,4 +1,5 @@
-/* The entry points that _FORTIFY_SOURCE calls instead. They are named, so any compiler reaches them. */
+/* The entry points that _FORTIFY_SOURCE calls instead. They are named, so any compiler reaches
+ * them. */
 #include "rig/rig.h"
 
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity);

@@ -224,18 +224,12 @@ static const struct step {
     action *at_the_end;
     action_with *with_choices;
 } steps[] = {
-    {60, 20, .beside_the_model = step_send},
-    {60, 25, .with_choices = receive_somehow},
-    {15, 10, .with_choices = wait_somehow},
-    {20, 6, .with_choices = change_the_set},
-    {20, 10, .at_the_end = look_at_the_set},
-    {10, 5, .at_the_end = see_readable_bytes},
-    {2, 4, .at_the_end = see_socket_error},
-    {5, 2, .with_choices = move_to_a_duplicate},
-    {2, 1, .beside_the_model = step_fork},
-    {1, 1, .beside_the_model = step_hand_back},
-    {0, 10, .beside_the_model = step_shutdown},
-    {0, 2, .beside_the_model = step_linger},
+    {60, 20, .beside_the_model = step_send},    {60, 25, .with_choices = receive_somehow},
+    {15, 10, .with_choices = wait_somehow},     {20, 6, .with_choices = change_the_set},
+    {20, 10, .at_the_end = look_at_the_set},    {10, 5, .at_the_end = see_readable_bytes},
+    {2, 4, .at_the_end = see_socket_error},     {5, 2, .with_choices = move_to_a_duplicate},
+    {2, 1, .beside_the_model = step_fork},      {1, 1, .beside_the_model = step_hand_back},
+    {0, 10, .beside_the_model = step_shutdown}, {0, 2, .beside_the_model = step_linger},
     {0, 5, .beside_the_model = step_close},
 };
 

@@ -129,7 +129,8 @@ CASE(vectors_at_their_limits, STAYS_FAST)
     for (size_t i = 0; i < COUNT(pieces); i++)
         pieces[i] = (struct iovec){outgoing(near) + 3 * i, 3};
     SENT(near, writev(near->fd, pieces, IOV_MAX + 1));
-    SENT(near, sendmsg(near->fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = IOV_MAX + 1}, 0));
+    SENT(near,
+         sendmsg(near->fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = IOV_MAX + 1}, 0));
     SENT(near, writev(near->fd, pieces, negative));
     SENT(near, writev(near->fd, pieces, 0));
     SENT(near, writev(near->fd, pieces, IOV_MAX));

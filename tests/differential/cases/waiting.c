@@ -74,9 +74,10 @@ static int pipe_ends[2];
 
 static void poll_a_mixture(struct end *end)
 {
-    struct pollfd entries[] = {
-        {-1, POLLIN, POLLIN}, {end->fd, POLLIN, POLLOUT}, {pipe_ends[0], POLLIN, POLLOUT},
-        {end->fd, POLLRDNORM, 0}};
+    struct pollfd entries[] = {{-1, POLLIN, POLLIN},
+                               {end->fd, POLLIN, POLLOUT},
+                               {pipe_ends[0], POLLIN, POLLOUT},
+                               {end->fd, POLLRDNORM, 0}};
 
     SEE(poll(entries, COUNT(entries), -1));
     for (size_t i = 0; i < COUNT(entries); i++)

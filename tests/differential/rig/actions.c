@@ -354,7 +354,8 @@ static void count_signal(int number)
 
 void catch_signal(int number, int flags)
 {
-    MUST(sigaction(number, &(struct sigaction){.sa_handler = count_signal, .sa_flags = flags}, NULL));
+    MUST(sigaction(number, &(struct sigaction){.sa_handler = count_signal, .sa_flags = flags},
+                   NULL));
 }
 
 int signals_caught(int number)

@@ -10,8 +10,8 @@
 #include "rig/puppet.h"
 
 enum {
-    ALL_EVENTS = POLLIN | POLLPRI | POLLOUT | POLLRDHUP | POLLRDNORM | POLLRDBAND | POLLWRNORM |
-                 POLLWRBAND,
+    ALL_EVENTS =
+        POLLIN | POLLPRI | POLLOUT | POLLRDHUP | POLLRDNORM | POLLRDBAND | POLLWRNORM | POLLWRBAND,
     RESET_EVENTS = POLLERR | POLLHUP,
 };
 
@@ -38,7 +38,7 @@ void send_until_error(struct end *end);
 void take(struct end *end, long size);
 void take_unread(struct end *end);
 void take_flood(struct end *end);
-void take_to_the_end(struct end *end); /* notes whether it was everything, and how it ended */
+void take_to_the_end(struct end *end);   /* notes whether it was everything, and how it ended */
 void take_what_is_left(struct end *end); /* notes only how it ended */
 void take_exactly_or_loudly(struct end *end); /* requires everything and EOF, or ECONNRESET */
 void try_receive(struct end *end, long flags);
@@ -53,7 +53,7 @@ void leave_data_both_ways(struct end *end);
 /* Waiting and looking */
 void await_arrival(struct end *end);
 void await_events(struct end *end, long events); /* all of them at once */
-void await_state(struct end *end, long state); /* of the kernel's socket */
+void await_state(struct end *end, long state);   /* of the kernel's socket */
 uint64_t readable_bytes(struct end *end);
 void see_events(struct end *end);
 void see_readable_bytes(struct end *end);
@@ -62,7 +62,7 @@ void see_socket_error(struct end *end);
 /* Ending and configuring */
 void shut(struct end *end, long how);
 void hang_up(struct end *end);
-void reset(struct end *end); /* closes with SO_LINGER 0 */
+void reset(struct end *end);           /* closes with SO_LINGER 0 */
 void force_hand_back(struct end *end); /* with a call that changes nothing on TCP */
 void set_linger(struct end *end, long seconds);
 void set_nonblocking(struct end *end, long on);

@@ -30,7 +30,7 @@ static struct {
     const struct route *route;
     struct path_counts before_probe[2];
     bool proved;
-} *connection;
+} * connection;
 
 void connection_prepare(void)
 {

@@ -18,7 +18,7 @@ enum { WATCHED_MAX = 512, SHUNT_DESCRIPTORS_FROM = 1024 };
 static struct {
     _Atomic unsigned count;
     ino_t inodes[WATCHED_MAX];
-} *watched;
+} * watched;
 
 struct census {
     int all;

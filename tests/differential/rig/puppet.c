@@ -25,7 +25,7 @@ static struct stage {
     struct end near, far;
     sem_t ordered, done;
     struct order order;
-} *stage;
+} * stage;
 
 static pid_t puppet; /* 0 in the puppet itself, and when there is none */
 
@@ -51,7 +51,8 @@ void ends_create(bool two_processes)
     near = &stage->near;
     far = &stage->far;
     *near = (struct end){.name = "near", .peer = far, .fd = -1, .listener = -1};
-    *far = (struct end){.name = "far", .peer = near, .fd = -1, .listener = -1, .origin = FAR_ORIGIN};
+    *far =
+        (struct end){.name = "far", .peer = near, .fd = -1, .listener = -1, .origin = FAR_ORIGIN};
     if (!two_processes)
         return;
     MUST(sem_init(&stage->ordered, true, 0));

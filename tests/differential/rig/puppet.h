@@ -17,7 +17,7 @@ struct end {
     struct end *peer;
     int fd; /* or -1 */
     int listener;
-    int answer; /* for an action that has one */
+    int answer;            /* for an action that has one */
     uint16_t port;         /* the listener's, in network byte order */
     uint64_t origin;       /* where in the pattern this end's stream starts */
     _Atomic uint64_t sent; /* positions in the two streams */

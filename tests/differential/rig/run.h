@@ -1,4 +1,5 @@
-/* What a running case knows about its surroundings, and how it waits. Set before any case starts. */
+/* What a running case knows about its surroundings, and how it waits. Set before any case starts.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,7 @@ struct surroundings {
     int slowness;              /* stretches every quiet period */
     int watchdog_s;
     const char *ipv4, *ipv6; /* addresses of this host that the transport can serve */
-    const char *program; /* this binary */
+    const char *program;     /* this binary */
 };
 
 extern struct surroundings surroundings;

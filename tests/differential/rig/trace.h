@@ -1,6 +1,7 @@
 /*
  * A trace: the lines that one run of a case observed. Two runs agree when their traces are equal.
- * Traces live in shared memory, so any process or thread of a case may write, and a crash loses none.
+ * Traces live in shared memory, so any process or thread of a case may write, and a crash loses
+ * none.
  */
 #pragma once
 

@@ -59,7 +59,8 @@ static void arrange_preload(const char *library)
     bool accelerated = surroundings.transport != SHUNT_PATH_TCP;
 
     setenv("LD_PRELOAD", library, true);
-    setenv("SHUNT_TRANSPORTS", accelerated ? shunt_path_name(surroundings.transport) : "none", true);
+    setenv("SHUNT_TRANSPORTS", accelerated ? shunt_path_name(surroundings.transport) : "none",
+           true);
     setenv("SHUNT_AFTER", "0", true);
     unsetenv("SHUNT_STATS_DIR"); /* the leak check reads the counters' memfd */
     invent_secret();

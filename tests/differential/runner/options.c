@@ -114,7 +114,8 @@ struct options options_parse(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct options options = {.first_seed = 1, .last_seed = 10, .part = 1, .parts = 1, .repeats = 1, .jobs = 3};
+    struct options options = {
+        .first_seed = 1, .last_seed = 10, .part = 1, .parts = 1, .repeats = 1, .jobs = 3};
 
     surroundings.transport = SHUNT_PATH_SHM;
     surroundings.ipv4 = "127.0.0.1";
