@@ -13,6 +13,7 @@ base_sources = files(
   'base/counters.c',
   'base/descriptors.c',
   'base/heap.c',
+  'base/imports.c',
   'base/library.c',
   'base/lock.c',
   'base/log.c',

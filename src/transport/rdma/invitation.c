@@ -4,8 +4,8 @@
 
 #include "base/real.h"
 
-enum reason invitation_send(struct invitation *invitation, struct link *link,
-                            uint16_t (*listen)(struct link *link, struct rdma_address *address))
+enum reason invitation_prepare(struct invitation *invitation, const struct link *link,
+                               bool (*serves)(struct rdma_address *address))
 {
     const struct endpoint *control = &link->route->control->local;
 
@@ -13,25 +13,30 @@ enum reason invitation_send(struct invitation *invitation, struct link *link,
         return REASON_NO_RESOURCES;
 
     /* The peer is known to reach the control channel's address, so that one comes first. */
-    for (int first = 1; first >= 0; first--) {
+    for (int first = 1; first >= 0; first--)
         for (struct rdma_address *address = devices_first_address();
-             address && invitation->count < INVITED_ADDRESSES_MAX; address = address->next) {
-            struct endpoint endpoint = address->endpoint;
+             address && invitation->count < INVITED_ADDRESSES_MAX; address = address->next)
+            if (endpoint_same_address(&address->endpoint, control) == first && serves(address))
+                invitation->addresses[invitation->count++] = address->endpoint;
+    return REASON_NONE;
+}
 
-            if (endpoint_same_address(&endpoint, control) == first &&
-                (endpoint.port = listen(link, address)))
-                invitation->addresses[invitation->count++] = endpoint;
-        }
-    }
-    for (unsigned i = 0; i < invitation->count; i++) {
+enum reason invitation_send(const struct invitation *invitation, struct link *link)
+{
+    unsigned count = invitation->count;
+
+    while (count && !invitation->addresses[count - 1].port)
+        count--;
+    for (unsigned i = 0; i < count; i++) {
         struct frame frame = {.type = FRAME_LINK};
 
         frame.link.endpoint = invitation->addresses[i];
-        frame.link.last = i + 1 == invitation->count;
+        frame.link.last = i + 1 == count;
         memcpy(frame.link.token, invitation->token, TOKEN_SIZE);
-        link_send(link, &frame, -1);
+        if (frame.link.endpoint.port)
+            link_send(link, &frame, -1);
     }
-    return invitation->count ? REASON_NONE : REASON_NO_DEVICE;
+    return count ? REASON_NONE : REASON_NO_DEVICE;
 }
 
 bool invitation_take(struct invitation *invitation, const struct frame *frame)

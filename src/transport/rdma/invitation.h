@@ -17,9 +17,12 @@ struct invitation {
     bool complete;
 };
 
-/* `listen` returns the port that it listens on at an address, in network byte order; or 0. */
-enum reason invitation_send(struct invitation *invitation, struct link *link,
-                            uint16_t (*listen)(struct link *link, struct rdma_address *address));
+/* Makes the token, and lists those of this host's addresses that `serves` accepts. */
+enum reason invitation_prepare(struct invitation *invitation, const struct link *link,
+                               bool (*serves)(struct rdma_address *address));
+
+/* Leaves out the addresses whose port is 0. */
+enum reason invitation_send(const struct invitation *invitation, struct link *link);
 
 /* False if the frame is one too many. */
 bool invitation_take(struct invitation *invitation, const struct frame *frame);

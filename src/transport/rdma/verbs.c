@@ -156,12 +156,9 @@ static bool take_request(struct rdma_cm_id *id, const uint8_t token[TOKEN_SIZE])
     return true;
 }
 
-static uint16_t listen_at(struct link *link, struct rdma_address *address)
+static bool listen_at(struct rdma_address *address)
 {
-    (void)link;
-    return device_serves(address->device, true) && devices_listen(address, take_request)
-               ? address->endpoint.port
-               : 0;
+    return device_serves(address->device, true) && devices_listen(address, take_request);
 }
 
 static void open_link(struct link *link)
@@ -172,7 +169,9 @@ static void open_link(struct link *link)
     verbs->client.take_event = take_event;
     if (!reason && !link->active) {
         DL_APPEND(inviting, verbs);
-        reason = invitation_send(&verbs->invitation, link, listen_at);
+        reason = invitation_prepare(&verbs->invitation, link, listen_at);
+        if (!reason)
+            reason = invitation_send(&verbs->invitation, link);
     }
     if (reason)
         link_fail(link, reason);
