@@ -12,6 +12,7 @@
 __attribute__((constructor)) static void on_load(void)
 {
     lifecycle_load();
+    at_quick_exit(departure_exit);
 }
 
 __attribute__((destructor)) static void on_exit_call(void)

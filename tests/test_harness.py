@@ -22,7 +22,8 @@ def send_over_tcp(server, client):
 def ping_over_rdma(server, client):
     options = ["-a", server.rdma_address, "-C", 20, "-S", 60_000, "-V"]
     listener = server.start(["rping", "-s", *options])
-    wait_until(lambda: "LISTEN" in server.run(["rdma", "resource", "show", "cm_id"]).stdout, "rping")
+    wait_until(lambda: "LISTEN" in server.run(["rdma", "resource", "show", "cm_id"]).stdout,
+               "rping")
     client.run(["rping", "-c", *options])
     listener.wait(check=True)
 

@@ -12,7 +12,7 @@ fail() {
 
 # Prints the comment that opens the calling script.
 usage() {
-    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+    sed -n '/^# shellcheck /d; 2,/^[^#]/s/^# \?//p' "$0"
 }
 
 # install_packages LIST...: installs what is missing of scripts/packages/LIST.txt.

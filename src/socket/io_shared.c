@@ -53,6 +53,26 @@ static bool is_connection_error(long result)
            result == -ENETUNREACH;
 }
 
+/* The kernel reports an error once, and has just done so. A call with progress cannot return it. */
+static void pass_on_error(struct socket *socket, const struct transfer *transfer, int error)
+{
+    if (socket->stream.in.state == IN_TCP) {
+        socket->withheld_error = transfer->done ? error : 0;
+        return;
+    }
+    stream_tcp_ended(&socket->stream, error);
+    if (!transfer->done)
+        stream_take_ending(&socket->stream, false);
+}
+
+int io_take_withheld_error(struct socket *socket)
+{
+    int error = socket->withheld_error;
+
+    socket->withheld_error = 0;
+    return error;
+}
+
 long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
 {
     struct kernel_call call = {socket, sending ? &socket->kernel_writers : &socket->kernel_readers};
@@ -60,6 +80,8 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
 
     if (!socket_is_named(socket, transfer->fd))
         return io_orphaned(socket, transfer);
+    if (unlikely(socket->withheld_error) && sending)
+        return transfer->done ? 0 : -io_take_withheld_error(socket);
     if (is_long)
         quest_expect(socket, transfer_left(transfer));
 
@@ -73,12 +95,11 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     return_from_kernel(&call);
     if (moved > 0)
         count(socket, transfer, (size_t)moved, sending);
+    else if (is_connection_error(moved))
+        pass_on_error(socket, transfer, (int)-moved);
+    else if (unlikely(socket->withheld_error) && !moved && !transfer->done && transfer->size)
+        moved = -io_take_withheld_error(socket);
     if (unlikely(socket->managed)) {
-        /* The reader, who is not on TCP, must hear of the error too if it lost bytes. */
-        if (is_connection_error(moved) && socket->stream.in.state != IN_TCP) {
-            stream_tcp_ended(&socket->stream, (int)-moved);
-            stream_take_ending(&socket->stream, false);
-        }
         if (sending && (moved < 0 || (size_t)moved < limit))
             socket->readiness.shortages++;
         path_update(socket);

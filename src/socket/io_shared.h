@@ -24,3 +24,5 @@ long io_orphaned(const struct socket *socket, const struct transfer *transfer);
 
 /* A signal handler's call on a socket that is not managed; MUST_WAIT if it is. Needs no lock. */
 long io_from_handler(const struct transfer *transfer, bool sending);
+
+int io_take_withheld_error(struct socket *socket);

@@ -9,6 +9,7 @@
 
 #include "base/real.h"
 #include "socket/enter.h"
+#include "socket/io_shared.h"
 #include "socket/kernel.h"
 #include "socket/path.h"
 
@@ -70,10 +71,11 @@ static long give_error(struct socket *socket, void *value, socklen_t *size)
 {
     long result = 0;
 
-    if (socket->stream.in.state == IN_TCP) {
+    if (socket->stream.in.state == IN_TCP && !socket->withheld_error) {
         result = sys(SYS_getsockopt, socket_fd(socket), SOL_SOCKET, SO_ERROR, value, size);
     } else {
-        int error = stream_take_ending(&socket->stream, false);
+        int error = socket->withheld_error ? io_take_withheld_error(socket)
+                                           : stream_take_ending(&socket->stream, false);
 
         result = give(value, size, &error, sizeof error);
     }
@@ -100,7 +102,7 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
         result = give_info(socket, value, size);
     else if (is_borrowed(socket, level, name))
         result = give_borrowed(socket, name, value, size);
-    else if (socket->managed && level == SOL_SOCKET && name == SO_ERROR)
+    else if ((socket->managed || socket->withheld_error) && level == SOL_SOCKET && name == SO_ERROR)
         result = give_error(socket, value, size);
     socket_unlock(socket);
     return result;

@@ -45,6 +45,8 @@ bool path_watch(struct socket *socket, bool on)
     return socket->watched;
 }
 
+static unsigned mask_of(struct socket *socket, unsigned kernel);
+
 enum reason path_manage(struct socket *socket, struct channel *channel)
 {
     int fd = socket_fd(socket);
@@ -65,7 +67,9 @@ enum reason path_manage(struct socket *socket, struct channel *channel)
     socket->patient_until = 0;
     if (!channel->shares_memory)
         kernel_keep_alive(socket, true);
-    socket->readiness.mask = sys_poll_now(fd);
+    /* What is so already is no edge. */
+    socket->tcp_arrived = socket->stream.tcp_read + kernel_unread(fd);
+    socket->readiness.mask = mask_of(socket, sys_poll_now(fd));
     /* Pairs with path_hold. */
     atomic_store(&socket->managed, true);
     socket_lead_watchers(socket);

@@ -167,8 +167,11 @@ static bool prepare_seeker(struct socket *socket)
         /* A connect that is still under way will raise an event. */
         if (!(sys_poll_now(fd) & (POLLIN | POLLOUT | POLLHUP)) && path_watch(socket, true))
             return false;
-        if (!kernel_is_established(fd))
+        if (!kernel_is_established(fd)) {
             socket->quest = QUEST_OVER;
+            if (socket->reason == REASON_SHORT && socket->bytes >= LARGE_TRANSFER)
+                path_set_reason(socket, REASON_ENDED);
+        }
         task_schedule(&socket->owner.task, DELAY_2_MS);
         return false;
     }
@@ -319,6 +322,7 @@ void quest_end(struct socket *socket)
     socket->phase = PHASE_FRESH;
     socket->reason = REASON_SHORT;
     socket->calls = socket->bytes = socket->retry_at = socket->tcp_arrived = 0;
+    socket->withheld_error = 0;
     socket->stream = (struct stream){0};
     socket->upgraded = socket->ever_upgraded = socket->aborted = socket->shut_both = false;
     if (socket->quest != QUEST_NONE) {

@@ -125,6 +125,7 @@ struct socket {
     bool was_shut_write, shut_both;
     bool closing; /* tells the watchers to go */
     bool aborted;
+    int withheld_error; /* taken from the kernel by a call that had a count to return */
     int replaced_fd; /* the last number that dup2 took from it, plus one */
     uint64_t closed_at;
     struct own_fd parked;

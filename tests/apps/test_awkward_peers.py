@@ -72,7 +72,9 @@ def test_a_static_peer_gets_plain_tcp(local, report, static_end):
         received = end.run("sh", "-c", f"socat -u TCP:127.0.0.1:{PORT} - | sha256sum")
     else:
         server = end.serve(PORT, "socat", "-u", f"OPEN:{file}", f"TCP-LISTEN:{PORT}")
-        received = end.run("sh", "-c", f"/bin/busybox nc 127.0.0.1 {PORT} | sha256sum")
+        # With -e, nc does not shut its side down at once, which alone would keep it on TCP.
+        received = end.run("sh", "-c", f"exec 3>&1; /bin/busybox nc 127.0.0.1 {PORT} "
+                           "-e /bin/busybox sh -c '/bin/busybox sha256sum >&3'")
     finish(server)
 
     report(trial.summary(SIZE))

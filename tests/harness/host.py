@@ -163,7 +163,7 @@ class Host:
 
     def start(self, argv: Argv, env: Env = None, cwd: Path = ROOT, stdin: str = "") -> Process:
         words = [str(word) for word in argv]
-        environment = {**BASE_ENV, "HOME": self._home, **(env or {})}
+        environment: dict[str, object] = {**BASE_ENV, "HOME": self._home, **(env or {})}
         pid = self.channel.call("start", words, {k: str(v) for k, v in environment.items()},
                                 str(cwd), stdin)
         return Process(self, words, pid)

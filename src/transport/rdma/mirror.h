@@ -40,7 +40,7 @@ struct mirror;
 
 /* All under the link's lock, while it is ready. */
 struct wire {
-    /* Whether a write may go now. `size` is 0 for one whose note must not wait. */
+    /* Whether a write may go now. `size` is given as 0 if its note must not wait. */
     bool (*admits)(struct mirror *mirror, size_t size);
     void (*post)(struct mirror *mirror, const struct wire_write *write);
     /* Whether none of the mirror's writes can still reach the peer. If not, it sees to that. */

@@ -79,7 +79,8 @@ static bool admits(struct mirror *mirror, size_t size)
 {
     const struct staging *out = &conduit_of(mirror)->out;
 
-    return out->end - out->start + sizeof(struct header) + min_u64(size, WRITE_MAX) <= STAGING_SIZE;
+    (void)size;
+    return out->end - out->start + sizeof(struct header) + WRITE_MAX <= STAGING_SIZE;
 }
 
 static void post(struct mirror *mirror, const struct wire_write *write)
