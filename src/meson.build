@@ -19,11 +19,11 @@ base_sources = files(
   'base/log.c',
   'base/own_fd.c',
   'base/real.c',
-  'base/service.c',
   'base/spin.c',
   'base/thread.c',
 )
 
+service_sources = files('base/service.c')
 pool_sources = files('pool/backlog.c', 'pool/placement.c', 'pool/pool.c')
 stream_sources = files('stream/hand_back.c', 'stream/stream.c')
 
@@ -33,5 +33,5 @@ subdir('socket')
 subdir('event')
 subdir('process')
 
-core_sources = [common_sources, base_sources, pool_sources, stream_sources, transport_sources,
-  peer_sources, socket_sources, event_sources, process_sources]
+core_sources = [common_sources, base_sources, service_sources, pool_sources, stream_sources,
+  transport_sources, peer_sources, socket_sources, event_sources, process_sources]

@@ -7,7 +7,7 @@
 #include "base/lock.h"
 #include "base/real.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(SHUNT_FUZZING)
 
 /* Let the sanitizer see every object. */
 void *heap_alloc(size_t size)

@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "base/real.h"
+#include "event/one_shot.h"
 #include "event/queue.h"
 #include "event/set_links.h"
 #include "socket/enter.h"
@@ -80,12 +81,14 @@ static void free_item(struct item *item)
 }
 
 /*
- * Nobody can tell whether a one-shot registration has just fired, so it stays, and holds up the
- * upgrade, until the program arms it again.
+ * An armed one-shot registration could fire as it is moved, and then fire twice. So it stays, and
+ * holds up the upgrade, until it is spent or the program arms it again.
  */
 static void take_from_kernel(struct item *item, bool just_armed)
 {
-    if (item->event.events & EPOLLONESHOT && !just_armed)
+    bool spent = item->event.events & EPOLLONESHOT && !just_armed;
+
+    if (spent && !one_shot_is_spent(item->set->descriptor.fd, item->fd, item->socket->inode))
         return;
 
     int error = socket_is_named(item->socket, item->fd) ? prepare_to_serve(item) : -ENOENT;
@@ -99,7 +102,7 @@ static void take_from_kernel(struct item *item, bool just_armed)
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
     if (!error)
-        set_state(item, ITEM_ARMED);
+        set_state(item, spent ? ITEM_SPENT : ITEM_ARMED);
     lock_release(&item->set->lock);
     if (error) {
         set_channel(item, NULL);

@@ -306,8 +306,11 @@ long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const si
     /* A managed socket takes no entry of the kernel's, which leaves one for its link. */
     struct poller *poller = poller_take(count * (sizeof(struct member) + sizeof(struct link *)) +
                                         (count + 1) * sizeof *entries);
-    if (!poller)
-        return -ENOMEM;
+    if (!poller) {
+        for (nfds_t i = 0; i < count; i++)
+            socket_settle(entries[i].fd, REASON_NO_RESOURCES);
+        return NOT_OURS;
+    }
 
     struct survey survey = {
         .entries = entries, .count = count, .poller = poller, .members = poller->memory};

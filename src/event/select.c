@@ -112,8 +112,11 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
         return NOT_OURS;
 
     struct poller *scratch = poller_take(used * sizeof(struct pollfd));
-    if (!scratch)
-        return -ENOMEM;
+    if (!scratch) {
+        for (int fd = next_fd(sets, 0, count); fd < count; fd = next_fd(sets, fd + 1, count))
+            socket_settle(fd, REASON_NO_RESOURCES);
+        return NOT_OURS;
+    }
 
     struct pollfd *entries = scratch->memory;
     nfds_t filled = 0;

@@ -195,6 +195,12 @@ enum reason pool_map_private(struct slab *slab)
     return REASON_NONE;
 }
 
+void pool_unmap_private(struct pool *pool, struct slab *slab)
+{
+    (void)pool;
+    munmap(slab->memory, slab->size);
+}
+
 void pool_each_slab(struct pool *pool, void (*visit)(struct slab *slab))
 {
     lock_take(&pool->lock);

@@ -66,6 +66,7 @@ void pool_put(struct pool *pool, struct buffer *buffer);
 
 /* For a source: gives the slab memory of this process's own, which a forked child does not get. */
 enum reason pool_map_private(struct slab *slab);
+void pool_unmap_private(struct pool *pool, struct slab *slab);
 
 void pool_each_slab(struct pool *pool, void (*visit)(struct slab *slab));
 

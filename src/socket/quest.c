@@ -277,6 +277,8 @@ void quest_qualify(struct socket *socket)
     /* Both ends pass these byte counts at about the same time, so their attempts meet. */
     socket->next_bytes = max_u64(round_up_to_power_of_two(socket->bytes + 1), LARGE_TRANSFER);
     socket->next_calls = max_u64(2 * socket->calls, 1);
+    if (socket->managed && socket->kernel_watchers)
+        socket_lead_watchers(socket);
     if (socket->managed || socket->retry_at)
         return;
     if (socket->quest == QUEST_OVER)

@@ -126,7 +126,7 @@ struct socket {
     bool closing; /* tells the watchers to go */
     bool aborted;
     int withheld_error; /* taken from the kernel by a call that had a count to return */
-    int replaced_fd; /* the last number that dup2 took from it, plus one */
+    int replaced_fd;    /* the last number that dup2 took from it, plus one */
     uint64_t closed_at;
     struct own_fd parked;
     struct borrowed_options borrowed;

@@ -252,13 +252,14 @@ static void lose_replay(struct stream *stream)
         return; /* either the rest of its story or its death is on the way */
 
     stream_refresh_window(stream);
+
+    uint64_t taken = max_u64(stream->peer.consumed, stream_refresh_credit(stream));
     if (stream->in.state == IN_CUT)
         return;
 
     bool complete = peer_sent_no_more(stream) && !stream->in.window_closed &&
                     max_u64(stream->in.landed, consumed(stream)) >= stream->in.replay_end;
-    bool left_unread =
-        stream->peer.consumed < stream->out.end || stream->tcp_written > stream->peer.tcp_written;
+    bool left_unread = taken < stream->out.end || stream->tcp_written > stream->peer.tcp_written;
     end_with(stream, REASON_PEER_DIED, complete && !left_unread ? 0 : ECONNRESET, !complete);
 }
 

@@ -35,8 +35,9 @@ def shunt_env(**settings: object) -> dict[str, str]:
     return {"LD_PRELOAD": str(LIBRARY), **variables}
 
 
-def _build_step(*argv: str | Path) -> None:
-    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+def _build_step(*argv: str | Path, **env: str) -> None:
+    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          env={**os.environ, **env})
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, argv))} failed:\n{done.stdout[-8000:]}")
 
@@ -50,3 +51,17 @@ def sanitized_build(sanitizers: str, *targets: str) -> Path:
                     "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dbench=false")
     _build_step("ninja", "-C", folder, *targets)
     return folder
+
+
+@functools.cache
+def fuzzer_build() -> Path:
+    """The folder of the fuzzers, built by clang with ASan and UBSan."""
+    require("clang")
+    folder = BUILD / "fuzzers"
+    if not (folder / "build.ninja").exists():
+        _build_step("meson", "setup", folder, ROOT, "-Db_sanitize=address,undefined",
+                    "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dfuzzers=true",
+                    "-Dc_args=-DSHUNT_FUZZING -fsanitize=fuzzer-no-link -fno-sanitize-recover=all",
+                    CC="clang")
+    _build_step("ninja", "-C", folder, "fuzzers")
+    return folder / "tests/fuzz"

@@ -15,7 +15,7 @@ INIT = Path(__file__).with_name("init")
 TOOLS = ("apt-get", "dpkg-deb", "depmod", "modprobe", "cpio", str(BUSYBOX))
 MODULES = """
     virtio_pci virtio_net virtio_console 9pnet_virtio 9p
-    crc32_generic crc32c_generic rdma_rxe rdma_ucm ib_uverbs
+    crc32_generic crc32c_generic rdma_rxe rdma_ucm ib_uverbs overlay
     tcp_diag udp_diag unix_diag veth nf_tables nft_numgen sch_netem
 """.split()
 

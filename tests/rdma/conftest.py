@@ -6,13 +6,13 @@ import pytest
 
 pytest.register_assert_rewrite("endpoints")
 
-from endpoints import Site  # noqa: E402
+from endpoints import RDMA, Site  # noqa: E402
 
 
 @pytest.fixture
 def site(request):
     """One for each path that the test names with `on`."""
-    if request.param == "verbs":
+    if request.param in RDMA:
         hosts = list(request.getfixturevalue("lab"))
     else:
         hosts = [request.getfixturevalue("local")] * 2
@@ -21,8 +21,8 @@ def site(request):
 
 
 @pytest.fixture
-def guests(lab):
-    """A verbs site whose devices, networks and users a test may change."""
+def guests(lab, request):
+    """A site, by default for verbs, whose devices, networks and users a test may change."""
     lab.require_emulation()
-    with contextlib.closing(Site(*lab, "verbs")) as made:
+    with contextlib.closing(Site(*lab, getattr(request, "param", "verbs"))) as made:
         yield made

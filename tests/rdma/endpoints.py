@@ -14,12 +14,13 @@ KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 FOR_EVER = 1 << 62
+RDMA = ("verbs", "rsocket")
 
 
 def on(*paths):
     """Runs a test with a `site` for each path. "tcp" is without Shunt, to show what is right."""
     return pytest.mark.parametrize("site", indirect=True, argvalues=[
-        pytest.param(path, marks=[pytest.mark.lab] if path == "verbs" else []) for path in paths])
+        pytest.param(path, marks=[pytest.mark.lab] if path in RDMA else []) for path in paths])
 
 
 class Program:
@@ -58,9 +59,9 @@ class Program:
 
         observe(held, lambda holdings: not holdings, f"{self.process} to free everything", 30)
         assert "shunt-windows" not in self.host.read(f"/proc/{self.pid}/maps")
-        if path == "verbs":
-            assert not self.rdma_objects("qp")
-            assert not self.rdma_objects("mr")
+        if path in RDMA:
+            observe(lambda: self.rdma_objects("qp") | self.rdma_objects("mr"), lambda left: not left,
+                    f"{self.process} to release the device", 10)
 
 
 class Endpoint(Program):

@@ -5,12 +5,14 @@ import time
 
 import pytest
 
-from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, finish, on
+from endpoints import FOR_EVER, KIB, MIB, RDMA, assert_carried_by, finish, on
 from faults import ROCE, DeletedDevice, DroppedPackets
 
 RESUME_MS = 5000
 RELEASE_SECONDS = 5
 MORE_THAN_BUFFERED = 3 * MIB
+
+each_transport = pytest.mark.parametrize("guests", RDMA, indirect=True)
 
 
 def start_traffic(ends):
@@ -42,25 +44,26 @@ def assert_flowing_on_tcp(end, reasons):
 
 @pytest.fixture
 def busy(guests):
-    """The ends of a verbs connection with traffic in both directions."""
+    """The ends of an RDMA connection with traffic in both directions."""
     ends = guests.upgraded()
     start_traffic(ends)
     for end in ends:
-        assert_flowing_off_tcp("verbs", end)
+        assert_flowing_off_tcp(guests.path, end)
     return ends
 
 
-def assert_full_recovery(ends, report):
+def assert_full_recovery(path, ends, report):
     for end in ends:
-        end.until_on("verbs")
+        end.until_on(path)
         await_progress(end)  # lets TCP's last bytes land
     for end in ends:
-        assert_flowing_off_tcp("verbs", end)
+        assert_flowing_off_tcp(path, end)
     pause = max(connection.longest_pause_ms for connection in finish(*ends))
     report(f"longest pause {pause} ms")
     assert pause < RESUME_MS
 
 
+@each_transport
 @pytest.mark.parametrize("victim", ["server_host", "client_host"])
 def test_traffic_survives_a_deleted_device_and_upgrades_when_it_returns(
         guests, busy, victim, report):
@@ -69,15 +72,16 @@ def test_traffic_survives_a_deleted_device_and_upgrades_when_it_returns(
     for end in busy:
         assert_flowing_on_tcp(end, {"link-failed", "no-device", "peer", "upgrading"})
     fault.end()
-    assert_full_recovery(busy, report)
+    assert_full_recovery(guests.path, busy, report)
 
 
+@each_transport
 def test_traffic_survives_losing_all_roce_packets_and_upgrades_when_they_pass(guests, busy, report):
     fault = guests.inject(DroppedPackets([end.host for end in busy], ROCE))
     for end in busy:
         assert_flowing_on_tcp(end, {"link-failed", "peer", "upgrading"})
     fault.end()
-    assert_full_recovery(busy, report)
+    assert_full_recovery(guests.path, busy, report)
 
 
 def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, report):
@@ -87,7 +91,7 @@ def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, repor
         await_progress(end)
     assert fault.dropped() > 0
     fault.end()
-    assert_full_recovery(busy, report)
+    assert_full_recovery(guests.path, busy, report)
 
 
 @on("shm", "verbs")

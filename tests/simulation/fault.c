@@ -168,5 +168,7 @@ void fault_deadline_at_rest(enum side side)
     if (reader->accepted > ends[other(side)].switched_at + stream->in.announced)
         excuse(side, "its reader cannot tell whether it has left bytes unread");
     programs[other(side)].owed_reset &= tcp[side].guarded;
+    /* The reader cannot tell this reset from the one for unread bytes, and has lost nothing. */
+    programs[other(side)].owed_reset = false;
     end_pass_deadline(side);
 }

@@ -1,15 +1,12 @@
-# Each line builds test_NAME.c with the common sources and the others that it lists.
-unit_tests = {
-  'rules': [],
-  'secret': [],
-  'settings': [],
-}
+unit_tests = ['own_fd', 'pool', 'rules', 'seal', 'secret', 'settings']
 
-unit_common = static_library('unit_common', common_sources, include_directories: source_include)
+# The library's parts, with a service thread that the tests and the fuzzers step by hand.
+unit_parts = static_library('unit-parts', 'manual_service.c', common_sources, base_sources,
+  pool_sources, transport_sources, peer_sources, include_directories: source_include)
 
-foreach name, sources : unit_tests
+foreach name : unit_tests
   test(name,
-    executable('test_' + name, 'test_' + name + '.c', sources, link_with: unit_common,
+    executable('test_' + name, 'test_' + name + '.c', link_with: unit_parts,
       include_directories: source_include, dependencies: [cmocka, threads]),
     suite: 'unit')
 endforeach

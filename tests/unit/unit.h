@@ -9,8 +9,9 @@
 
 #include <cmocka.h>
 
+#include "base/compiler.h"
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 #define assert_contains(text, part)                                                                \
     do {                                                                                           \

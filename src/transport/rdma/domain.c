@@ -1,7 +1,6 @@
 #include "transport/rdma/domain.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "base/containers.h"
 #include "base/counters.h"
@@ -42,15 +41,14 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
         return reason;
     reason = register_slab(pd, slab);
     if (reason)
-        munmap(slab->memory, slab->size);
+        pool_unmap_private(pool, slab);
     return reason;
 }
 
 static void destroy_slab(struct pool *pool, struct slab *slab)
 {
-    (void)pool;
     deregister_slab(slab);
-    munmap(slab->memory, slab->size);
+    pool_unmap_private(pool, slab);
 }
 
 static enum reason open_domain(struct device *device, struct domain **domain)

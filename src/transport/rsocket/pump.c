@@ -187,8 +187,8 @@ static int answer(struct pump *pump)
             invited ? listen_at(pump, &pump->invitation.addresses[i]) : -1, POLLIN, 0};
     }
     announce(pump, PUMP_LISTENING);
-    while (socket < 0 &&
-           await_progress(pump, (struct pollfd *)&reception, sizeof reception / sizeof(struct pollfd)))
+    while (socket < 0 && await_progress(pump, (struct pollfd *)&reception,
+                                        sizeof reception / sizeof(struct pollfd)))
         socket = take_invited(pump, &reception, &arrivals);
     close_reception(&reception);
     return socket;

@@ -1,6 +1,5 @@
 /* The rsocket transport: making and ending its links. */
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 
 #include "base/real.h"
 #include "pool/placement.h"
@@ -159,15 +158,9 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
     return pool_map_private(slab);
 }
 
-static void destroy_slab(struct pool *pool, struct slab *slab)
-{
-    (void)pool;
-    munmap(slab->memory, slab->size);
-}
-
 static enum reason open_route(struct route *route)
 {
-    static const struct slab_source source = {create_slab, destroy_slab};
+    static const struct slab_source source = {create_slab, pool_unmap_private};
 
     pool_init(&((struct rsocket_route *)route)->pool, &source, NODE_ANY);
     return REASON_NONE;

@@ -206,8 +206,8 @@ CASE(a_oneshot_spent_before_the_upgrade_stays_spent, UNCONNECTED | STAYS_FAST)
     pick_up(far);
     stay_quiet();
     see_set(set, 1);
-    rearm_until_upgraded(EPOLLIN | EPOLLONESHOT);
     prove_accelerated();
+    see_set(set, 1);
     control(set, EPOLL_CTL_MOD, near->fd, EPOLLOUT | EPOLLONESHOT, 1);
     see_set(set, 0);
 }

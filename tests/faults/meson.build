@@ -1,0 +1,12 @@
+# The library's own objects, linked so that inject.c can make their calls fail.
+wrapped = ['heap_alloc', 'heap_grow', 'sys_map', 'own_adopt', 'own_duplicate', 'own_adopt_foreign',
+  'thread_start', 'library_open']
+wrap_arguments = []
+foreach name : wrapped
+  wrap_arguments += '-Wl,--wrap=' + name
+endforeach
+
+shared_library('shunt-faulty', 'inject.c',
+  objects: shunt_library.extract_all_objects(recursive: false),
+  link_args: library_link_arguments + wrap_arguments, include_directories: source_include,
+  dependencies: threads, gnu_symbol_visibility: 'hidden')

@@ -1,0 +1,17 @@
+fuzzers = {
+  'counters': snapshot_sources,
+  'doctor': files('../../src/cli/probe_exchange.c'),
+  'greeting': [],
+  'neighbour': [preload_sources, core_sources],
+  'notes': [],
+  'secret_file': [],
+  'settings': [],
+}
+
+fuzzer_programs = []
+foreach name, sources : fuzzers
+  fuzzer_programs += executable(name, name + '.c', sources, c_args: library_arguments,
+    link_with: name == 'neighbour' ? [] : unit_parts, link_args: '-fsanitize=fuzzer',
+    include_directories: source_include, dependencies: [math, threads])
+endforeach
+alias_target('fuzzers', fuzzer_programs)

@@ -1,0 +1,33 @@
+"""A short, seeded run of each fuzzer. docs/testing.md says how to run one for longer."""
+
+import re
+
+import pytest
+
+from harness import ROOT, fuzzer_build
+
+# Inputs to try, and how many edges of code the run must at least have reached.
+FUZZERS = {
+    "counters": (100_000, 10),
+    "doctor": (30_000, 10),
+    "greeting": (30_000, 10),
+    "neighbour": (2_000, 10),
+    "notes": (20_000, 10),
+    "secret_file": (50_000, 10),
+    "settings": (200_000, 10),
+}
+
+
+def test_every_fuzzer_is_run():
+    assert set(FUZZERS) == {file.stem for file in (ROOT / "tests/fuzz").glob("*.c")}
+
+
+@pytest.mark.parametrize("name", FUZZERS)
+def test_fuzzer(local, name, report):
+    runs, least_edges = FUZZERS[name]
+    result = local.run([fuzzer_build() / name, "-seed=1", f"-runs={runs}", "-timeout=20",
+                        "-len_control=0", "-max_len=2048", "-detect_leaks=0"],
+                       {"ASAN_OPTIONS": "detect_leaks=0"}, timeout=300, cwd=local.scratch())
+    edges = int(re.search(r"DONE +cov: (\d+)", result.stderr)[1])
+    report(f"{runs:,} inputs, {edges} edges")
+    assert edges >= least_edges

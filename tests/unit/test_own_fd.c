@@ -1,0 +1,65 @@
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/own_fd.h"
+#include "unit.h"
+
+static bool is_open(int fd)
+{
+    return fcntl(fd, F_GETFD) >= 0;
+}
+
+TEST(an_adopted_descriptor_leaves_the_low_number_free)
+{
+    struct own_fd own = {0};
+    int low = eventfd(0, 0);
+
+    assert_int_equal(own_adopt(&own, low), 0);
+    assert_false(is_open(low));
+    assert_true(own_fd(&own) > 100);
+    assert_int_equal(fcntl(own_fd(&own), F_GETFD), FD_CLOEXEC);
+    own_close(&own);
+    assert_int_equal(own_fd(&own), -1);
+}
+
+TEST(a_move_keeps_the_file_and_updates_the_librarys_copy)
+{
+    struct own_fd own = {0};
+    int copy = eventfd(5, 0);
+    eventfd_t value = 0;
+
+    own_adopt_foreign(&own, &copy);
+    int before = copy;
+    assert_int_equal(own_move(&own), 0);
+    assert_int_not_equal(copy, before);
+    assert_null(descriptor_get(before));
+    assert_int_equal(eventfd_read(copy, &value), 0);
+    assert_int_equal(value, 5);
+    close(before);
+    own_close(&own);
+}
+
+TEST(closing_a_range_spares_it)
+{
+    struct own_fd own = {0};
+
+    own_adopt(&own, eventfd(0, 0));
+    int below = dup2(STDERR_FILENO, own_fd(&own) - 1);
+    int above = dup2(STDERR_FILENO, own_fd(&own) + 1);
+    assert_int_equal(own_close_around((unsigned)below, ~0U), 0);
+    assert_true(is_open(own_fd(&own)));
+    assert_false(is_open(below) || is_open(above));
+    own_close(&own);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_adopted_descriptor_leaves_the_low_number_free),
+        cmocka_unit_test(a_move_keeps_the_file_and_updates_the_librarys_copy),
+        cmocka_unit_test(closing_a_range_spares_it),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,92 @@
+#include "base/settings.h"
+#include "peer/seal.h"
+#include "unit.h"
+
+static const struct greeting diallers = {.nonce = {1}};
+static const struct greeting listeners = {.nonce = {2}};
+static const struct tuple tuple = {.local.port = 1, .remote.port = 2};
+
+static struct seal dialler_to_listener(void)
+{
+    struct seal seal;
+
+    seal_derive(&seal, true, &diallers, &listeners, &tuple);
+    return seal;
+}
+
+static struct record first_record(void)
+{
+    struct seal seal = dialler_to_listener();
+    struct record record = {.frame.type = FRAME_OFFER};
+
+    seal_record(&seal, &record);
+    return record;
+}
+
+TEST(a_record_is_good_once)
+{
+    struct seal seal = dialler_to_listener();
+    struct record record = first_record();
+
+    assert_true(seal_check_record(&seal, &record));
+    assert_false(seal_check_record(&seal, &record));
+}
+
+TEST(every_byte_of_a_record_is_covered)
+{
+    for (size_t i = 0; i < sizeof(struct record); i++) {
+        struct seal seal = dialler_to_listener();
+        struct record record = first_record();
+
+        ((uint8_t *)&record)[i] ^= 1;
+        assert_false(seal_check_record(&seal, &record));
+    }
+}
+
+TEST(a_record_is_no_good_reflected_or_on_another_channel_or_through_nat)
+{
+    struct greeting fresh = {.nonce = {3}};
+    struct tuple translated = {.local.port = 9, .remote.port = 2};
+    struct record record = first_record();
+    struct seal seals[4];
+
+    seal_derive(&seals[0], false, &diallers, &listeners, &tuple);
+    seal_derive(&seals[1], true, &fresh, &listeners, &tuple);
+    seal_derive(&seals[2], true, &diallers, &fresh, &tuple);
+    seal_derive(&seals[3], true, &diallers, &listeners, &translated);
+    for (size_t i = 0; i < COUNT_OF(seals); i++)
+        assert_false(seal_check_record(&seals[i], &record));
+}
+
+TEST(every_byte_of_a_hello_is_covered)
+{
+    struct hello hello = {.identity = 7, .tuple = tuple};
+
+    seal_hello(&hello);
+    assert_true(seal_check_hello(&hello));
+    for (size_t i = 0; i < sizeof hello; i++) {
+        struct hello changed = hello;
+
+        ((uint8_t *)&changed)[i] ^= 1;
+        assert_false(seal_check_hello(&changed));
+    }
+}
+
+static int load_secret(void **state)
+{
+    (void)state;
+    settings_load((char *[]){"SHUNT_SECRET=a secret for the tests alone", NULL});
+    return seal_init();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_record_is_good_once),
+        cmocka_unit_test(every_byte_of_a_record_is_covered),
+        cmocka_unit_test(a_record_is_no_good_reflected_or_on_another_channel_or_through_nat),
+        cmocka_unit_test(every_byte_of_a_hello_is_covered),
+    };
+
+    return cmocka_run_group_tests(tests, load_secret, NULL);
+}
