@@ -196,6 +196,17 @@ long options_set_file_flags(int fd, int flags)
 }
 
 /* Bytes in the peer's window count as delivered, like those in its kernel's buffer. */
+static uint64_t unsent_bytes(const struct stream *stream)
+{
+    const struct channel_operations *operations = stream->channel->operations;
+
+    if (stream->out.state == OUT_REPLAYING)
+        return stream->out.end - stream->out.replayed;
+    return stream->out.state == OUT_WINDOW && operations->unsent
+               ? operations->unsent(stream->channel)
+               : 0;
+}
+
 static long measure_queue(int fd, unsigned long request, int *length)
 {
     struct socket *socket = socket_enter(fd);
@@ -208,9 +219,9 @@ static long measure_queue(int fd, unsigned long request, int *length)
     if (request == SIOCINQ && stream->in.state != IN_TCP) {
         *length = (int)min_u64(path_unread(socket), INT_MAX);
         result = 0;
-    } else if (request != SIOCINQ && stream->out.state == OUT_REPLAYING) {
+    } else if (request != SIOCINQ && stream->channel) {
         result = sys(SYS_ioctl, fd, request, length);
-        *length += (int)(stream->out.end - stream->out.replayed);
+        *length += (int)unsent_bytes(stream);
     }
     socket_unlock(socket);
     return result;

@@ -16,6 +16,7 @@ FIRST_SHUFFLE_PORT = 7337
 APPLICATION_CONF = {
     "spark.ui.enabled": "false",
     "spark.executor.cores": "1",
+    "spark.shuffle.service.enabled": "false",  # or executors would inherit their worker's choice
     # Otherwise executors on one host read each other's files, and no block touches a socket.
     "spark.shuffle.readHostLocalDisk": "false",
     # A broken fetch must fail its task, where the tests see it, and not be quietly repeated.

@@ -17,7 +17,8 @@ SHUFFLE_SERVICE = {"spark.shuffle.service.enabled": "true"}
 
 @pytest.fixture(scope="module")
 def records():
-    return Records(256_000)
+    """Enough that the first few megabytes of each connection, which TCP takes, matter little."""
+    return Records(768_000)
 
 
 @contextlib.contextmanager
@@ -117,8 +118,8 @@ class TestPartlyPreloadedCluster:
 
 @pytest.mark.lab
 @pytest.mark.slow
-def test_terasort_between_two_hosts_runs_on_verbs(records, report):
-    spark = default_spark()
+def test_terasort_between_two_hosts_runs_on_verbs(report):
+    spark, records = default_spark(), Records(256_000)
     with Lab(memory_mb=4096, lifetime=3600, folders=[spark.home]) as lab:
         meter = Meter(list(lab))
         workers = [Worker(host, 1, meter.env) for host in lab]

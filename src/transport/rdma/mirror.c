@@ -260,6 +260,15 @@ static void run_short(struct channel *channel)
     lock_release(&channel->link->lock);
 }
 
+static uint64_t unsent(struct channel *channel)
+{
+    channel_poll(channel);
+    lock_take(&channel->link->lock);
+    uint64_t size = load_relaxed(&channel->backlog.end) - ((struct mirror *)channel)->out.posted;
+    lock_release(&channel->link->lock);
+    return size;
+}
+
 static enum reason open_channel(struct channel *channel, int node, struct frame *frame)
 {
     struct mirror *mirror = (struct mirror *)channel;
@@ -334,6 +343,7 @@ const struct channel_operations mirror_operations = {
     .take_frame = mirror_take_frame,
     .sweep = mirror_sweep,
     .run_short = run_short,
+    .unsent = unsent,
     .publish = publish,
     .locate = locate,
     .credit = credit,

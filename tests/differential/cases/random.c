@@ -88,8 +88,10 @@ static void wait_somehow(struct end *end, long choices)
 static void move_to_a_duplicate(struct end *end, long choices)
 {
     const struct dup_call *call = &dup_calls[(uint64_t)choices % COUNT(dup_calls)];
-    int copy = (int)see(call->name, call->call(end->fd));
+    /* Its number is not noted: Shunt's thread holds a low one for a moment when it opens a file. */
+    int copy = MUST(call->call(end->fd));
 
+    note("%s", call->name);
     control(sets[end == far], EPOLL_CTL_DEL, end->fd, 0, 0);
     hang_up(end);
     end->fd = copy;
