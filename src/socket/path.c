@@ -80,7 +80,8 @@ enum reason path_manage(struct socket *socket, struct channel *channel)
 static void unmanage(struct socket *socket)
 {
     socket->readiness.reading = socket->readiness.writing = NULL;
-    socket->steady = socket->has_channel = false;
+    socket->steady = false;
+    socket->has_channel = false;
     kernel_guard(socket, false);
     kernel_keep_alive(socket, false);
     path_watch(socket, false);

@@ -35,7 +35,7 @@ struct channel_operations {
     /* Optional, and under the socket's lock. `sweep` returns whether it wants to run again. */
     bool (*take_frame)(struct channel *channel, const struct frame *frame);
     bool (*sweep)(struct channel *channel);
-    void (*run_short)(struct channel *channel);   /* the backlog could not grow */
+    void (*run_short)(struct channel *channel);  /* the backlog could not grow */
     uint64_t (*unsent)(struct channel *channel); /* bytes that wait for room in the window */
 
     /* Any thread, under the socket's lock. */

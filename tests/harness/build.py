@@ -49,7 +49,7 @@ def sanitized_build(sanitizers: str, *targets: str) -> Path:
     if not (folder / "build.ninja").exists():
         _build_step("meson", "setup", folder, ROOT, f"-Db_sanitize={sanitizers}",
                     "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dbench=false")
-    _build_step("ninja", "-C", folder, *targets)
+    _build_step("ninja", "--quiet", "-C", folder, *targets)
     return folder
 
 
@@ -63,5 +63,5 @@ def fuzzer_build() -> Path:
                     "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dfuzzers=true",
                     "-Dc_args=-DSHUNT_FUZZING -fsanitize=fuzzer-no-link -fno-sanitize-recover=all",
                     CC="clang")
-    _build_step("ninja", "-C", folder, "fuzzers")
+    _build_step("ninja", "--quiet", "-C", folder, "fuzzers")
     return folder / "tests/fuzz"

@@ -44,11 +44,15 @@ class Program:
     def descriptors(self):
         return len(self.host.run(["ls", f"/proc/{self.pid}/fd"]).stdout.split())
 
+    def rdma_resources(self, kind):
+        """The kernel books each to the thread that made it."""
+        threads = self.host.run(["ls", f"/proc/{self.pid}/task"]).stdout.split()
+        listing = self.host.run(["rdma", "--json", "resource", "show", kind]).stdout
+        return [entry for entry in json.loads(listing) if str(entry.get("pid")) in threads]
+
     def rdma_objects(self, kind):
         """The kernel's numbers for its queue pairs ("qp") or registrations ("mr")."""
-        listing = self.host.run(["rdma", "--json", "resource", "show", kind]).stdout
-        return {entry["lqpn" if kind == "qp" else "mrn"]
-                for entry in json.loads(listing) if entry.get("pid") == self.pid}
+        return {entry["lqpn" if kind == "qp" else "mrn"] for entry in self.rdma_resources(kind)}
 
     def await_release(self, path):
         """Waits until it holds nothing for any connection, by its own count and the kernel's."""

@@ -110,9 +110,8 @@ def test_holding_the_udp_port_and_replaying_its_hello_give_nothing(guests):
 @on("verbs")
 def test_an_rdma_connect_without_a_token_is_rejected(site):
     ends = server, client = site.upgraded()
-    listing = server.host.run(["rdma", "--json", "resource", "show", "cm_id"]).stdout
-    [listener] = [entry["src-addr"] for entry in json.loads(listing)
-                  if (entry.get("pid"), entry["state"]) == (server.pid, "LISTEN")
+    [listener] = [entry["src-addr"] for entry in server.rdma_resources("cm_id")
+                  if entry["state"] == "LISTEN"
                   and entry["src-addr"].startswith(server.host.rdma_address)]
     queue_pairs = server.rdma_objects("qp")
 
