@@ -10,7 +10,7 @@ struct library_symbol {
 };
 
 /* For a struct of function pointers, each named as the function is. */
-#define LIBRARY_FUNCTION(name) __typeof__(&(name)) name;
+#define LIBRARY_FUNCTION(name) __typeof__ (&(name))(name);
 #define LIBRARY_SYMBOL(table, name) {#name, &(table).name},
 
 /* dlopen takes the loader's lock and allocates, so only the service thread may call this. */

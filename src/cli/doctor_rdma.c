@@ -205,7 +205,7 @@ static void check_hostname(struct rdma_event_channel *channel)
 
     int error = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
 
-    if (error) {
+    if (error || !addresses) {
         finding(VERDICT_WARN, "hostname", remedy, "%s does not resolve: %s", name,
                 gai_strerror(error));
         return;

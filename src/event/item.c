@@ -187,8 +187,11 @@ static struct item *new_item(struct socket *socket, struct set *set, int fd)
 
     if (!item)
         return NULL;
-    *item = (struct item){
-        .watcher = {notify, follow}, .socket = socket, .set = set, .fd = fd, .state = ITEM_DELETED};
+    *item = (struct item){.watcher = {.notify = notify, .follow = follow},
+                          .socket = socket,
+                          .set = set,
+                          .fd = fd,
+                          .state = ITEM_DELETED};
     lock_take(&set->lock);
     bool open = set->descriptor.aliases;
     if (open) {

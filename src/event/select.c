@@ -81,14 +81,14 @@ static long wait_for(struct pollfd *entries, nfds_t count, uint64_t timeout, con
     }
 }
 
-static void write_sets(fd_set *const sets[SETS], int limit, const struct pollfd *entries,
-                       nfds_t count)
+static void write_sets(fd_set *const sets[SETS], int count, const struct pollfd *entries,
+                       nfds_t filled)
 {
     for (int set = 0; set < SETS; set++) {
         if (!sets[set])
             continue;
-        memset(sets[set], 0, (size_t)(limit + WORD_BITS - 1) / WORD_BITS * sizeof(unsigned long));
-        for (nfds_t i = 0; i < count; i++)
+        memset(sets[set], 0, (size_t)(count + WORD_BITS - 1) / WORD_BITS * sizeof(unsigned long));
+        for (nfds_t i = 0; i < filled; i++)
             if (is_ready(&entries[i], set))
                 *word_of(sets[set], entries[i].fd) |= 1UL << entries[i].fd % WORD_BITS;
     }

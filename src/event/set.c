@@ -77,7 +77,9 @@ static void free_set(struct set *set)
 
     lock_take(&set->lock);
     own_close(&set->wake);
-    set->rung = set->exposed = set->has_nested = set->inherited = false;
+    set->rung = set->exposed = false;
+    set->has_nested = false;
+    set->inherited = false;
     set->quiet_polls = 0;
     lock_release(&set->lock);
 

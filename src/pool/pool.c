@@ -98,7 +98,7 @@ static struct buffer take_buffer(struct pool *pool, struct slab *slab)
 
     slab->free &= slab->free - 1;
     slab->idle = false;
-    if (!slab->free) {
+    if (!slab->free && slab->next) {
         DL_DELETE(pool->slabs[class_of(size)], slab);
         DL_APPEND(pool->slabs[class_of(size)], slab);
     }

@@ -210,11 +210,11 @@ static void withdraw(struct socket *socket)
     seeker_withdraw(&socket->seeker, reason);
     socket_lock(socket);
     socket->quest = QUEST_NONE;
-    if (socket->pinned || !socket->descriptor.aliases || socket->managed)
-        give_up_hope(socket);
-    else if (socket->reconnected)
+
+    bool eligible = !socket->pinned && socket->descriptor.aliases && !socket->managed;
+    if (eligible && socket->reconnected)
         socket->quest = QUEST_WANTED;
-    else if (was_paired)
+    else if (eligible && was_paired)
         rest(socket, reason);
     else
         give_up_hope(socket);

@@ -144,6 +144,8 @@ static void choose_gauge(struct lookout *lookout, bool for_room)
 {
     const struct socket *socket = lookout->socket;
 
+    if (!lookout->channel)
+        return;
     if (for_room && load_relaxed(&socket->readiness.writing)) {
         lookout->wish = BELL_ROOM_FUTEX;
         lookout->gauge = lookout->channel->credited;

@@ -80,7 +80,7 @@ def test_another_user_who_poses_as_the_server_gets_nothing(one_guest):
 
 
 def test_holding_the_udp_port_and_replaying_its_hello_give_nothing(guests):
-    ends = server, client = guests.server(), guests.client()
+    ends = server, client = guests.server(ports=7900), guests.client()
     with one_ephemeral_port(client.host, 61003):
         squatter = Stranger(client.host, "squat_udp", client.host.address)
         squatter.says("ready")

@@ -134,8 +134,9 @@ void windows_start(bool shares_memory, uint64_t unit)
         min_u64(unit << roll(4), min_u64(link_model.window_size / 2, CHUNK_SIZE)));
     FOR_EACH_SIDE(side) {
         windows[side].news = windows[side].failure_due = false;
-        windows[side].published = windows[side].landed = 0;
-        windows[side].credit_coming = windows[side].credited = 0;
+        windows[side].published = windows[side].credit_coming = 0;
+        windows[side].landed = 0;
+        windows[side].credited = 0;
     }
 }
 

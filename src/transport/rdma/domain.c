@@ -13,7 +13,7 @@ static enum reason register_slab(struct ibv_pd *pd, struct slab *slab)
     enum reason reason = region ? REASON_NONE : rdma_core_failure("ibv_reg_mr");
 
     errno = saved;
-    if (reason)
+    if (!region)
         return reason;
     slab->registration = region;
     slab->local_key = region->lkey;
@@ -51,7 +51,7 @@ static void destroy_slab(struct pool *pool, struct slab *slab)
     pool_unmap_private(pool, slab);
 }
 
-static enum reason open_domain(struct device *device, struct domain **domain)
+static enum reason open_domain(struct domain **list, struct device *device, struct domain **domain)
 {
     static const struct slab_source source = {create_slab, destroy_slab};
     struct domain *made = heap_new(struct domain);
@@ -65,6 +65,7 @@ static enum reason open_domain(struct device *device, struct domain **domain)
         return rdma_core_failure("ibv_alloc_pd");
     }
     pool_init(&made->pool, &source, device->node);
+    LL_PREPEND(*list, made);
     *domain = made;
     return REASON_NONE;
 }
@@ -81,9 +82,9 @@ enum reason domain_join(struct domain **list, struct ibv_context *context, struc
         found = found->next;
     if (!device_serves(device, true))
         reason = REASON_NO_DEVICE;
-    else if (!found && !(reason = open_domain(device, &found)))
-        LL_PREPEND(*list, found);
-    if (reason) {
+    else if (!found)
+        reason = open_domain(list, device, &found);
+    if (reason || !found) {
         device_release(device);
         return reason;
     }

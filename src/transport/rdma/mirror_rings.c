@@ -22,6 +22,11 @@ static struct buffer take_offer(struct mirror *mirror, bool as_ring)
     return unused;
 }
 
+static char *place_in(const struct buffer *ring, uint64_t offset)
+{
+    return ring->data + (offset & (buffer_size(ring) - 1));
+}
+
 void mirror_finish_move(struct mirror *mirror)
 {
     const struct buffer *from = &mirror->in.ring;
@@ -29,9 +34,9 @@ void mirror_finish_move(struct mirror *mirror)
     uint64_t smaller = min_u64(buffer_size(from), buffer_size(to));
 
     for (uint64_t offset = load_relaxed(&mirror->in.consumed); offset < mirror->in.moved_at;) {
-        uint64_t run = min_u64(smaller - offset % smaller, mirror->in.moved_at - offset);
+        uint64_t run = min_u64(smaller - (offset & (smaller - 1)), mirror->in.moved_at - offset);
 
-        memcpy(to->data + offset % buffer_size(to), from->data + offset % buffer_size(from), run);
+        memcpy(place_in(to, offset), place_in(from, offset), run);
         offset += run;
     }
     lock_take(&mirror->channel.link->lock);

@@ -42,6 +42,6 @@ void pause_or_give_up(long began, const char *condition);
 /* Zeroed memory that later forks share. */
 void *shared_memory(size_t size);
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
