@@ -8,13 +8,13 @@ from harness import ROOT, fuzzer_build
 
 # Inputs to try, and how many edges of code the run must at least have reached.
 FUZZERS = {
-    "counters": (100_000, 10),
-    "doctor": (30_000, 10),
-    "greeting": (30_000, 10),
-    "neighbour": (2_000, 10),
-    "notes": (20_000, 10),
-    "secret_file": (50_000, 10),
-    "settings": (200_000, 10),
+    "counters": (100_000, 50),
+    "doctor": (30_000, 25),
+    "greeting": (30_000, 90),
+    "neighbour": (2_000, 1600),
+    "notes": (20_000, 380),
+    "secret_file": (50_000, 40),
+    "settings": (200_000, 240),
 }
 
 
