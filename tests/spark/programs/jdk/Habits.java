@@ -22,6 +22,7 @@ public final class Habits {
             List.of("socket", "timed-socket", "channel", "selector", "asynchronous");
     private static final int CHUNK = 50_000;
     private static final int CHILDREN = 40;
+    private static final int DELAYED_ACK_MILLISECONDS = 250;
 
     private final byte[] data;
 
@@ -142,6 +143,7 @@ public final class Habits {
         for (String api : APIS) {
             pairs.add(KernelTcp.openAndLeave(api));
         }
+        Thread.sleep(DELAYED_ACK_MILLISECONDS);
         long segmentsBefore = KernelTcp.segmentsSent();
         Background<Integer> spawner = new Background<>(Habits::spawnChildren);
         List<Background<List<Long>>> loads = new ArrayList<>();
