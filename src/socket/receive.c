@@ -1,5 +1,5 @@
-#include <string.h>
 
+#include "base/copy.h"
 #include "base/real.h"
 #include "socket/close.h"
 #include "socket/enter.h"
@@ -47,7 +47,7 @@ long receive_quickly(int fd, void *buffer, size_t size, int flags)
         const char *data = count ? stream_peek(stream, 0, &length) : NULL;
 
         if (likely(data && length >= count && (count == size || !(flags & MSG_WAITALL)))) {
-            memcpy(buffer, data, count);
+            copy_bytes(buffer, data, count);
             consume(socket, count);
             result = (long)count;
         } else if (unlikely(stream->handed_back)) {
@@ -81,7 +81,7 @@ static long copy_from_window(struct socket *socket, struct transfer *transfer)
         if (!(transfer->flags & MSG_TRUNC)) {
             if (unlikely(!target))
                 return -EFAULT;
-            memcpy(target, data, length);
+            copy_bytes(target, data, length);
         }
         transfer_step(transfer, length);
         available -= length;

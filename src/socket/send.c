@@ -1,9 +1,10 @@
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
+
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/copy.h"
 #include "base/real.h"
 #include "socket/close.h"
 #include "socket/deferred.h"
@@ -44,7 +45,7 @@ long send_quickly(int fd, const void *buffer, size_t size, int flags)
 
         if (likely(size - 1 < CHUNK_SIZE - end % CHUNK_SIZE &&
                    end != backlog->next_chunk * CHUNK_SIZE)) {
-            memcpy(backlog_at(backlog, end), buffer, size);
+            copy_bytes(backlog_at(backlog, end), buffer, size);
             commit(socket, size);
             result = (long)size;
         }
@@ -65,7 +66,7 @@ INLINE long fill(struct stream *stream, struct transfer *transfer, size_t batch,
         if (unlikely(!target || !source))
             return target ? -EFAULT : MUST_WAIT;
         length = min_u64(length, min_u64(room, batch - *filled));
-        memcpy(target, source, length);
+        copy_bytes(target, source, length);
         transfer_step(transfer, length);
         *filled += length;
     }
