@@ -2,10 +2,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/select.h>
 
 #include "base/descriptors.h"
 #include "base/real.h"
+
+/* The size that the kernel gives a process's table of descriptors at first. */
+enum { FIRST_TABLE_SIZE = 64 };
 
 static int number_of(const char *name)
 {
@@ -25,8 +29,36 @@ static void try_each_number(void (*visit)(int fd))
             visit(fd);
 }
 
+/* select refuses a closed descriptor, unless it lies beyond the table. */
+static bool has_first_table(void)
+{
+    uint64_t just_beyond[] = {0, 1};
+
+    return sys(SYS_fcntl, FIRST_TABLE_SIZE, F_GETFD) < 0 &&
+           sys(SYS_pselect6, FIRST_TABLE_SIZE + 1, just_beyond, NULL, NULL,
+               &(struct timespec){0}) == 0;
+}
+
+/* Every process does this as it starts, and /proc would add a tenth to the start of a small one. */
+static bool try_first_table(void (*visit)(int fd))
+{
+    struct pollfd entries[FIRST_TABLE_SIZE];
+
+    for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
+        entries[fd] = (struct pollfd){.fd = fd};
+    if (!has_first_table() || sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) < 0)
+        return false;
+    for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
+        if (!(entries[fd].revents & POLLNVAL))
+            visit(fd);
+    return true;
+}
+
 void open_files_each(void (*visit)(int fd))
 {
+    if (try_first_table(visit))
+        return;
+
     long folder = sys(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char buffer[2048];
 
