@@ -17,17 +17,20 @@ static long receive_parts(int fd, const struct iovec *parts, size_t count, int f
         .fd = fd, .flags = flags, .as_file = as_file, .parts = parts, .part_count = count});
 }
 
-static __attribute__((noinline)) long receive_buffer(int fd, void *buffer, size_t size, int flags,
+static __attribute__((noinline)) long receive_slowly(int fd, void *buffer, size_t size, int flags,
                                                      bool as_file)
 {
-    long result = receive_quickly(fd, buffer, size, flags);
-
-    if (likely(result != NOT_OURS))
-        return result;
     /* rdma-core reads under Shunt's locks, where the thread must not be cancelled. */
     if (descriptor_is(fd, DESCRIPTOR_OWN))
         return as_file && thread.locks ? sys(SYS_read, fd, buffer, size) : NOT_OURS;
     return receive_parts(fd, &(struct iovec){buffer, size}, 1, flags, as_file);
+}
+
+INLINE long receive_buffer(int fd, void *buffer, size_t size, int flags, bool as_file)
+{
+    long result = receive_quickly(fd, buffer, size, flags);
+
+    return likely(result != NOT_OURS) ? result : receive_slowly(fd, buffer, size, flags, as_file);
 }
 
 static long receive_message(int fd, struct msghdr *message, int flags)

@@ -13,17 +13,20 @@ static long send_parts(int fd, const struct iovec *parts, size_t count, int flag
         .fd = fd, .flags = flags, .as_file = as_file, .parts = parts, .part_count = count});
 }
 
-static __attribute__((noinline)) long send_buffer(int fd, const void *buffer, size_t size,
+static __attribute__((noinline)) long send_slowly(int fd, const void *buffer, size_t size,
                                                   int flags, bool as_file)
 {
-    long result = send_quickly(fd, buffer, size, flags);
-
-    if (likely(result != NOT_OURS))
-        return result;
     /* rdma-core writes under Shunt's locks, where the thread must not be cancelled. */
     if (descriptor_is(fd, DESCRIPTOR_OWN))
         return as_file && thread.locks ? sys(SYS_write, fd, buffer, size) : NOT_OURS;
     return send_parts(fd, &(struct iovec){(void *)buffer, size}, 1, flags, as_file);
+}
+
+INLINE long send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
+{
+    long result = send_quickly(fd, buffer, size, flags);
+
+    return likely(result != NOT_OURS) ? result : send_slowly(fd, buffer, size, flags, as_file);
 }
 
 static long send_message(int fd, const struct msghdr *message, int flags)

@@ -68,14 +68,14 @@ def rstream(trial: Trial, test: Test) -> Figures:
 
 
 def perftest(trial: Trial, test: Test) -> Figures:
-    """RDMA writes. With -R, rdma_cm chooses the device and GID from the address."""
+    """RDMA writes. It would race with itself under -R, so it takes the first device."""
     tool = "ib_write_lat" if test == "latency" else "ib_write_bw"
     require(tool)
     size = SIZES[test]
     count = _count(trial, test) * (1 if test == "latency" else 2)
-    command = [tool, "-R", "-F", "-p", trial.port, "-s", size, "-n", count, "--report_gbits"]
+    command = [tool, "-F", "-p", trial.port, "-s", size, "-n", count, "--report_gbits"]
     server = trial.start("server", command)
-    _await_listener(trial)
+    server.wait_for_port(trial.port)
     output = trial.run([*command, trial.address])
     trial.finish(server)
 

@@ -133,18 +133,34 @@ void mirror_send_note(struct mirror *mirror)
     lock_release(&mirror->channel.link->lock);
 }
 
+/* The usual case: a small message, with nothing in its way. False if anything is left to do. */
+INLINE bool post_at_once(struct mirror *mirror)
+{
+    uint64_t end = load_relaxed(&mirror->channel.backlog.end);
+
+    if (mirror->out.stall || mirror->out.merging || !can_post(mirror) ||
+        end - load_relaxed(&mirror->credited) > mirror->out.ring.size ||
+        end - mirror->out.posted - 1 >= mirror->out.ring.size / 4 ||
+        !mirror_link_of(mirror)->wire->admits(mirror, 0))
+        return false;
+    post(mirror, end - mirror->out.posted);
+    return mirror->out.posted == end;
+}
+
 static void publish(struct channel *channel)
 {
     struct mirror *mirror = (struct mirror *)channel;
     struct link *link = channel->link;
 
     lock_take(&link->lock);
-    if (unlikely(mirror->out.stall || mirror->out.merging) && can_post(mirror))
-        link->operations->drain(link);
-    if (likely(!mirror->out.stall))
-        flush_and_look(mirror);
-    else
-        mirror_flush(mirror);
+    if (unlikely(!post_at_once(mirror))) {
+        if ((mirror->out.stall || mirror->out.merging) && can_post(mirror))
+            link->operations->drain(link);
+        if (mirror->out.stall)
+            mirror_flush(mirror);
+        else
+            flush_and_look(mirror);
+    }
     lock_release(&link->lock);
 }
 

@@ -9,7 +9,7 @@
 
 #include "transport/channel.h"
 
-#define RING_MIN (8 * KIB)
+#define RING_MIN (4 * KIB)
 #define RING_MAX WINDOW_MAX
 #define CREDIT_UNIT UINT64_C(512)
 

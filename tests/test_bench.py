@@ -1,0 +1,27 @@
+"""The benchmark suite runs, checks its paths and writes its report. No figure is judged here."""
+
+import json
+import os
+import subprocess
+from xml.etree import ElementTree
+
+from harness import BUILD, ROOT
+
+
+def bench(folder, *words, **settings):
+    return subprocess.run([ROOT / "bench/run", "--out", folder, "--repeats", "1", *words],
+                          env={**os.environ, "SHUNT_BUILD": BUILD, **settings},
+                          capture_output=True, text=True, timeout=600)
+
+
+def test_it_writes_a_table_json_and_charts(tmp_path):
+    done = bench(tmp_path, "--seconds", "0.2", "pingpong", "latency-by-size")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Bare ring" in done.stdout and "shm (" in done.stdout
+    assert "pingpong" in json.dumps(json.loads((tmp_path / "results.json").read_text()))
+    assert ElementTree.parse(tmp_path / "latency-by-size.svg").getroot().tag.endswith("svg")
+
+
+def test_a_sample_that_took_the_wrong_path_fails(tmp_path):
+    done = bench(tmp_path, "--seconds", "0.2", "--only", "shunt", "iperf3", SHUNT_DENY="all")
+    assert done.returncode == 1 and "FAILED" in done.stdout, done.stdout + done.stderr
