@@ -49,7 +49,7 @@ def netty(trial: Trial, mode: str) -> Figures:
     block = trial.folder / "block"
     block.write_bytes(os.urandom(BLOCK_BYTES))
     server = trial.serve([*java, "server", trial.address, trial.port, block])
-    warm_up = 2.5 * trial.seconds
+    warm_up = 8 * trial.seconds  # the JIT compiler shares the one core
     output = trial.run([*java, mode, trial.address, trial.port, BLOCK_BYTES, warm_up,
                         trial.seconds])
     trial.stop(server)
