@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from .metrics import Figures
 from .model import Case, Row, Target, Workload
+from .trial import Trial
 from .variants import (BUSY_TCP, EMPTY, ONE_CORE_SHUNT, ONE_CORE_TCP, PERFTEST, RING, RSOCKET,
                        SHUNT, SHUNT_CLIENT, SHUNT_ON_TCP, SHUNT_RSOCKET, SHUNT_SERVER, SHUNT_VERBS,
                        SHUNT_WITHOUT_SOCKETS, TCP, TWO_CORE_SHUNT, TWO_CORE_TCP, Variant)
@@ -59,7 +61,13 @@ def rdma_tools(test: Test) -> tuple[Case, ...]:
 
 
 def between_hosts(name: str, title: str, metric: str, workload: Workload) -> Row:
-    return Row(name, "apps", title, metric, cases(workload, TCP, SHUNT_VERBS), rdma=True, length=5)
+    def once_upgraded(trial: Trial) -> Figures:
+        """An emulated guest spends a good part of a short run on its first upgrade."""
+        trial.settings["SHUNT_WAIT_MS"] = "20000"
+        return workload(trial)
+
+    return Row(name, "apps", title, metric, cases(once_upgraded, TCP, SHUNT_VERBS), rdma=True,
+               length=5)
 
 
 def idle_targets(case: str, connections: int) -> tuple[Target, ...]:

@@ -16,8 +16,8 @@
 /* Flags that need the kernel's data path. It ignores those that mean nothing to TCP. */
 #define KERNEL_FLAGS (MSG_OOB | MSG_FASTOPEN)
 
-/* What one work request can carry. */
-#define RDMA_BATCH (4 * CHUNK_SIZE)
+/* What one work request can carry. On shm, too, each commit stalls the copying. */
+#define BATCH (4 * CHUNK_SIZE)
 
 /* The chunks that one read of a file fills. */
 enum { FILE_PARTS = 8 };
@@ -54,10 +54,10 @@ long send_quickly(int fd, const void *buffer, size_t size, int flags)
     return result;
 }
 
-/* Copies up to `batch` bytes after the backlog's end. Returns why it stopped short, or 0. */
-INLINE long fill(struct stream *stream, struct transfer *transfer, size_t batch, size_t *filled)
+/* Copies up to BATCH bytes after the backlog's end. Returns why it stopped short, or 0. */
+INLINE long fill(struct stream *stream, struct transfer *transfer, size_t *filled)
 {
-    while (*filled < batch && transfer_left(transfer)) {
+    while (*filled < BATCH && transfer_left(transfer)) {
         size_t room = 0;
         size_t length = 0;
         char *target = stream_reserve(stream, *filled, &room);
@@ -65,7 +65,7 @@ INLINE long fill(struct stream *stream, struct transfer *transfer, size_t batch,
 
         if (unlikely(!target || !source))
             return target ? -EFAULT : MUST_WAIT;
-        length = min_u64(length, min_u64(room, batch - *filled));
+        length = min_u64(length, min_u64(room, BATCH - *filled));
         copy_bytes(target, source, length);
         transfer_step(transfer, length);
         *filled += length;
@@ -76,14 +76,12 @@ INLINE long fill(struct stream *stream, struct transfer *transfer, size_t batch,
 /* Commits in batches, so that one is on its way while the next is copied. */
 static long copy_from_memory(struct socket *socket, struct transfer *transfer)
 {
-    const struct channel *channel = socket->stream.channel;
-    size_t batch = channel->shares_memory ? CHUNK_SIZE : RDMA_BATCH;
     long result = 0;
 
     while (!result && transfer_left(transfer)) {
         size_t filled = 0;
 
-        result = fill(&socket->stream, transfer, batch, &filled);
+        result = fill(&socket->stream, transfer, &filled);
         if (filled)
             commit(socket, filled);
     }
