@@ -16,6 +16,7 @@ struct lookout {
     uint32_t wish; /* 0 if the channel cannot help it */
     const _Atomic uint64_t *gauge;
     uint64_t seen; /* the gauge's value that is no news: for credit, any up to this */
+    const char *next_bytes;
     bool entrusted;
 };
 
@@ -116,6 +117,8 @@ static bool spin_for_news(const struct lookout *lookout)
     struct spin spin;
 
     for (spin_begin(&spin, FOREVER); spin_again(&spin);) {
+        /* Otherwise the bytes would start to cross between the cores only after the news had. */
+        __builtin_prefetch(lookout->next_bytes);
         if (has_news(lookout)) {
             spin_succeed(&spin);
             return true;
@@ -154,6 +157,9 @@ static void choose_gauge(struct lookout *lookout, bool for_room)
         lookout->wish = BELL_DATA_FUTEX;
         lookout->gauge = lookout->channel->landed;
         lookout->seen = socket->stream.in.landed;
+        if (lookout->channel->shares_memory && lookout->seen % CHUNK_SIZE)
+            lookout->next_bytes =
+                lookout->channel->operations->locate(lookout->channel, lookout->seen, &(size_t){0});
     }
 }
 
