@@ -60,14 +60,15 @@ def rdma_tools(test: Test) -> tuple[Case, ...]:
             + (() if test == "stream" else cases(partial(perftest, test=test), PERFTEST)))
 
 
-def between_hosts(name: str, title: str, metric: str, workload: Workload) -> Row:
+def between_hosts(name: str, title: str, metric: str, workload: Workload,
+                  length: float = 5) -> Row:
     def once_upgraded(trial: Trial) -> Figures:
         """An emulated guest spends a good part of a short run on its first upgrade."""
         trial.settings["SHUNT_WAIT_MS"] = "20000"
         return workload(trial)
 
     return Row(name, "apps", title, metric, cases(once_upgraded, TCP, SHUNT_VERBS), rdma=True,
-               length=5)
+               length=length)
 
 
 def idle_targets(case: str, connections: int) -> tuple[Target, ...]:
@@ -200,7 +201,7 @@ APPS = (
                   applications.sockperf_latency),
     between_hosts("verbs-iperf3", "iperf3", "gbit", applications.iperf3),
     between_hosts("verbs-redis", "Redis GET, 1 client", "rate",
-                  partial(applications.redis, clients=1)),
+                  partial(applications.redis, clients=1), length=25),
 )
 
 CHURN = (
