@@ -26,7 +26,12 @@ def assert_accelerates(host, *launcher, env=None):
 
 def test_a_clone_installs_to_any_prefix(local, tmp_path):
     clone, prefix = tmp_path / "clone", tmp_path / "a prefix"
-    run("git", "-c", "safe.directory=*", "clone", "--quiet", f"file://{ROOT}", clone)
+    # A repository of its own, since the sources may be a tarball's, or have uncommitted changes.
+    git = ["git", "--git-dir", tmp_path / "origin", "--work-tree", ROOT]
+    run(*git, "init", "--quiet")
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Test")
+    run("git", "clone", "--quiet", f"file://{tmp_path}/origin", clone)
     run("meson", "setup", "build", "--prefix", prefix, "--libdir=lib", *PLAIN_BUILD, cwd=clone)
     run("meson", "install", "-C", "build", cwd=clone)
     shutil.rmtree(clone)

@@ -31,6 +31,7 @@ extern struct end ends[SIDES];
 
 /* Called before each effect of the stream on the world, which may move on meanwhile. */
 extern void (*end_interruption)(enum side side);
+extern const struct stream_host simulated_host;
 
 void ends_start(void);
 

@@ -1,4 +1,4 @@
 executable('simulation',
-  'control.c', 'end.c', 'fault.c', 'main.c', 'program.c', 'run.c', 'schedule.c', 'tcp.c',
-  'window.c', '../../src/pool/backlog.c', stream_sources,
+  'control.c', 'end.c', 'fault.c', 'host.c', 'main.c', 'program.c', 'run.c', 'schedule.c',
+  'tcp.c', 'window.c', '../../src/pool/backlog.c', stream_sources,
   include_directories: source_include)
