@@ -25,7 +25,8 @@ def test_the_layers_include_what_the_architecture_says_and_only_downwards():
     folders = [ROOT / "preload", *filter(lambda path: path.is_dir(), (ROOT / "src").iterdir())]
     assert stated == {
         folder.name: {layer for file in folder.rglob("*.[ch]")
-                      for layer in re.findall(r'#include "(\w+)/', file.read_text())} - {folder.name}
+                      for layer in re.findall(r'#include "(\w+)/', file.read_text())
+                      if layer != folder.name}
         for folder in folders}
     order = [layer for layer in stated if layer != "cli"]
     for index, layer in enumerate(order):

@@ -40,12 +40,14 @@ def test_a_clone_installs_to_any_prefix(local, tmp_path):
     assert "--require" in run("man", "-M", prefix / "share/man", "shunt")
     for page in ("shunt-settings", "shunt-troubleshooting"):
         assert "SHUNT_POOL_MAX" in run("man", "-M", prefix / "share/man", page)
-    assert "doctor" in run("bash", "-c", """
+    complete = """
         source /usr/share/bash-completion/bash_completion; source "$0"
         COMP_WORDS=(shunt doc) COMP_CWORD=1 COMP_LINE='shunt doc' COMP_POINT=9
         $(complete -p shunt | sed 's/.*-F \\([^ ]*\\).*/\\1/') shunt doc shunt; echo "$COMPREPLY"
-        """, prefix / "share/bash-completion/completions/shunt",
-        env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
+        """
+    assert "doctor" in run("bash", "-c", complete,
+                           prefix / "share/bash-completion/completions/shunt",
+                           env={"PATH": f"{prefix}/bin:/usr/bin:/bin"})
     run("sh", "-c", 'eval cc "$(pkg-config --cflags shunt)" -fsyntax-only -xc -',
         input="#include <shunt.h>\nint (*query)(int, struct shunt_info *) = shunt_query;",
         env={"PATH": "/usr/bin:/bin", "PKG_CONFIG_PATH": prefix / "lib/pkgconfig"})

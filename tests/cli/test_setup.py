@@ -69,7 +69,8 @@ def test_config_shows_values_as_understood_and_hides_the_secret(shunt):
 
 
 def test_spark_conf_names_the_secrets_file_and_never_the_secret(shunt):
-    words = shlex.split(shunt("spark-conf", secret_file="/etc/cluster-secret", pool_max="1G").stdout)
+    printed = shunt("spark-conf", secret_file="/etc/cluster-secret", pool_max="1G").stdout
+    words = shlex.split(printed)
     assert set(words[::2]) == {"--conf"}
     assert {f"spark.executorEnv.LD_PRELOAD={LIBRARY}", "spark.executorEnv.SHUNT_POOL_MAX=1G",
             "spark.executorEnv.SHUNT_SECRET_FILE=/etc/cluster-secret"} <= set(words)

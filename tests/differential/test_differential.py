@@ -37,7 +37,8 @@ def test_threaded_cases_under_thread_sanitizer(local, tsan_build, report):
 def test_shm_under_address_sanitizer(local, asan_build, report):
     """The sanitizer's own signal stack does not survive pthread_cancel."""
     process = start(local, "--slowness", 2, "--jobs", 4, build=asan_build,
-                    env={"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0:use_sigaltstack=0",
+                    env={"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0:"
+                                         "use_sigaltstack=0",
                          "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1"})
     report(f"{matching_runs(process)} runs")
 

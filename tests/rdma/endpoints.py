@@ -64,8 +64,8 @@ class Program:
         observe(held, lambda holdings: not holdings, f"{self.process} to free everything", 30)
         assert "shunt-windows" not in self.host.read(f"/proc/{self.pid}/maps")
         if path in RDMA:
-            observe(lambda: self.rdma_objects("qp") | self.rdma_objects("mr"), lambda left: not left,
-                    f"{self.process} to release the device", 10)
+            observe(lambda: self.rdma_objects("qp") | self.rdma_objects("mr"),
+                    lambda left: not left, f"{self.process} to release the device", 10)
 
 
 class Endpoint(Program):
