@@ -1,5 +1,9 @@
 #include "base/descriptors.h"
 
+#include <fcntl.h>
+
+#include "base/real.h"
+
 struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
 struct descriptor descriptor_inherited = {.kind = DESCRIPTOR_INHERITED};
 
@@ -39,4 +43,14 @@ void descriptor_drop_alias(struct descriptor *descriptor, int fd)
 int descriptor_end(void)
 {
     return load_relaxed(&end);
+}
+
+/* select refuses a closed descriptor, unless it lies beyond the table. */
+bool kernel_table_exceeds(unsigned size)
+{
+    uint64_t set[KERNEL_TABLE_PROBE_MAX / 64 + 1] = {0};
+
+    set[size / 64] = UINT64_C(1) << size % 64;
+    return sys(SYS_fcntl, size, F_GETFD) >= 0 ||
+           sys(SYS_pselect6, size + 1, set, NULL, NULL, &(struct timespec){0}) != 0;
 }

@@ -48,3 +48,8 @@ int descriptor_other_alias(const struct descriptor *descriptor, int fd);
 
 /* One more than the highest number ever set. */
 int descriptor_end(void);
+
+enum { KERNEL_TABLE_PROBE_MAX = 2048 };
+
+/* Whether the kernel's own table for this process has grown past `size`, which is at most that. */
+bool kernel_table_exceeds(unsigned size);

@@ -12,6 +12,8 @@
 /* Keeps close_range from taking a descriptor that is not in the table yet. */
 static PER_PROCESS struct lock adoption;
 
+static PER_PROCESS struct own_fd silence;
+
 /* Above what select can name if the limit allows, but no higher: the kernel's table grows to fit.
  */
 static int lowest_number(void)
@@ -101,14 +103,15 @@ int own_move(struct own_fd *own)
     return 0;
 }
 
+int own_prepare_to_mute(void)
+{
+    return own_is_open(&silence) ? 0 : own_adopt(&silence, sys(SYS_eventfd2, 0, EFD_CLOEXEC));
+}
+
 void own_mute(struct own_fd *own)
 {
-    long silent = own_is_open(own) ? sys(SYS_eventfd2, 0, EFD_CLOEXEC) : -1;
-
-    if (silent >= 0) {
-        sys(SYS_dup3, silent, own_fd(own), O_CLOEXEC);
-        sys(SYS_close, silent);
-    }
+    if (own_is_open(own))
+        sys(SYS_dup3, own_fd(&silence), own_fd(own), O_CLOEXEC);
 }
 
 void own_forget(struct own_fd *own)

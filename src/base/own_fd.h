@@ -41,6 +41,9 @@ int own_move(struct own_fd *own);
 /* Lets go of the file, also in every epoll set, but keeps the number: a silent one takes it. */
 void own_mute(struct own_fd *own);
 
+/* Opens that silent file in advance, since muting must also work at the limit on descriptors. */
+int own_prepare_to_mute(void);
+
 /* Takes the descriptor out of the table without closing it. */
 void own_forget(struct own_fd *own);
 void own_close(struct own_fd *own);

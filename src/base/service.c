@@ -144,8 +144,10 @@ static void woken(struct own_fd *wake)
 
 static enum reason start(void)
 {
-    int error = own_adopt(&service.epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+    int error = own_prepare_to_mute();
 
+    if (!error)
+        error = own_adopt(&service.epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC));
     if (!error)
         error = own_adopt(&service.wake, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!error)

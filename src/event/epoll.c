@@ -76,10 +76,35 @@ static int take_from_kernel(struct set *set, int fd, struct epoll_event *events,
     return count;
 }
 
+/*
+ * Counts the events of two sources. An item that moved from one to the other since `moves` was read
+ * may have been reported by both, which the kernel never does.
+ */
+static int join(const struct set *set, unsigned moves, struct epoll_event *events, int first,
+                int second)
+{
+    int count = first;
+
+    if (likely(!first || !second || atomic_load(&set->moves) == moves))
+        return first + second;
+    for (int i = first; i < first + second; i++) {
+        int twin = 0;
+
+        while (twin < first && events[twin].data.u64 != events[i].data.u64)
+            twin++;
+        if (twin < first)
+            events[twin].events |= events[i].events;
+        else
+            events[count++] = events[i];
+    }
+    return count;
+}
+
 /* Whichever source filled the caller's array goes second the next time. */
 static int collect(struct set *set, const struct epoll_call *call, bool insist)
 {
     bool kernel_first = load_relaxed(&set->kernel_first);
+    unsigned moves = atomic_load(&set->moves);
     int count = 0;
 
     if (unlikely(kernel_first) && kernel_is_due(set)) {
@@ -87,7 +112,8 @@ static int collect(struct set *set, const struct epoll_call *call, bool insist)
         count = take_from_kernel(set, call->fd, call->events, call->room);
         if (count < 0 || count == call->room)
             return count;
-        return count + harvest(set, call->fd, call->events + count, call->room - count);
+        return join(set, moves, call->events, count,
+                    harvest(set, call->fd, call->events + count, call->room - count));
     }
     count = harvest(set, call->fd, call->events, call->room);
     if (count == call->room) {
@@ -96,7 +122,7 @@ static int collect(struct set *set, const struct epoll_call *call, bool insist)
         int more = take_from_kernel(set, call->fd, call->events + count, call->room - count);
 
         if (more >= 0 || !count)
-            count += more;
+            count = join(set, moves, call->events, count, more);
     }
     return count;
 }
@@ -148,6 +174,7 @@ static int sleep_for_events(struct set *set, const struct epoll_call *call, uint
     set_links_begin_sleep(set);
     lock_take(&set->lock);
     bool ready = queue_review(set) && set_is_named(set, call->fd);
+    unsigned moves = set->moves;
     set->sleepers++;
     lock_release(&set->lock);
     if (!ready && load_relaxed(&set->links))
@@ -158,7 +185,8 @@ static int sleep_for_events(struct set *set, const struct epoll_call *call, uint
     if (count > 0)
         count = filter(set, call->events, count);
     if (count >= 0 && count < call->room && load_relaxed(&set->taken))
-        count += harvest(set, call->fd, call->events + count, call->room - count);
+        count = join(set, moves, call->events, count,
+                     harvest(set, call->fd, call->events + count, call->room - count));
     return count;
 }
 
@@ -167,7 +195,7 @@ long epoll_serve(const struct epoll_call *call)
     struct set *set = set_peek(call->fd);
 
     if (!set || call->room <= 0 || call->room > EVENTS_MAX || !call->events ||
-        caller_of(-1) != CALLER_PROGRAM)
+        who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
     pthread_testcancel();
     set_claim_members(set);

@@ -101,8 +101,10 @@ static void take_from_kernel(struct item *item, bool just_armed)
                                                            sys_poll_now(item->set->descriptor.fd))};
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
-    if (!error)
+    if (!error) {
+        item->set->moves++;
         set_state(item, spent ? ITEM_SPENT : ITEM_ARMED);
+    }
     lock_release(&item->set->lock);
     if (error) {
         set_channel(item, NULL);
@@ -130,6 +132,7 @@ static void return_to_kernel(struct item *item)
     lock_take(&item->set->lock);
     enum item_state state = item->state;
     if (state == ITEM_ARMED) {
+        item->set->moves++;
         add_to_kernel(item);
         set_state(item, ITEM_IN_KERNEL);
     }
@@ -310,8 +313,10 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
     struct set *inner = set_peek(fd);
 
     if (operation < EPOLL_CTL_ADD || operation > EPOLL_CTL_MOD ||
-        (operation != EPOLL_CTL_DEL && !event) || caller_of(-1) != CALLER_PROGRAM)
+        (operation != EPOLL_CTL_DEL && !event) || who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
+    if (set)
+        set_claim_members(set);
     if (inner && inner != set && operation == EPOLL_CTL_ADD) {
         if (set)
             set->has_nested = true;

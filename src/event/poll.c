@@ -122,7 +122,7 @@ static void wake_up(struct survey *survey)
             link_acknowledge(survey->links[i]);
     }
     survey->link_count = 0;
-    poller_hush(survey->poller);
+    poller_end_sleep(survey->poller);
 }
 
 static void dismiss(struct survey *survey)
@@ -241,7 +241,7 @@ static long sleep_in_kernel(struct pollfd *entries, nfds_t count, uint64_t timeo
 
 static long sleep_for_events(struct survey *survey, uint64_t timeout, const sigset_t *mask)
 {
-    int wake = poller_fd(survey->poller);
+    int wake = poller_begin_sleep(survey->poller);
     long result = 0;
 
     for (nfds_t i = 0; i < survey->count; i++)
@@ -299,7 +299,7 @@ static bool concerns_shunt(const struct pollfd *entries, nfds_t count)
 long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const sigset_t *mask)
 {
     if (!entries || count > DESCRIPTOR_LIMIT || !concerns_shunt(entries, count) ||
-        caller_of(-1) != CALLER_PROGRAM)
+        who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
     pthread_testcancel();
 

@@ -108,7 +108,7 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
         concerns_shunt |= descriptor_get(fd) != NULL;
         used++;
     }
-    if (!concerns_shunt || caller_of(-1) != CALLER_PROGRAM)
+    if (!concerns_shunt || who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
 
     struct poller *scratch = poller_take(used * sizeof(struct pollfd));
@@ -134,7 +134,8 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
 int select_limit(int count)
 {
     /* A count that ends at no open descriptor is the limit on files, not the size of the sets. */
-    if (count <= FD_SETSIZE || !descriptor_end() || sys(SYS_fcntl, count - 1, F_GETFD) >= 0)
+    if (count <= FD_SETSIZE || !descriptor_end() || sys(SYS_fcntl, count - 1, F_GETFD) >= 0 ||
+        kernel_table_exceeds(2 * FD_SETSIZE))
         return count;
     for (int fd = FD_SETSIZE; fd < 2 * FD_SETSIZE; fd++)
         if (!descriptor_is(fd, DESCRIPTOR_OWN) && sys(SYS_fcntl, fd, F_GETFD) >= 0)

@@ -25,7 +25,7 @@ static void enlist(struct set *set)
 
 void set_created(int fd)
 {
-    if (fd >= DESCRIPTOR_LIMIT || caller_of_change(-1) != CALLER_PROGRAM)
+    if (fd >= DESCRIPTOR_LIMIT || who_changes() != CALLER_PROGRAM)
         return;
     lock_take(&sets.lock);
     struct set *set = sets.free;
@@ -79,7 +79,7 @@ static void free_set(struct set *set)
     own_close(&set->wake);
     set->rung = set->exposed = false;
     set->has_nested = false;
-    set->inherited = false;
+    set->inherited = NULL;
     set->quiet_polls = 0;
     lock_release(&set->lock);
 
@@ -111,23 +111,32 @@ void set_inherit(struct set *set)
     enlist(set);
     set->exposed = set->links_entrusted = parents.exposed;
     set->has_nested = parents.has_nested;
-    set->inherited = parents.inherited || parents.taken;
+    set->inherited = parents.taken ? parents.members : parents.inherited;
+}
+
+static bool was_watched_at_fork(int fd)
+{
+    struct socket *socket = socket_inspect(fd);
+    bool watched = socket && socket->watched_at_fork;
+
+    if (socket)
+        socket_unlock(socket);
+    return watched;
 }
 
 void set_claim_members(struct set *set)
 {
     if (likely(!load_relaxed(&set->inherited)))
         return;
-    for (int fd = 0; fd < descriptor_end(); fd++) {
-        struct socket *socket = socket_inspect(fd);
-        bool was_member = socket && socket->watched_at_fork;
-
-        if (socket)
-            socket_unlock(socket);
-        if (was_member)
+    for (int fd = 0; fd < descriptor_end(); fd++)
+        if (was_watched_at_fork(fd))
             socket_settle(fd, REASON_SHARED);
-    }
-    set->inherited = false;
+    /* A parent that has closed its own socket or set has returned nothing. */
+    for (struct item *item = set->inherited; item; item = item->next_member)
+        if (item->state == ITEM_ARMED && socket_is_named(item->socket, item->fd) &&
+            was_watched_at_fork(item->fd))
+            set_control(set, EPOLL_CTL_ADD, item->fd, &item->event);
+    set->inherited = NULL;
 }
 
 static void refresh(struct set *set, bool expose)
@@ -153,6 +162,12 @@ void set_refresh_exposed(void)
 {
     for (struct set *set = sets.made; set; set = set->next_made)
         refresh(set, false);
+}
+
+void sets_follow_move(const struct own_fd *moved)
+{
+    for (struct set *set = sets.made; set; set = set->next_made)
+        set_links_follow_move(set, moved);
 }
 
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event)

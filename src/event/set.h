@@ -36,11 +36,12 @@ struct set {
     struct item *queue; /* a ring of the items that are ready, or were lately */
     unsigned queued;
     _Atomic unsigned taken; /* items that the kernel does not serve */
+    _Atomic unsigned moves; /* of items, counted while neither the kernel nor the queue has them */
     struct own_fd wake;
     bool rung;
     bool exposed; /* it is itself waited for, so `wake` must show whether an item is ready */
     _Atomic bool has_nested;
-    _Atomic bool inherited; /* a parent serves some of its members */
+    struct item *_Atomic inherited; /* the members at a fork, if the parent served some of them */
 
     /* Hints, which need no lock. */
     _Atomic bool kernel_first;
@@ -83,6 +84,9 @@ void set_claim_members(struct set *set);
 /* Before the set's own descriptor is waited for: makes its readiness true, now and from now on. */
 void set_expose(struct set *set);
 void set_refresh_exposed(void);
+
+/* After own_move, while the old number is still open. */
+void sets_follow_move(const struct own_fd *moved);
 
 /* Under `lock`. */
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event);

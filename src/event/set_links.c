@@ -9,13 +9,14 @@ static int control_doorbell(struct set *set, int operation, const struct set_lin
     struct epoll_event event = {EPOLLIN, {.u64 = entry->tag}};
 
     lock_take(&set->lock);
-    int error = set_control(set, operation, own_fd(&entry->link->doorbell), &event);
+    int error = set_control(set, operation, (int)(entry->tag - SET_TAG), &event);
     lock_release(&set->lock);
     return error;
 }
 
-static int attach(struct set *set, const struct set_link *entry)
+static int attach(struct set *set, struct set_link *entry)
 {
+    entry->tag = SET_TAG | (uint64_t)own_fd(&entry->link->doorbell);
     if (set->links_entrusted) {
         link_entrust(entry->link);
         return 0;
@@ -53,7 +54,7 @@ static int add_entry(struct set *set, struct link *link)
 
     if (!entry)
         return -ENOMEM;
-    *entry = (struct set_link){link, 1, SET_TAG | (uint64_t)own_fd(&link->doorbell), set->links};
+    *entry = (struct set_link){.link = link, .items = 1, .next = set->links};
 
     int error = attach(set, entry);
     if (error)
@@ -126,6 +127,18 @@ void set_links_acknowledge(struct set *set, uint64_t tag)
     for (struct set_link *entry = set->links; entry; entry = entry->next)
         if (entry->tag == tag)
             link_acknowledge(entry->link);
+    lock_release(&set->links_lock);
+}
+
+void set_links_follow_move(struct set *set, const struct own_fd *moved)
+{
+    lock_take(&set->links_lock);
+    for (struct set_link *entry = set->links; entry; entry = entry->next) {
+        if (&entry->link->doorbell == moved) {
+            detach(set, entry);
+            attach(set, entry);
+        }
+    }
     lock_release(&set->links_lock);
 }
 

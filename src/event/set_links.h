@@ -16,6 +16,9 @@ void set_links_end_sleep(struct set *set);
 /* The kernel's set has reported a doorbell. */
 void set_links_acknowledge(struct set *set, uint64_t tag);
 
+/* The kernel's set knows a doorbell by its number, and the old one must still be open. */
+void set_links_follow_move(struct set *set, const struct own_fd *moved);
+
 /* Leaves the links to the service thread, since a doorbell would make the set look ready. */
 void set_links_entrust(struct set *set);
 void set_links_reset(struct set *set);

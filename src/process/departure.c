@@ -23,10 +23,21 @@ static bool has_sockets(void)
     return socket_first_made() && !thread.locks && !thread.internal && !process_is_borrowed();
 }
 
+/* The reset that guards a replay would drop them, and no window has a copy. */
+static bool has_unsent_bytes_before_replay(const struct socket *socket)
+{
+    const struct stream *stream = &socket->stream;
+
+    return stream->out.state == OUT_REPLAYING && kernel_unacknowledged(socket_fd(socket)) >
+                                                     stream->tcp_written - stream->peer.tcp_written;
+}
+
 /* On shm the window outlives us. With bytes left unread, TCP too would reset and drop the rest. */
 static bool needs_peer(struct socket *socket)
 {
-    return socket->channel && !socket->channel->shares_memory && !path_unread(socket);
+    return socket->channel &&
+           (!socket->channel->shares_memory || has_unsent_bytes_before_replay(socket)) &&
+           !path_unread(socket);
 }
 
 static bool may_go(struct socket *socket, uint64_t age)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/real.h"
+#include "event/poller.h"
 #include "event/set.h"
 #include "socket/close.h"
 #include "socket/deferred.h"
@@ -38,7 +39,7 @@ static long close_later(int fd, int unused)
 
 long files_close(int fd)
 {
-    enum caller caller = caller_of_change(fd);
+    enum caller caller = who_changes();
 
     /* rdma-core closes what it opened. */
     if (caller == CALLER_SHUNT && descriptor_is(fd, DESCRIPTOR_OWN))
@@ -57,7 +58,7 @@ long files_close_range(unsigned first, unsigned last, int flags)
 {
     /* Unsharing is left out: it would part the program from Shunt's threads. */
     if (!descriptor_end() || first > last || flags & ~CLOSE_RANGE_UNSHARE ||
-        caller_of_change(-1) != CALLER_PROGRAM)
+        who_changes() != CALLER_PROGRAM)
         return NOT_OURS;
 
     long supported = sys(SYS_close_range, UINT_MAX, UINT_MAX);
@@ -71,7 +72,7 @@ long files_close_range(unsigned first, unsigned last, int flags)
 
 void files_forget(int fd)
 {
-    if (!descriptor_get(fd) || caller_of_change(-1) != CALLER_PROGRAM)
+    if (!descriptor_get(fd) || who_changes() != CALLER_PROGRAM)
         return;
 
     struct socket *socket = socket_find(fd);
@@ -103,7 +104,7 @@ static void add_alias(int source, int alias)
 
 long files_duplicate(int source, int command, int lowest)
 {
-    enum caller caller = caller_of_change(-1);
+    enum caller caller = who_changes();
 
     if (caller != CALLER_PROGRAM)
         return NOT_OURS;
@@ -118,20 +119,28 @@ long files_duplicate(int source, int command, int lowest)
     return alias;
 }
 
+static int move_aside(int fd)
+{
+    struct own_fd *own = (struct own_fd *)descriptor_get(fd);
+    int error = service_move(own);
+
+    if (!error) {
+        sets_follow_move(own);
+        pollers_rouse();
+    }
+    return error;
+}
+
 long files_replace(int source, int target, int flags)
 {
-    if (flags & ~O_CLOEXEC || caller_of_change(-1) != CALLER_PROGRAM)
+    if (flags & ~O_CLOEXEC || who_changes() != CALLER_PROGRAM)
         return NOT_OURS;
     if (descriptor_is(source, DESCRIPTOR_OWN) || sys(SYS_fcntl, source, F_GETFD) < 0)
         return -EBADF;
-    if (descriptor_is(target, DESCRIPTOR_OWN)) {
-        int error = service_move((struct own_fd *)descriptor_get(target));
 
-        if (error)
-            return error;
-    }
-
-    long result = remove_number(&(struct removal){target, source, flags});
+    long result = descriptor_is(target, DESCRIPTOR_OWN) ? move_aside(target) : 0;
+    if (result == 0)
+        result = remove_number(&(struct removal){target, source, flags});
     if (result >= 0)
         add_alias(source, target);
     return result;

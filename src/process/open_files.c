@@ -29,16 +29,6 @@ static void try_each_number(void (*visit)(int fd))
             visit(fd);
 }
 
-/* select refuses a closed descriptor, unless it lies beyond the table. */
-static bool has_first_table(void)
-{
-    uint64_t just_beyond[] = {0, 1};
-
-    return sys(SYS_fcntl, FIRST_TABLE_SIZE, F_GETFD) < 0 &&
-           sys(SYS_pselect6, FIRST_TABLE_SIZE + 1, just_beyond, NULL, NULL,
-               &(struct timespec){0}) == 0;
-}
-
 /* Every process does this as it starts, and /proc would add a tenth to the start of a small one. */
 static bool try_first_table(void (*visit)(int fd))
 {
@@ -46,7 +36,8 @@ static bool try_first_table(void (*visit)(int fd))
 
     for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
         entries[fd] = (struct pollfd){.fd = fd};
-    if (!has_first_table() || sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) < 0)
+    if (kernel_table_exceeds(FIRST_TABLE_SIZE) ||
+        sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) < 0)
         return false;
     for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
         if (!(entries[fd].revents & POLLNVAL))

@@ -23,6 +23,13 @@ static bool lingers_for_no_time(const struct socket *socket)
     return linger.l_onoff && !linger.l_linger;
 }
 
+static bool lingers_a_while(const struct socket *socket)
+{
+    struct linger linger = kernel_linger(socket);
+
+    return linger.l_onoff && linger.l_linger;
+}
+
 static void close_begin(struct socket *socket)
 {
     struct stream *stream = &socket->stream;
@@ -92,7 +99,7 @@ void close_tend(struct socket *socket)
         return;
     }
     path_abandon(socket);
-    if (kernel_linger(socket).l_linger > 0) /* this thread must not block */
+    if (lingers_a_while(socket)) /* this thread must not block */
         sys(SYS_setsockopt, socket_fd(socket), SOL_SOCKET, SO_LINGER, &(struct linger){0},
             sizeof(struct linger));
     own_close(&socket->parked);
@@ -187,7 +194,7 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     if (rewatch)
         path_watch(socket, false);
     socket->replaced_fd = removal->source < 0 ? 0 : fd + 1;
-    if (last && !own_is_open(&socket->parked) && !socket->channel) {
+    if (last && !own_is_open(&socket->parked) && (!socket->channel || lingers_a_while(socket))) {
         /* The call may linger, so it must not hold the lock. */
         drop_number(socket, fd);
         socket_leave(socket);

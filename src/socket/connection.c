@@ -12,8 +12,7 @@
 
 static struct socket *track(int fd, int flags)
 {
-    struct socket *socket =
-        caller_of_change(-1) == CALLER_PROGRAM ? socket_new(fd, PHASE_FRESH) : NULL;
+    struct socket *socket = who_changes() == CALLER_PROGRAM ? socket_new(fd, PHASE_FRESH) : NULL;
 
     if (socket) {
         socket->nonblocking = flags & SOCK_NONBLOCK;
@@ -108,7 +107,7 @@ long connection_connect(int fd, const struct sockaddr *address, socklen_t size)
 
 long connection_shutdown(int fd, int how)
 {
-    if (caller_of(fd) == CALLER_HANDLER) {
+    if (who_calls() == CALLER_HANDLER) {
         const struct socket *socket = socket_peek(fd);
 
         return socket && socket->managed ? defer_call(connection_shutdown, fd, how) : NOT_OURS;

@@ -16,7 +16,7 @@
 #define REPLAY_TIME (250 * MILLISECONDS)
 #define HAND_BACK_TIME (10 * SECONDS)
 
-enum caller caller_if_unusual(int fd)
+enum caller who_calls_if_unusual(void)
 {
     if (thread.internal)
         return CALLER_SHUNT;
@@ -25,21 +25,14 @@ enum caller caller_if_unusual(int fd)
             return CALLER_BORROWER;
         thread.vforked = false;
     }
-    if (thread.deferred)
-        return CALLER_HANDLER;
-    if (!thread.locks)
-        return CALLER_PROGRAM;
-
-    /* Another socket's lock is in the way of nothing. */
-    struct socket *held = socket_held;
-    struct socket *wanted = socket_peek(fd);
-    return thread.locks == 1 && held && wanted && held != wanted ? CALLER_PROGRAM : CALLER_HANDLER;
+    /* Even another socket's lock counts, since two handlers could take two in opposite orders. */
+    return thread.deferred || thread.locks ? CALLER_HANDLER : CALLER_PROGRAM;
 }
 
-enum caller caller_of_change(int fd)
+enum caller who_changes(void)
 {
     if (thread.internal || !process_is_borrowed())
-        return caller_of(fd);
+        return who_calls();
     thread.vforked = true;
     return CALLER_BORROWER;
 }
@@ -98,7 +91,7 @@ struct socket *socket_enter_slowly(int fd)
     if (!inherited && !socket_peek(fd))
         return NULL;
 
-    enum caller caller = caller_of(fd);
+    enum caller caller = who_calls();
     if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
         holders_evict(fd, REASON_SHARED);
     if (caller != CALLER_PROGRAM)
@@ -144,7 +137,7 @@ static void await_replay(struct socket *socket, uint64_t unread)
 
 static struct socket *settle(int fd, enum reason reason)
 {
-    enum caller caller = caller_of_change(fd);
+    enum caller caller = who_changes();
 
     if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
         holders_evict(fd, reason);
@@ -180,8 +173,10 @@ void socket_surrender(int fd, enum reason reason)
 {
     struct socket *socket = descriptor_get(fd) ? settle(fd, reason) : NULL;
 
-    if (socket && socket_is_named(socket, fd))
+    if (socket && socket_is_named(socket, fd)) {
+        socket->replaced_fd = fd + 1;
         close_forget(socket, fd);
-    else if (socket)
+    } else if (socket) {
         socket_leave(socket);
+    }
 }

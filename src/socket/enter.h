@@ -10,20 +10,20 @@ enum caller {
     CALLER_HANDLER,  /* a signal handler that interrupted Shunt, and must take no lock */
 };
 
-enum caller caller_if_unusual(int fd);
+enum caller who_calls_if_unusual(void);
 
-INLINE enum caller caller_of(int fd)
+INLINE enum caller who_calls(void)
 {
-    return likely(!thread.unusual) ? CALLER_PROGRAM : caller_if_unusual(fd);
+    return likely(!thread.unusual) ? CALLER_PROGRAM : who_calls_if_unusual();
 }
 
 /* The same, for a call that changes the table. It costs a system call. */
-enum caller caller_of_change(int fd);
+enum caller who_changes(void);
 
 /* The locked socket, or NULL if the call is not Shunt's to serve. */
 INLINE struct socket *socket_inspect(int fd)
 {
-    return caller_of(fd) == CALLER_PROGRAM ? socket_find(fd) : NULL;
+    return who_calls() == CALLER_PROGRAM ? socket_find(fd) : NULL;
 }
 
 /* The same, for a call that depends on the stream: another process's fast path must end first. */

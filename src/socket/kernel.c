@@ -24,6 +24,11 @@ uint64_t kernel_unread(int fd)
     return queue_length(fd, SIOCINQ);
 }
 
+uint64_t kernel_unacknowledged(int fd)
+{
+    return queue_length(fd, SIOCOUTQ);
+}
+
 static bool read_info(int fd, struct tcp_info *info)
 {
     socklen_t size = sizeof *info;
@@ -44,7 +49,7 @@ bool kernel_count(const struct socket *socket, struct kernel_counts *counts)
     do {
         before = after;
         /* The connector's SYN counts as a byte. */
-        counts->written = before.tcpi_bytes_acked + queue_length(fd, SIOCOUTQ) - socket->connector;
+        counts->written = before.tcpi_bytes_acked + kernel_unacknowledged(fd) - socket->connector;
         counts->read = before.tcpi_bytes_received - kernel_unread(fd);
         if (!read_info(fd, &after))
             return false;

@@ -17,6 +17,7 @@ bool kernel_is_established(int fd);
 bool kernel_is_tcp(int fd);
 bool kernel_tuple(int fd, struct tuple *tuple);
 uint64_t kernel_unread(int fd);
+uint64_t kernel_unacknowledged(int fd);
 
 /* Resets the connection for every process that holds it. */
 void kernel_reset(int fd);

@@ -136,7 +136,8 @@ static long receive_managed(struct socket *socket, struct transfer *transfer)
     path_update(socket);
     if (result != MUST_WAIT)
         return result;
-    if (stream->in.state != before || (!(transfer->flags & MSG_PEEK) && path_unread(socket)))
+    if (stream->in.state != before ||
+        path_unread(socket) > (transfer->flags & MSG_PEEK ? transfer->done : 0))
         return GO_ON;
     if (stream->in.state != IN_CUT || (stream_tcp_ahead(stream) && !transfer->done))
         return socket->shut_read ? 0 : MUST_WAIT;
@@ -193,7 +194,7 @@ long receive_transfer(struct transfer *transfer)
     if (!transfer_measure(transfer) || transfer->flags & OTHER_QUEUES ||
         (transfer->as_file && !transfer->size))
         return NOT_OURS;
-    if (unlikely(caller_of(transfer->fd) == CALLER_HANDLER)) {
+    if (unlikely(who_calls() == CALLER_HANDLER)) {
         result = io_from_handler(transfer, false);
         return result == MUST_WAIT ? -EAGAIN : result;
     }

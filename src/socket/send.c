@@ -160,14 +160,14 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
 
     if (state == OUT_WINDOW)
         return send_to_window(socket, transfer);
+    if (state == OUT_CUT || socket->shut_write) {
+        *broken = true;
+        return send_after_ending(socket, transfer);
+    }
     if (state == OUT_TCP) {
         if (unlikely(socket->hope_until) && wait_quietly(socket, socket->hope_until))
             return GO_ON;
         return io_on_tcp(socket, transfer, true);
-    }
-    if (state == OUT_CUT || socket->shut_write) {
-        *broken = true;
-        return send_after_ending(socket, transfer);
     }
     return transfer->size ? MUST_WAIT : 0;
 }
@@ -224,7 +224,7 @@ long send_transfer(struct transfer *transfer)
 
     if (!transfer_measure(transfer))
         return NOT_OURS;
-    if (unlikely(caller_of(transfer->fd) == CALLER_HANDLER))
+    if (unlikely(who_calls() == CALLER_HANDLER))
         return send_from_handler(transfer);
     if (!transfer->from_file)
         pthread_testcancel();

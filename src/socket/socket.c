@@ -5,8 +5,6 @@
 #include "base/containers.h"
 #include "base/real.h"
 
-THREAD_LOCAL struct socket *volatile socket_held;
-
 static PER_PROCESS struct {
     struct lock lock;
     struct socket *_Atomic made;

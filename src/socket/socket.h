@@ -126,25 +126,20 @@ struct socket {
     bool closing; /* tells the watchers to go */
     bool aborted;
     int withheld_error; /* taken from the kernel by a call that had a count to return */
-    int replaced_fd;    /* the last number that dup2 took from it, plus one */
+    int replaced_fd;    /* the last number that it lost to dup2 or stdio, plus one */
     uint64_t closed_at;
     struct own_fd parked;
     struct borrowed_options borrowed;
     struct connection_record private_record;
 };
 
-/* Tells a signal handler which lock it interrupted. */
-extern THREAD_LOCAL struct socket *volatile socket_held;
-
 INLINE void socket_lock(struct socket *socket)
 {
     lock_take(&socket->lock);
-    socket_held = socket;
 }
 
 INLINE void socket_unlock(struct socket *socket)
 {
-    socket_held = NULL;
     lock_release(&socket->lock);
 }
 

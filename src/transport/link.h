@@ -23,7 +23,8 @@ struct link {
     /* The service thread's. */
     struct route *route;
     uint64_t id;
-    bool active; /* this end asked for it */
+    bool active;            /* this end asked for it */
+    unsigned first_address; /* which of the peer's to try first */
     unsigned users;
     uint64_t deadline;
     struct task task;
@@ -38,6 +39,11 @@ struct link {
     uint32_t slots_used;
     uint32_t last_slot;
 };
+
+INLINE bool link_is_slot(uint32_t slot)
+{
+    return slot && slot < LINK_SLOTS;
+}
 
 void link_drain(struct link *link);
 

@@ -54,11 +54,16 @@ static void free_link(struct link *link)
     heap_free(link, link->operations->size);
 }
 
+static void send_about(struct route *route, uint64_t id, struct frame *frame, int fd)
+{
+    frame->path = (uint8_t)route->transport->path;
+    frame->id = id;
+    route->control->send(route->control, frame, fd);
+}
+
 void link_send(struct link *link, struct frame *frame, int fd)
 {
-    frame->path = (uint8_t)link->route->transport->path;
-    frame->id = link->id;
-    link->route->control->send(link->route->control, frame, fd);
+    send_about(link->route, link->id, frame, fd);
 }
 
 void link_ready(struct link *link)
@@ -66,6 +71,7 @@ void link_ready(struct link *link)
     if (link->state != LINK_CONNECTING)
         return;
     link->state = LINK_READY;
+    link->deadline = clock_now() + KEEP_IDLE_LINK;
     counter_add(links, 1);
     counter_add(links_made, 1);
     log_debug("link %" PRIu64 " is ready", link->id);
@@ -81,6 +87,8 @@ void link_fail(struct link *link, enum reason reason)
     log_debug("link %" PRIu64 " ends: %s", link->id, reason_name(reason));
     if (link->state == LINK_READY)
         counter_add(links, -1);
+    else if (link->active && reason == REASON_LINK_FAILED)
+        route->first_address = link->first_address + 1;
     for (unsigned i = 0; i < LINKS_PER_ROUTE; i++)
         if (route->chosen[i] == link)
             route->chosen[i] = NULL;
@@ -123,6 +131,7 @@ static struct link *new_link(struct route *route, uint64_t id, bool active)
     link->route = route;
     link->id = id;
     link->active = active;
+    link->first_address = route->first_address;
     link->task.run = tend_link;
     link->deadline = clock_now() + CONNECT_TIME;
     DL_APPEND(route->links, link);
@@ -142,7 +151,8 @@ void link_leave(struct link *link)
 {
     if (--link->users)
         return;
-    link->deadline = clock_now() + KEEP_IDLE_LINK;
+    if (link->state == LINK_READY)
+        link->deadline = clock_now() + KEEP_IDLE_LINK;
     task_schedule(&link->task, link->state == LINK_FAILED ? DELAY_NONE : DELAY_1_S);
 }
 
@@ -194,6 +204,10 @@ enum reason route_grant_link(struct route *route, uint64_t id, struct link **lin
         route->last_link_granted = id;
         found = new_link(route, id, false);
     }
+    /* The peer would otherwise go on naming it. */
+    if (!found)
+        send_about(route, id, &(struct frame){.type = FRAME_LINK_FAILED, .reason = REASON_ENDED},
+                   -1);
     if (!found || found->state == LINK_FAILED)
         return REASON_LINK_FAILED;
     found->users++;

@@ -22,7 +22,8 @@ struct route {
     struct link *chosen[LINKS_PER_ROUTE]; /* the working links that this end asked for */
     uint64_t links_asked;
     uint64_t last_link_granted;
-    enum reason failure; /* why the last link failed, until `retry_at` */
+    unsigned first_address; /* moves on, or a silent one would take every link's time */
+    enum reason failure;    /* why the last link failed, until `retry_at` */
     uint64_t retry_at;
 };
 

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/own_fd.h"
@@ -53,12 +55,34 @@ TEST(closing_a_range_spares_it)
     own_close(&own);
 }
 
+TEST(muting_needs_no_spare_descriptor)
+{
+    struct own_fd own = {0};
+    struct rlimit usual;
+
+    assert_int_equal(own_prepare_to_mute(), 0);
+    own_adopt(&own, eventfd(1, 0));
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)own_fd(&own) + 1, usual.rlim_max});
+
+    int first_filler = dup(STDERR_FILENO);
+    while (dup(STDERR_FILENO) >= 0)
+        continue;
+    own_mute(&own);
+    own_close_around((unsigned)first_filler, ~0U);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    assert_true(is_open(own_fd(&own)));
+    assert_int_equal(poll(&(struct pollfd){own_fd(&own), POLLIN, 0}, 1, 0), 0);
+    own_close(&own);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_adopted_descriptor_leaves_the_low_number_free),
         cmocka_unit_test(a_move_keeps_the_file_and_updates_the_librarys_copy),
         cmocka_unit_test(closing_a_range_spares_it),
+        cmocka_unit_test(muting_needs_no_spare_descriptor),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

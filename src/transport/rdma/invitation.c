@@ -39,13 +39,24 @@ enum reason invitation_send(const struct invitation *invitation, struct link *li
     return count ? REASON_NONE : REASON_NO_DEVICE;
 }
 
-bool invitation_take(struct invitation *invitation, const struct frame *frame)
+static void start_at(struct invitation *invitation, unsigned first)
+{
+    struct invitation received = *invitation;
+
+    for (unsigned i = 0; i < received.count; i++)
+        invitation->addresses[i] = received.addresses[(first + i) % received.count];
+}
+
+bool invitation_take(struct invitation *invitation, const struct link *link,
+                     const struct frame *frame)
 {
     if (invitation->complete || invitation->count == INVITED_ADDRESSES_MAX)
         return false;
     invitation->addresses[invitation->count++] = frame->link.endpoint;
     invitation->complete = frame->link.last;
     memcpy(invitation->token, frame->link.token, TOKEN_SIZE);
+    if (invitation->complete)
+        start_at(invitation, link->first_address);
     return true;
 }
 

@@ -25,7 +25,8 @@ enum reason invitation_prepare(struct invitation *invitation, const struct link 
 enum reason invitation_send(const struct invitation *invitation, struct link *link);
 
 /* False if the frame is one too many. */
-bool invitation_take(struct invitation *invitation, const struct frame *frame);
+bool invitation_take(struct invitation *invitation, const struct link *link,
+                     const struct frame *frame);
 
 /* It takes as long whichever bytes differ. */
 bool invitation_matches(const struct invitation *invitation, const uint8_t token[TOKEN_SIZE]);

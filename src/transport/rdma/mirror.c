@@ -306,8 +306,7 @@ static enum reason connect_channel(struct channel *channel, const struct frame *
 {
     struct mirror *mirror = (struct mirror *)channel;
 
-    if (!mirror_is_ring_size(frame->channel.window.size) || !frame->channel.slot ||
-        frame->channel.slot >= LINK_SLOTS)
+    if (!mirror_is_ring_size(frame->channel.window.size) || !link_is_slot(frame->channel.slot))
         return REASON_PROTOCOL;
     lock_take(&channel->link->lock);
     mirror->out.ring = frame->channel.window;

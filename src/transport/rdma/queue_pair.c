@@ -18,7 +18,7 @@ enum {
     BURST = 4, /* small writes beyond this many, with no answer, are merged */
     SMALL_WRITE = 4096,
     COMPLETIONS_AT_ONCE = 32,
-    WATCHES = 14, /* of 250 ms: longer than the retries of a write */
+    WATCHES = 14, /* of 250 ms: as a rule, longer than the retries of a write */
 };
 
 static struct queue_pair *pair_of(const struct mirror *mirror)
@@ -118,13 +118,18 @@ static void count(struct queue_pair *pair)
     pair->completions = 0;
 }
 
+static void ask_for_completion(struct queue_pair *pair, uint64_t write)
+{
+    if (pair->signalled < write && has_room_for_extra(pair))
+        submit(pair,
+               &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED});
+}
+
 static bool has_delivered(struct mirror *mirror)
 {
     struct queue_pair *pair = pair_of(mirror);
 
-    if (pair->signalled < mirror->out.last_write && has_room_for_extra(pair))
-        submit(pair,
-               &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED});
+    ask_for_completion(pair, mirror->out.last_write);
     queue_pair_drain(&pair->base.link);
     count(pair);
     return pair->completed >= mirror->out.last_write;
@@ -229,8 +234,13 @@ static void watch(struct task *task)
     lock_take(&pair->base.link.lock);
     if (pair->base.link.state == LINK_READY) {
         queue_pair_drain(&pair->base.link);
+        /* A device may take longer, so only a completion ends the watch. */
+        if (pair->watches_left == 1 && pair->completed < pair->posted)
+            ask_for_completion(pair, pair->posted);
+        else if (pair->watches_left)
+            pair->watches_left--;
         count(pair);
-        if (pair->watches_left && --pair->watches_left)
+        if (pair->watches_left)
             task_schedule(task, DELAY_250_MS);
     }
     lock_release(&pair->base.link.lock);

@@ -182,7 +182,7 @@ static bool take_frame(struct link *link, const struct frame *frame, struct own_
     struct verbs_link *verbs = (struct verbs_link *)link;
 
     (void)passed;
-    if (!invitation_take(&verbs->invitation, frame))
+    if (!invitation_take(&verbs->invitation, link, frame))
         return false;
     if (verbs->invitation.complete)
         try_next_address(verbs, REASON_LINK_FAILED);

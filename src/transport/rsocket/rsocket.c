@@ -124,7 +124,7 @@ static bool take_frame(struct link *link, const struct frame *frame, struct own_
     struct rsocket_link *rsocket = (struct rsocket_link *)link;
 
     (void)passed;
-    if (!invitation_take(&rsocket->invitation, frame))
+    if (!invitation_take(&rsocket->invitation, link, frame))
         return false;
     if (rsocket->invitation.complete)
         start_pump(rsocket);

@@ -38,8 +38,11 @@ static enum reason connect_channel(struct channel *channel, const struct frame *
     struct shm_route *route = shm_route_of(channel->link);
     void *block = NULL;
     void *map = NULL;
-    enum reason reason = shm_reach(route, frame->channel.window.address, BLOCK_BUFFER, &block);
 
+    if (!link_is_slot(frame->channel.slot))
+        return REASON_PROTOCOL;
+
+    enum reason reason = shm_reach(route, frame->channel.window.address, BLOCK_BUFFER, &block);
     if (!reason)
         reason = shm_reach(route, frame->channel.ready_map, READY_MAP_BUFFER, &map);
     if (reason)

@@ -54,6 +54,26 @@ CASE(fdopen_follows_a_full_window, NO_LEAKS | THREADED)
     finish(reader);
 }
 
+static void reconnect(void)
+{
+    hang_up(far);
+    connect_accelerated(near);
+}
+
+/* Either thread may be the first to wake after the hand-back. */
+CASE(fdopen_leaves_a_blocked_reader_waiting, THREADED)
+{
+    for (int round = 0; round < 24 / surroundings.slowness; round++) {
+        struct task *reader = blocked(start(near, receive_blocking));
+        FILE *stream = fdopen(near->fd, "w");
+
+        put(far, 1);
+        finish(reader);
+        SEE(fclose(stream));
+        reconnect();
+    }
+}
+
 CASE(standard_streams_can_be_a_socket, PLAIN)
 {
     leave_data_both_ways(near);
@@ -243,10 +263,15 @@ static void close_from(struct end *end)
     closefrom(HIGH_FROM);
 }
 
-static void overwrite_and_close(struct end *end)
+static void overwrite_with(int source)
 {
     for (int fd = HIGH_FROM; fd < 1200 && fd < descriptor_limit() - 100; fd++)
-        MUST(dup2(STDIN_FILENO, fd));
+        MUST(dup2(source, fd));
+}
+
+static void overwrite_and_close(struct end *end)
+{
+    overwrite_with(STDIN_FILENO);
     close_from(end);
 }
 
@@ -264,6 +289,25 @@ CASE_FOR_EACH(closing_all_else_spares_it, NO_LEAKS | STAYS_FAST, sweeps)
     struct task *reader = blocked(start(near, receive_blocking));
     put(far, 1);
     finish(reader);
+}
+
+static const struct wait_call *chosen_wait;
+
+static void wait_to_read(struct end *end)
+{
+    see_wait(chosen_wait, end->fd, POLLIN, -1);
+}
+
+CASE_FOR_EACH(overwriting_all_else_spares_a_waiter, STAYS_FAST, wait_calls)
+{
+    int idle[2];
+
+    MUST(pipe(idle));
+    chosen_wait = each;
+    struct task *waiter = blocked(start(near, wait_to_read));
+    overwrite_with(idle[0]);
+    put(far, 1);
+    finish(waiter);
 }
 
 CASE_FOR_EACH(closing_everything_ends_it_in_order, NO_LEAKS, sweeps)

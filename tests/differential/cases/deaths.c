@@ -93,6 +93,34 @@ CASE_FOR_EACH(straight_after_close, TWO_PROCESSES, deaths)
     read_the_legacy(each);
 }
 
+static void shrink_send_buffer(struct end *end)
+{
+    set_option(end->fd, SOL_SOCKET, SO_SNDBUF, 64 * KIB);
+}
+
+static void read_after_a_second(struct end *end)
+{
+    sleep_us(1000000);
+    take_to_the_end(end);
+}
+
+CASE(with_unsent_bytes_from_before_the_upgrade, TWO_PROCESSES)
+{
+    hang_up(near);
+    hang_up(far);
+    start_listening(near);
+    open_socket(far);
+    at(far, shrink_send_buffer);
+    dial(far);
+    fill(far);
+    pick_up(near);
+    await_upgrade(far);
+    fill(far);
+    struct task *reader = start(near, read_after_a_second);
+    puppet_perish(by_exit);
+    finish(reader);
+}
+
 CASE_FOR_EACH(with_unread_data, TWO_PROCESSES, deaths)
 {
     deliver(near, 100);

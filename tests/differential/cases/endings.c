@@ -1,4 +1,6 @@
 /* close and shutdown, and what the other end sees of them. */
+#include <sys/wait.h>
+
 #include "rig/rig.h"
 
 static const struct named_value sizes[] = {{"nothing", 0}, {"a_byte", 1}, {"a_block", 30000}};
@@ -192,6 +194,38 @@ CASE(timed_linger_ends_in_order, NO_LEAKS)
     linger_and_close(far);
     take_to_the_end(near);
     see_socket_error(near);
+}
+
+CASE(a_lingering_close_frees_its_number_first, NO_LEAKS | THREADED)
+{
+    int number = near->fd;
+    char text[8];
+
+    put(near, 500 * KIB);
+    set_linger(near, LONG_WAIT_MS / 1000);
+    struct task *closer = start(near, hang_up);
+    AWAIT(fcntl(number, F_GETFD) < 0);
+    int file = file_holding("a file", 6);
+    SEE(read(file, text, sizeof text));
+    close(file);
+    take_to_the_end(far);
+    finish(closer);
+}
+
+static void tell_pid(struct end *end)
+{
+    end->answer = getpid();
+}
+
+CASE(shutdown_needs_no_answer_from_the_peer, TWO_PROCESSES)
+{
+    at(far, tell_pid);
+    MUST(kill(far->answer, SIGSTOP));
+    MUST(waitid(P_PID, far->answer, &(siginfo_t){0}, WSTOPPED));
+    shut(near, SHUT_RDWR);
+    try_send(near, 0);
+    MUST(kill(far->answer, SIGCONT));
+    take_to_the_end(far);
 }
 
 CASE(both_shut_down_with_full_windows, NO_LEAKS)

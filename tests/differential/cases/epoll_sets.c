@@ -248,3 +248,40 @@ CASE(a_listener_is_not_starved, PLAIN)
     for (int tag = 0; tag <= BUSY; tag++)
         note("tag %d had a turn: %d", tag, turns[tag] > 0);
 }
+
+static _Atomic bool moving = true;
+
+static void look_for_twins(struct end *end)
+{
+    (void)end;
+    while (moving) {
+        struct epoll_event events[8];
+        int count = MUST(epoll_wait(set, events, COUNT(events), -1));
+
+        for (int i = 0; i < count; i++)
+            for (int earlier = 0; earlier < i; earlier++)
+                REQUIRE(tag_of(&events[i]) != tag_of(&events[earlier]));
+    }
+}
+
+/* At an upgrade and at a hand-back, a member moves between the kernel's set and Shunt's. */
+CASE(a_member_is_reported_once_while_it_changes_path, THREADED)
+{
+    int rounds = 100 / surroundings.slowness / surroundings.slowness;
+
+    set = set_with(MUST(eventfd(1, 0)), EPOLLIN);
+    struct task *waiter = start(near, look_for_twins);
+    for (int round = 1; round <= rounds; round++) {
+        hang_up(near);
+        hang_up(far);
+        start_listening(far);
+        open_socket(near);
+        dial(near);
+        control(set, EPOLL_CTL_ADD, near->fd, EPOLLOUT, round);
+        pick_up(far);
+        await_upgrade(near);
+        force_hand_back(near);
+    }
+    moving = false;
+    finish(waiter);
+}

@@ -180,6 +180,38 @@ CASE(the_child_waits_on_an_inherited_set, PLAIN)
     see_set(inherited_set, -1);
 }
 
+static void wait_once_the_parent_has_closed(struct end *end)
+{
+    meet();
+    wait_on_the_inherited_set(end);
+}
+
+static const struct named_value parents_copies[] = {{"socket", true}, {"set", false}};
+
+CASE_FOR_EACH(an_inherited_set_outlasts_the_parents, PLAIN, parents_copies)
+{
+    inherited_set = set_with(near->fd, EPOLLIN);
+    deliver(far, 100);
+    struct task *child = start_child(wait_once_the_parent_has_closed);
+    SEE(close(each->value ? near->fd : inherited_set));
+    meet();
+    finish(child);
+}
+
+static void leave_the_inherited_set(struct end *end)
+{
+    control(inherited_set, EPOLL_CTL_DEL, end->fd, 0, 0);
+    see_set(inherited_set, 0);
+}
+
+CASE(the_child_deletes_from_an_inherited_set, PLAIN)
+{
+    inherited_set = set_with(near->fd, EPOLLIN);
+    deliver(far, 100);
+    finish(start_child(leave_the_inherited_set));
+    see_set(inherited_set, 0);
+}
+
 static void shut_writing(struct end *end)
 {
     shut(end, SHUT_WR);

@@ -284,3 +284,50 @@ CASE(a_handler_sends_in_the_middle_of_other_calls, STAYS_FAST)
     MUST(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
     take_unread(far);
 }
+
+static int crossed[2];
+static _Thread_local int side;
+static _Atomic int handlers_entered;
+static _Atomic int handlers_left;
+static _Atomic int users_started;
+static _Atomic bool crossing = true;
+
+static void use_the_other_socket(int number)
+{
+    int saved = errno;
+
+    (void)number;
+    for (int entry = ++handlers_entered; entry % 2 && handlers_entered == entry;)
+        sched_yield();
+    shutdown(crossed[!side], SHUT_WR);
+    handlers_left++;
+    errno = saved;
+}
+
+static void use_own_socket(struct end *end)
+{
+    static _Atomic int sides;
+
+    (void)end;
+    side = sides++;
+    crossed[side] = MUST(socket(AF_INET, SOCK_STREAM, 0));
+    users_started++;
+    while (crossing)
+        shutdown(crossed[side], SHUT_WR);
+}
+
+CASE(two_handlers_use_each_others_sockets, PLAIN)
+{
+    struct task *users[] = {start(near, use_own_socket), start(near, use_own_socket)};
+
+    handle_with(use_the_other_socket, SIGUSR1);
+    AWAIT(users_started == 2);
+    for (int round = 1; round <= 100 / surroundings.slowness; round++) {
+        for (size_t i = 0; i < COUNT(users); i++)
+            REQUIRE(pthread_kill(task_thread(users[i]), SIGUSR1) == 0);
+        AWAIT(handlers_left == 2 * round);
+    }
+    crossing = false;
+    for (size_t i = 0; i < COUNT(users); i++)
+        finish(users[i]);
+}

@@ -1,4 +1,5 @@
 /* poll and select, and what they have in common with epoll. */
+#include <sys/resource.h>
 #include <sys/select.h>
 
 #include "rig/rig.h"
@@ -160,6 +161,21 @@ CASE(select_returns_the_time_left, STAYS_FAST)
     SEE(select_near(near->fd + 1, &timeout));
     note("most of it is left: %d", timeout.tv_sec > 500 && timeout.tv_sec <= 1000);
     SEE(select_near(near->fd, &(struct timeval){0}));
+}
+
+CASE(select_takes_large_sets, STAYS_FAST)
+{
+    enum { HIGH = 2500, BITS = 3001 };
+    uint64_t readable[BITS / 64 + 1] = {0};
+    struct rlimit limit;
+
+    MUST(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = limit.rlim_max;
+    MUST(setrlimit(RLIMIT_NOFILE, &limit));
+    MUST(dup2(near->fd, HIGH));
+    deliver(far, 1);
+    readable[HIGH / 64] = UINT64_C(1) << HIGH % 64;
+    SEE(select(BITS, (fd_set *)readable, NULL, NULL, &(struct timeval){0}));
 }
 
 CASE(bad_timeouts_are_refused, STAYS_FAST)
