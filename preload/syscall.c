@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -162,6 +163,9 @@ static long dispatch(long call, const union argument *a)
         return epoll_ctl(a[0].fd, a[1].fd, a[2].fd, a[3].pointer);
     case SYS_ppoll:
         return ppoll(a[0].pointer, a[1].size, a[2].pointer, a[3].pointer);
+    case SYS_pselect6: /* its last argument points to the mask's address and size */
+        return pselect(a[0].fd, a[1].pointer, a[2].pointer, a[3].pointer, a[4].pointer,
+                       a[5].pointer ? *(sigset_t **)a[5].pointer : NULL);
 #ifdef SYS_poll
     case SYS_poll:
         return poll(a[0].pointer, a[1].size, a[2].fd);

@@ -51,6 +51,9 @@ bool kernel_table_exceeds(unsigned size)
     uint64_t set[KERNEL_TABLE_PROBE_MAX / 64 + 1] = {0};
 
     set[size / 64] = UINT64_C(1) << size % 64;
-    return sys(SYS_fcntl, size, F_GETFD) >= 0 ||
-           sys(SYS_pselect6, size + 1, set, NULL, NULL, &(struct timespec){0}) != 0;
+    if (sys(SYS_fcntl, size, F_GETFD) >= 0)
+        return true;
+
+    long result = sys(SYS_pselect6, size + 1, set, NULL, NULL, &(struct timespec){0});
+    return result != 0 && result != -EINTR;
 }

@@ -52,6 +52,15 @@ int sys_set_option(int fd, int level, int name, int value)
     return (int)sys(SYS_setsockopt, fd, level, name, &value, sizeof value);
 }
 
+long sys_unix_socket(int type)
+{
+    long fd = sys(SYS_socket, AF_UNIX, type, 0);
+
+    if (fd >= 0)
+        sys_set_option((int)fd, SOL_SOCKET, SO_PASSRIGHTS, false);
+    return fd;
+}
+
 unsigned sys_poll_now(int fd)
 {
     struct pollfd entry = {.fd = fd, .events = POLLIN | POLLPRI | POLLOUT | POLLRDHUP};

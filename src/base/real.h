@@ -49,6 +49,16 @@ long sys_call(long number, long a, long b, long c, long d, long e, long f);
 int sys_get_option(int fd, int level, int name);
 int sys_set_option(int fd, int level, int name, int value);
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* since Linux 6.16 */
+#endif
+
+/*
+ * A Unix socket that strangers can reach. It refuses their descriptors where the kernel can, since
+ * dropping one may block for as long as its SO_LINGER says.
+ */
+long sys_unix_socket(int type);
+
 /* What poll reports for `fd` right now. */
 unsigned sys_poll_now(int fd);
 

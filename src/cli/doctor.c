@@ -2,6 +2,8 @@
 #include "cli/doctor.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <string.h>
@@ -57,10 +59,25 @@ static void report_setting(const char *complaint)
             complaint);
 }
 
+/* A path that is still missing needs a directory to be made in. Returns the number of faults. */
+static unsigned check_writable(const char *name, const char *path)
+{
+    char *copy = new_text("%s", path);
+    bool fault = *path && access(access(path, F_OK) == 0 ? path : dirname(copy), W_OK) != 0;
+
+    if (fault)
+        finding(VERDICT_FAIL, "settings", "name a place where this user may write",
+                "%s cannot be written: %s", name, strerror(errno));
+    free(copy);
+    return fault;
+}
+
 static void check_settings(void)
 {
     unsigned faults = settings_read(environ, report_setting);
 
+    faults += check_writable("SHUNT_STATS_DIR", settings.stats_dir);
+    faults += check_writable("SHUNT_LOG_FILE", settings.log_file);
     if (settings.transports.count == 0)
         finding(VERDICT_FAIL, "settings", "unset SHUNT_TRANSPORTS",
                 "SHUNT_TRANSPORTS turns Shunt off");
@@ -135,7 +152,9 @@ static void check_secret(void)
     if (secret_read(&secret) == REASON_NONE)
         finding(VERDICT_OK, "secret", NULL, "read from %s", secret.source);
     else
-        finding(VERDICT_FAIL, "secret", "give every host the same secret, in a file of mode 0600",
+        finding(VERDICT_FAIL, "secret",
+                "give every host the same secret, in a file that this user can read and the world "
+                "cannot",
                 "%s", secret.problem);
 }
 

@@ -100,15 +100,17 @@ static void judge_path(const char *check, const struct probe_result *result)
 
 void check_transfer(const struct probe_request *request)
 {
-    bool local = request->role == PROBE_LOOPBACK;
-    const char *check = local ? "loopback" : "transfer";
+    static const char *const ways_to_connect[] = {
+        [PROBE_LOOPBACK] = "bring the loopback interface up",
+        [PROBE_LISTEN] = "choose a free --port that the firewall lets through, and run --connect "
+                         "on the other host within the --timeout",
+        [PROBE_CONNECT] = "start --listen first, on a --port that the firewall lets through",
+    };
+    const char *check = request->role == PROBE_LOOPBACK ? "loopback" : "transfer";
     struct probe_result result = run_probe(request);
 
     if (result.outcome == PROBE_NOT_CONNECTED)
-        finding(VERDICT_FAIL, check,
-                local ? "bring the loopback interface up"
-                      : "start --listen first, on a free --port that the firewall lets through",
-                "%s", result.problem);
+        finding(VERDICT_FAIL, check, ways_to_connect[request->role], "%s", result.problem);
     else if (result.outcome == PROBE_BROKEN)
         finding(VERDICT_FAIL, check,
                 "run it again with SHUNT_LOG=debug, and read both ends' output", "%s",

@@ -25,7 +25,7 @@ static void make_parents(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (access(path, F_OK) != 0 && mkdir(path, 0755) != 0)
+        if (access(path, F_OK) != 0 && (mkdir(path, 0755) != 0 || chmod(path, 0755) != 0))
             die(EXIT_FAILURE, "cannot make %s: %m", path);
         *slash = '/';
     }

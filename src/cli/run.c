@@ -1,4 +1,6 @@
 /* shunt run: a command under the preload, then what became of its connections. */
+#include <fcntl.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,6 +69,17 @@ static const char *directory_to_keep(void)
     return stale ? "" : settings.stats_dir;
 }
 
+/* Whoever is at the other end of a pipe or socket must see it close when the command closes it. */
+static void release_inherited_files(void)
+{
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    for (int fd = 0; fd < FD_SETSIZE; fd++)
+        if (fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            dup2(nothing, fd);
+    close(nothing);
+}
+
 static int supervise(const struct request *request)
 {
     FILE *out = request->output ? fopen(request->output, "we") : stderr;
@@ -82,6 +95,7 @@ static int supervise(const struct request *request)
         tally_end(&tally, &child);
         exit(EXIT_CANNOT_PREPARE);
     }
+    release_inherited_files();
     tally_wait(&tally, &child);
     tally_end(&tally, &child);
 
@@ -89,12 +103,17 @@ static int supervise(const struct request *request)
 
     if ((!request->quiet || unmet) && (request->json || !never_started(&child, &tally.totals)))
         summarise(request, &tally.totals, &child, out);
-    if (request->output && fclose(out) != 0)
+
+    bool lost = request->output && fclose(out) != 0;
+
+    if (lost)
         say("cannot write %s: %m", request->output);
     if (WIFSIGNALED(child.status))
         die_by_signal(WTERMSIG(child.status));
-    if (WEXITSTATUS(child.status) != 0 || !unmet)
+    if (WEXITSTATUS(child.status) != 0)
         return WEXITSTATUS(child.status);
+    if (!unmet)
+        return lost ? EXIT_CANNOT_PREPARE : EXIT_SUCCESS;
     if (!request->json || request->output)
         say("--require: nothing was accelerated");
     return EXIT_NOT_ACCELERATED;
@@ -111,9 +130,11 @@ static int run_main(int argc, char **argv)
         die(EXIT_CANNOT_PREPARE, "%s", library_problem());
     preload_add();
     warn_if_preload_is_ignored(request.command[0]);
-    if (!settings.stats || (request.quiet && !request.require))
-        execute(request.command);
-    return supervise(&request);
+    if (settings.stats && (!request.quiet || request.require))
+        return supervise(&request);
+    if (settings.stats && *directory_to_keep() && !tally_make_directory(directory_to_keep()))
+        return EXIT_CANNOT_PREPARE;
+    execute(request.command);
 }
 
 const struct command run_command = {
@@ -123,7 +144,8 @@ const struct command run_command = {
     .details = "The summary covers the command and its descendants, and goes to standard error.\n"
                "Both ends of a connection must run under Shunt.\n\n"
                "Exit status: the command's; 3 if it succeeded but --require was not met; 125 if\n"
-               "Shunt could not be set up; 126 or 127 if the command could not be run or found.\n",
+               "Shunt could not be set up or write FILE; 126 or 127 if the command could not be\n"
+               "run or found.\n",
     .takes_command = true,
     .options =
         {

@@ -7,6 +7,7 @@
 #include "cli/json.h"
 #include "cli/preload.h"
 #include "cli/setting_text.h"
+#include "cli/survey.h"
 
 #define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,/:@%"
 
@@ -74,11 +75,22 @@ static bool is_passed_on(const struct setting *setting)
     return setting_is_given(setting) && setting->field != settings.secret_file;
 }
 
+/* Under `shunt run`, the setting names a subdirectory that exists only here and now. */
+static void leave_branches(char *directory)
+{
+    char *branch = strstr(directory, "/" SURVEY_BRANCH_PREFIX);
+
+    if (branch)
+        *branch = '\0';
+}
+
 static void pass_settings(struct output *output)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         char *value = is_passed_on(setting) ? setting_text(setting) : NULL;
 
+        if (value && setting->field == settings.stats_dir)
+            leave_branches(value);
         if (value)
             pass_variable(output, setting->name, value);
         free(value);

@@ -26,13 +26,23 @@ static void copy_permissions(const char *branch, const char *parent)
     close(fd);
 }
 
+static bool refuse(const char *own)
+{
+    say("cannot use SHUNT_STATS_DIR, %s: %m", own);
+    return false;
+}
+
+bool tally_make_directory(const char *own)
+{
+    return mkdir(own, 0700) == 0 || errno == EEXIST || refuse(own);
+}
+
 /* Other runs may be writing to the user's directory, and their bytes must not count here. */
 static char *make_branch(const char *own)
 {
     char *branch = new_text("%s/" SURVEY_BRANCH_PREFIX "XXXXXX", own);
 
-    if ((mkdir(own, 0700) != 0 && errno != EEXIST) || !mkdtemp(branch)) {
-        say("cannot use SHUNT_STATS_DIR, %s: %m", own);
+    if (!tally_make_directory(own) || !(mkdtemp(branch) || refuse(own))) {
         free(branch);
         return NULL;
     }

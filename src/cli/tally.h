@@ -11,6 +11,9 @@ struct tally {
     struct totals totals;
 };
 
+/* Makes the user's own directory if it is missing. Says why when it returns false. */
+bool tally_make_directory(const char *own);
+
 /*
  * Points SHUNT_STATS_DIR at a directory that only this tree writes to. The counters end up in
  * `own`, or if that is empty are deleted. Says why when it returns false.

@@ -115,13 +115,15 @@ static void take_from_kernel(struct item *item, bool just_armed)
 /* A registration outlives its number while a duplicate is open, so it may need a stand-in. */
 static int add_to_kernel(struct item *item)
 {
+    struct epoll_event event = item_registration(item);
+
     if (socket_is_named(item->socket, item->fd))
-        return set_control(item->set, EPOLL_CTL_ADD, item->fd, &item->event);
+        return set_control(item->set, EPOLL_CTL_ADD, item->fd, &event);
 
     struct own_fd stand_in = {0};
     int error = own_duplicate(&stand_in, socket_fd(item->socket));
     if (!error)
-        error = set_control(item->set, EPOLL_CTL_ADD, own_fd(&stand_in), &item->event);
+        error = set_control(item->set, EPOLL_CTL_ADD, own_fd(&stand_in), &event);
     own_close(&stand_in);
     return error;
 }
@@ -143,19 +145,26 @@ static void return_to_kernel(struct item *item)
         set_channel(item, NULL);
 }
 
+static void dismiss(struct item *item)
+{
+    const struct socket *socket = item->socket;
+
+    lock_take(&item->set->lock);
+    if (item->in_kernel && socket->managed) /* a parked duplicate would keep it alive */
+        set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
+    else if (item->state == ITEM_SPENT && socket->surrendered_fd) /* the socket lives on */
+        add_to_kernel(item);
+    lock_release(&item->set->lock);
+    free_item(item);
+}
+
 static void follow(struct watcher *watcher)
 {
     struct item *item = (struct item *)watcher;
     struct socket *socket = item->socket;
 
     if (socket->closing) {
-        /* A parked duplicate would keep the registration alive. */
-        if (item->in_kernel && socket->managed) {
-            lock_take(&item->set->lock);
-            set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
-            lock_release(&item->set->lock);
-        }
-        free_item(item);
+        dismiss(item);
     } else if (!socket->managed) {
         return_to_kernel(item);
     } else if (item->in_kernel) {
@@ -223,16 +232,21 @@ static int check(const struct item *item, int operation, const struct epoll_even
     return operation == EPOLL_CTL_MOD && item->event.events & EPOLLEXCLUSIVE ? -EINVAL : 0;
 }
 
+static int control_spent(const struct item *item, int operation, struct epoll_event *event)
+{
+    int error = check(item, operation, event);
+
+    if (error)
+        return error;
+    set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL); /* a forked child may have added it */
+    return operation == EPOLL_CTL_DEL ? 0 : set_control(item->set, EPOLL_CTL_ADD, item->fd, event);
+}
+
 static int control_in_kernel(struct item *item, int operation, struct epoll_event *event)
 {
-    int error = 0;
-
     lock_take(&item->set->lock);
-    if (item->state != ITEM_SPENT || (error = check(item, operation, event)) == 0) {
-        if (item->state != ITEM_SPENT || operation != EPOLL_CTL_DEL)
-            error = set_control(item->set, item->state == ITEM_SPENT ? EPOLL_CTL_ADD : operation,
-                                item->fd, event);
-    }
+    int error = item->state == ITEM_SPENT ? control_spent(item, operation, event)
+                                          : set_control(item->set, operation, item->fd, event);
     if (!error && operation != EPOLL_CTL_DEL)
         item->event = *event;
     if (!error)

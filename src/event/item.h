@@ -41,6 +41,13 @@ struct item {
     struct sighting seen;
 };
 
+/* The nearest that the kernel can be asked for. A spent item may then report an error once more. */
+INLINE struct epoll_event item_registration(const struct item *item)
+{
+    return (struct epoll_event){item->state == ITEM_SPENT ? EPOLLONESHOT : item->event.events,
+                                item->event.data};
+}
+
 /* epoll_ctl. Returns 0, a negative errno or NOT_OURS. */
 long items_control(int set_fd, int operation, int fd, struct epoll_event *event);
 

@@ -131,11 +131,14 @@ void set_claim_members(struct set *set)
     for (int fd = 0; fd < descriptor_end(); fd++)
         if (was_watched_at_fork(fd))
             socket_settle(fd, REASON_SHARED);
-    /* A parent that has closed its own socket or set has returned nothing. */
-    for (struct item *item = set->inherited; item; item = item->next_member)
-        if (item->state == ITEM_ARMED && socket_is_named(item->socket, item->fd) &&
-            was_watched_at_fork(item->fd))
-            set_control(set, EPOLL_CTL_ADD, item->fd, &item->event);
+    /* The parent returns no spent item, and none at all once it has closed its socket or set. */
+    for (const struct item *item = set->inherited; item; item = item->next_member) {
+        struct epoll_event event = item_registration(item);
+
+        if ((item->state == ITEM_ARMED || item->state == ITEM_SPENT) &&
+            socket_is_named(item->socket, item->fd) && was_watched_at_fork(item->fd))
+            set_control(set, EPOLL_CTL_ADD, item->fd, &event);
+    }
     set->inherited = NULL;
 }
 

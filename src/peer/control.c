@@ -52,6 +52,8 @@ static void drop_first(struct control_channel *channel)
     queued_in_all--;
 }
 
+/* If the descriptor cannot go, the frame goes without, and the peer gives up only what needed it.
+ */
 static long transmit(const struct control_channel *channel, struct iovec *parts, size_t count,
                      int fd)
 {
@@ -63,6 +65,11 @@ static long transmit(const struct control_channel *channel, struct iovec *parts,
         message.msg_control = &rights;
         message.msg_controllen = sizeof rights;
     }
+
+    long sent = sys(SYS_sendmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent != -ETOOMANYREFS)
+        return sent;
+    message.msg_controllen = 0;
     return sys(SYS_sendmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -126,12 +133,13 @@ static void enqueue(struct control_channel *channel, const struct record *record
 {
     struct outgoing *outgoing = channel->queued < QUEUE_MAX ? heap_new(struct outgoing) : NULL;
 
-    if (!outgoing || (fd >= 0 && own_duplicate(&outgoing->passed, fd) < 0)) {
-        heap_delete(outgoing);
+    if (!outgoing) {
         channel->shut = true;
         lose_frames(channel);
         return;
     }
+    if (fd >= 0)
+        own_duplicate(&outgoing->passed, fd);
     outgoing->record = *record;
     outgoing->size = size;
     if (!channel->queue)
@@ -333,6 +341,8 @@ enum reason control_start(struct control_channel *channel)
         return REASON_NO_RESOURCES;
     if (channel->sealed)
         keep_alive(own_fd(&channel->socket));
+    else
+        sys_set_option(own_fd(&channel->socket), SOL_SOCKET, SO_PASSRIGHTS, true);
     memcpy(&record, &channel->greeting, sizeof channel->greeting);
     lock_take(&channel->lock);
     send_bytes(channel, &record, sizeof channel->greeting, -1);

@@ -104,7 +104,7 @@ static long listen_locally(struct listener *listener)
 {
     struct sockaddr_un address;
     socklen_t size = local_address(&address, process_identity());
-    long error = own_adopt(&listener->socket, sys(SYS_socket, AF_UNIX, STREAM, 0));
+    long error = own_adopt(&listener->socket, sys_unix_socket(STREAM));
 
     if (!error)
         error = sys(SYS_bind, own_fd(&listener->socket), &address, size);
@@ -199,7 +199,7 @@ enum reason listener_dial_local(uint64_t identity, struct own_fd *socket)
 {
     struct sockaddr_un address;
     socklen_t size = local_address(&address, identity);
-    long error = own_adopt(socket, sys(SYS_socket, AF_UNIX, STREAM, 0));
+    long error = own_adopt(socket, sys_unix_socket(STREAM));
 
     return reason_for_dial(error ? error : sys(SYS_connect, own_fd(socket), &address, size));
 }

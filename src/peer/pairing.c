@@ -3,6 +3,9 @@
 #include "base/settings.h"
 #include "peer/search.h"
 
+/* Each holds buffers until the peer releases it too. */
+enum { GIVEN_UP_MAX = 1024 };
+
 static void send_release(struct peer *peer, uint64_t id, enum reason reason)
 {
     peer_send(peer, &(struct frame){.type = FRAME_RELEASE, .reason = (uint8_t)reason, .id = id});
@@ -30,6 +33,7 @@ static void tend(struct task *task)
     task_cancel(task);
     HASH_DELETE(hh, peer->pairings, pairing);
     heap_delete(pairing);
+    peer->pairings_given_up--;
     peer_touch(peer);
 }
 
@@ -38,6 +42,7 @@ void pairing_release(struct pairing *pairing, enum reason reason)
     pairing->search->pairing = NULL;
     pairing->search = NULL;
     pairing->state = PAIRING_QUIESCING;
+    pairing->peer->pairings_given_up++;
     pairing->reason = reason;
     if (pairing->channel)
         channel_set_owner(pairing->channel, NULL);
@@ -93,7 +98,8 @@ static void proceed(struct pairing *pairing)
 /* Takes over the caller's use of `link`. */
 static struct pairing *add(struct peer *peer, struct search *search, uint64_t id, struct link *link)
 {
-    struct pairing *pairing = heap_new(struct pairing);
+    struct pairing *pairing =
+        peer->pairings_given_up < GIVEN_UP_MAX ? heap_new(struct pairing) : NULL;
 
     if (pairing) {
         *pairing = (struct pairing){

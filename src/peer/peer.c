@@ -117,7 +117,6 @@ static bool take_frame(struct control_channel *channel, const struct frame *fram
 
     switch (frame->type) {
     case FRAME_SEEK:
-        peer_touch(peer);
         searches_take_seek(peer, frame);
         return true;
     case FRAME_PAIR:

@@ -16,6 +16,7 @@ struct peer {
     struct route *routes[SHUNT_PATH_RSOCKET + 1];
     struct pairing *pairings; /* by id */
     uint64_t pairings_made;
+    unsigned pairings_given_up; /* by us, and not yet by the peer */
     uint64_t deadline;
     struct task task;
     struct peer *prev, *next;

@@ -123,8 +123,11 @@ enum reason rendezvous_wait(struct search *search)
 
     union any_address address;
     socklen_t size = mailbox_address(search, &search->tuple, &address);
-    long error = own_adopt(&search->mailbox, sys(SYS_socket, address.network.any.sa_family,
-                                                 SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int type = SOCK_DGRAM | SOCK_CLOEXEC;
+    long error =
+        own_adopt(&search->mailbox, search->reach.local
+                                        ? sys_unix_socket(type)
+                                        : sys(SYS_socket, address.network.any.sa_family, type, 0));
     if (!error)
         error = sys(SYS_bind, own_fd(&search->mailbox), &address, size);
     if (!error)

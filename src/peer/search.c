@@ -209,6 +209,7 @@ void searches_take_seek(struct peer *peer, const struct frame *frame)
 
     if (!search || search->seeker->connector == (bool)frame->seek.connector)
         return;
+    peer_touch(peer);
     if (search->seeker->connector)
         pairing_propose(peer, search, frame);
     else

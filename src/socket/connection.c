@@ -110,7 +110,9 @@ long connection_shutdown(int fd, int how)
     if (who_calls() == CALLER_HANDLER) {
         const struct socket *socket = socket_peek(fd);
 
-        return socket && socket->managed ? defer_call(connection_shutdown, fd, how) : NOT_OURS;
+        return socket && (socket->managed || thread.deferred)
+                   ? defer_call(connection_shutdown, fd, how)
+                   : NOT_OURS;
     }
 
     struct socket *socket = socket_enter(fd);

@@ -174,7 +174,7 @@ void socket_surrender(int fd, enum reason reason)
     struct socket *socket = descriptor_get(fd) ? settle(fd, reason) : NULL;
 
     if (socket && socket_is_named(socket, fd)) {
-        socket->replaced_fd = fd + 1;
+        socket->surrendered_fd = fd + 1;
         close_forget(socket, fd);
     } else if (socket) {
         socket_leave(socket);

@@ -153,8 +153,7 @@ enum reason holders_listen(void (*on_request)(uint64_t inode, enum reason reason
 
     struct sockaddr_un address;
     socklen_t size = owner_address(&address, own_mark());
-    long error =
-        own_adopt(&listener.socket, sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    long error = own_adopt(&listener.socket, sys_unix_socket(SOCK_DGRAM | SOCK_CLOEXEC));
 
     listener.on_request = on_request;
     if (!error)

@@ -78,7 +78,7 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     struct kernel_call call = {socket, sending ? &socket->kernel_writers : &socket->kernel_readers};
     bool is_long = sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
 
-    if (!socket_is_named(socket, transfer->fd))
+    if (!socket_is_named(socket, transfer->fd) && socket->surrendered_fd != transfer->fd + 1)
         return io_orphaned(socket, transfer);
     if (unlikely(socket->withheld_error) && sending)
         return transfer->done ? 0 : -io_take_withheld_error(socket);

@@ -155,7 +155,8 @@ long options_set(int fd, int level, int name, const void *value, socklen_t size)
         socket_settle(fd, REASON_OPTION);
         return NOT_OURS;
     }
-    if (name != SO_LINGER && name != SO_KEEPALIVE && name != TCP_KEEPIDLE)
+    /* Shunt changes these too, under the lock. */
+    if (name != SO_LINGER && name != SO_KEEPALIVE && name != TCP_KEEPIDLE && name != TCP_NODELAY)
         return NOT_OURS;
 
     struct socket *socket = socket_inspect(fd);

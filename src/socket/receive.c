@@ -124,6 +124,7 @@ static long copy_from_tcp(struct socket *socket, struct transfer *transfer)
 static long receive_managed(struct socket *socket, struct transfer *transfer)
 {
     struct stream *stream = &socket->stream;
+    uint64_t peekable = unlikely(transfer->flags & MSG_PEEK) ? path_unread(socket) : 0;
     long result = stream_tcp_ahead(stream) ? copy_from_tcp(socket, transfer) : GO_ON;
 
     if (result == GO_ON)
@@ -136,8 +137,7 @@ static long receive_managed(struct socket *socket, struct transfer *transfer)
     path_update(socket);
     if (result != MUST_WAIT)
         return result;
-    if (stream->in.state != before ||
-        path_unread(socket) > (transfer->flags & MSG_PEEK ? transfer->done : 0))
+    if (stream->in.state != before || path_unread(socket) > peekable)
         return GO_ON;
     if (stream->in.state != IN_CUT || (stream_tcp_ahead(stream) && !transfer->done))
         return socket->shut_read ? 0 : MUST_WAIT;

@@ -213,7 +213,8 @@ static enum reason needs_kernel(const struct transfer *transfer)
 
 static long send_from_handler(const struct transfer *transfer)
 {
-    long result = io_from_handler(transfer, true);
+    bool must_queue = thread.deferred && socket_peek(transfer->fd); /* behind an earlier call */
+    long result = must_queue ? MUST_WAIT : io_from_handler(transfer, true);
 
     return result == MUST_WAIT ? defer_send(transfer) : result;
 }

@@ -126,7 +126,8 @@ struct socket {
     bool closing; /* tells the watchers to go */
     bool aborted;
     int withheld_error; /* taken from the kernel by a call that had a count to return */
-    int replaced_fd;    /* the last number that it lost to dup2 or stdio, plus one */
+    int replaced_fd;    /* the last number that dup2 took from it, plus one */
+    int surrendered_fd; /* the same for stdio, where the number still names the kernel's socket */
     uint64_t closed_at;
     struct own_fd parked;
     struct borrowed_options borrowed;

@@ -123,8 +123,11 @@ static void tend_link(struct task *task)
 
 static struct link *new_link(struct route *route, uint64_t id, bool active)
 {
-    struct link *link = heap_alloc(route->transport->link->size);
+    struct link *link = NULL;
+    unsigned count = 0;
 
+    DL_COUNT(route->links, link, count);
+    link = count < LINKS_KEPT_MAX ? heap_alloc(route->transport->link->size) : NULL;
     if (!link)
         return NULL;
     link->operations = route->transport->link;

@@ -13,7 +13,10 @@ struct control {
     bool dialled; /* the two ends differ in this, which keeps the ids they choose apart */
 };
 
-enum { LINKS_PER_ROUTE = 4 };
+enum {
+    LINKS_PER_ROUTE = 4,
+    LINKS_KEPT_MAX = 32, /* with the failed ones, which stay until the peer lets go of them */
+};
 
 struct route {
     const struct transport *transport;

@@ -90,3 +90,20 @@ def test_compare_says_when_the_difference_is_noise(shunt):
 
 def test_compare_stops_when_the_command_fails(shunt):
     assert "failed without Shunt" in shunt("compare", "false", status=1).stderr
+
+
+def test_a_quiet_run_makes_the_directory_for_its_counters(shunt, transfer):
+    folder = shunt.host.scratch() / "counters"
+    shunt("run", "--quiet", *transfer, stats_dir=folder)
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_a_summary_that_cannot_be_written_fails_the_run(shunt):
+    assert "/dev/full" in shunt("run", "--json", "--output", "/dev/full", "true", status=125).stderr
+
+
+def test_a_pipe_ends_when_the_command_closes_it(shunt):
+    ended = shunt.host.scratch() / "ended"
+    command = f"exec >&-; until [ -e {ended} ]; do sleep 0.05; done"
+    shunt.host.run(["sh", "-c", f'"$@" | (cat; touch {ended})', "-",
+                    BUILD / "shunt", "run", "sh", "-c", command], timeout=20)

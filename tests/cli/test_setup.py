@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from harness import LIBRARY, SECRET
+from harness import BUILD, LIBRARY, SECRET
 
 COMMANDS = ["run", "stat", "doctor", "compare", "config", "keygen", "spark-conf"]
 
@@ -76,3 +76,21 @@ def test_spark_conf_names_the_secrets_file_and_never_the_secret(shunt):
             "spark.executorEnv.SHUNT_SECRET_FILE=/etc/cluster-secret"} <= set(words)
     result = shunt.start("spark-conf", secret=SECRET).wait()
     assert SECRET not in result.stdout + result.stderr
+
+
+def test_spark_conf_under_run_names_the_users_own_directory(shunt):
+    folder = shunt.host.scratch()
+    printed = shunt("run", BUILD / "shunt", "spark-conf", stats_dir=folder).stdout
+    assert f"spark.executorEnv.SHUNT_STATS_DIR={folder}" in shlex.split(printed)
+
+
+def test_keygen_leaves_it_to_the_file_to_keep_a_group_out(shunt):
+    file = shunt.host.scratch() / "new/secret"
+    shunt.host.run(["sh", "-c", 'umask 077; "$@"', "-", BUILD / "shunt", "keygen", file])
+    assert stat.S_IMODE(file.parent.stat().st_mode) == 0o755
+
+
+@pytest.mark.parametrize("setting", ["stats_dir", "log_file"])
+def test_doctor_finds_a_path_that_cannot_be_written(shunt, setting):
+    report = shunt.json("doctor", status=1, transports="shm", **{setting: "/absent/place"})
+    assert verdicts(report)["settings"] == "fail"

@@ -1,12 +1,13 @@
 /*
- * The whole library, with both ends of a connection on shm. The input forges hellos and frames, and
- * scribbles on the shared memory, between the program's own calls.
+ * The whole library, with both ends of a connection on shm. The input forges hellos and frames,
+ * alters those of the upgrade, and scribbles on the shared memory, between the program's own calls.
  */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "base/real.h"
 #include "base/settings.h"
 #include "fuzz.h"
+#include "peer/control.h"
 #include "peer/wire.h"
 
 enum { STEPS_MAX = 32 };
@@ -86,6 +88,51 @@ static void forge_frame(uint64_t side, struct input *input)
     thread_nap(100 * MICROSECONDS);
 }
 
+/* One byte of the next frame of one type. Zero: none. */
+static _Atomic struct alteration {
+    uint8_t type, place, mask, unused;
+} alteration;
+
+void __real_control_send(struct control_channel *channel, const struct frame *frame, int fd);
+void __wrap_control_send(struct control_channel *channel, const struct frame *frame, int fd);
+
+void __wrap_control_send(struct control_channel *channel, const struct frame *frame, int fd)
+{
+    struct alteration wanted = alteration;
+    struct frame sent = *frame;
+
+    if (wanted.type == frame->type) {
+        alteration = (struct alteration){0};
+        sent.body[wanted.place % sizeof sent.body] ^= wanted.mask;
+    }
+    __real_control_send(channel, &sent, fd);
+}
+
+/* Most of an upgrade's values are in FRAME_CHANNEL. */
+static void choose_alteration(struct input *input)
+{
+    uint64_t choice = take_number(input, 1);
+    struct alteration wanted = {0};
+
+    if (choice % 4 == 3) {
+        take(input, &wanted, sizeof wanted);
+        wanted.type = choice & 4 ? FRAME_CHANNEL : wanted.type % (FRAME_MEMORY + 1);
+    }
+    alteration = wanted;
+}
+
+/* A set that is itself waited for asks to be woken, by way of what was said in the upgrade. */
+static void send_to_a_sleeper(int sender, int reader)
+{
+    int set = epoll_create1(0);
+
+    recv(reader, bytes, sizeof bytes, MSG_DONTWAIT);
+    epoll_ctl(set, EPOLL_CTL_ADD, reader, &(struct epoll_event){.events = EPOLLIN});
+    poll(&(struct pollfd){set, POLLIN, 0}, 1, 0);
+    send(sender, bytes, 1, MSG_DONTWAIT);
+    close(set);
+}
+
 /* Whatever is worth hitting starts a cache line, or follows a word that does. */
 static void scribble(uint64_t side, struct input *input)
 {
@@ -110,6 +157,8 @@ static void take_step(const int ends[2], struct input *input)
         send(fd, bytes, take_number(input, 2), MSG_DONTWAIT);
     else if (choice % 8 == 5)
         recv(fd, bytes, take_number(input, 2), MSG_DONTWAIT | (side & 2 ? MSG_PEEK : 0));
+    else if (choice % 8 == 6 && side & 2)
+        send_to_a_sleeper(fd, ends[!(side % 2)]);
     else if (choice % 8 == 6)
         poll(&(struct pollfd){fd, POLLIN | POLLOUT, 0}, 1, 0);
     else
@@ -132,7 +181,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
     signal(SIGPIPE, SIG_IGN);
-    settings.wait_ms = 1000;
+    settings.wait_ms = 50;
     settings.log = LOG_LEVEL_OFF;
     settings.stats = false;
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
@@ -146,12 +195,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct input input = {data, size};
     int ends[2] = {socket(AF_INET, SOCK_STREAM, 0), -1};
 
+    choose_alteration(&input);
     INSIST(connect(ends[0], &address, sizeof address) == 0);
     if (take_number(&input, 1) % 8 == 7)
         forge_hello(ends[0], &input);
     ends[1] = accept(listener, NULL, NULL);
     for (int i = 0; i < 2; i++)
-        INSIST(send(ends[i], bytes, 1, 0) == 1);
+        send(ends[i], bytes, 1, 0);
     for (int step = 0; step < STEPS_MAX && input.left; step++)
         take_step(ends, &input);
     hang_up(ends);

@@ -31,3 +31,13 @@ def test_fuzzer(local, name, report):
     edges = int(re.search(r"DONE +cov: (\d+)", result.stderr)[1])
     report(f"{runs:,} inputs, {edges} edges")
     assert edges >= least_edges
+
+
+def test_no_byte_of_a_channel_frame_is_trusted(local):
+    """Chance seldom finds these: each alters one byte, and then has each end wake the other."""
+    folder = local.scratch()
+    for place in range(48):
+        (folder / str(place)).write_bytes(bytes([7, 0, place, 0xF0, 0, 0, 22, 30]))
+    result = local.run([fuzzer_build() / "neighbour", "-detect_leaks=0", *folder.iterdir()],
+                       {"ASAN_OPTIONS": "detect_leaks=0"}, cwd=folder)
+    assert result.stderr.count("Executed") == 48

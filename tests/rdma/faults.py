@@ -19,6 +19,23 @@ class DeletedDevice:
                                         " && chmod 666 /dev/infiniband/*"])
 
 
+class SecondDevice:
+    """Gives the hosts' plain NICs RDMA too."""
+
+    def __init__(self, hosts):
+        self._hosts = hosts
+        self._equipped = []
+
+    def begin(self):
+        for host in self._hosts:
+            host.run(["rdma", "link", "add", "rxe1", "type", "rxe", "netdev", "eth1"])
+            self._equipped.append(host)
+
+    def end(self):
+        while self._equipped:
+            self._equipped.pop().run(["rdma", "link", "delete", "rxe1"])
+
+
 class DroppedPackets:
     """Drops the packets that arrive at each host and fit the nftables expression `match`."""
 

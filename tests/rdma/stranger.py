@@ -18,6 +18,7 @@ HELLO = struct.Struct("<8sQ36s2s2x16s")
 GREETING = struct.Struct("<8sI4xQ40x")
 IDENTITY = 0xbad
 SYS_PIDFD_GETFD = 438
+SO_PASSRIGHTS = 83
 
 
 def say(**facts):
@@ -125,6 +126,25 @@ def from_the_future(address, port):
     identity = HELLO.unpack(mailbox.recv(4096))[1]
     say(received=bytes_until_closed(dial_local(identity), greeting(version=2)))
     time.sleep(600)
+
+
+def pass_descriptors():
+    """Offers a descriptor at each of Shunt's names in this network namespace."""
+    with open("/proc/net/unix") as table:
+        names = {line.split()[-1] for line in table if " @shunt/" in line}
+    taken = {}
+    for name in names:
+        role = name.split("/")[1]
+        kind = socket.SOCK_STREAM if role == "control" else socket.SOCK_DGRAM
+        with socket.socket(socket.AF_UNIX, kind) as sender, contextlib.suppress(ConnectionError):
+            sender.connect("\0" + name[1:])
+            try:
+                taken[role] = socket.send_fds(sender, [b"x"], [0]) == 1
+            except PermissionError:
+                taken[role] = False
+    with socket.socket(socket.AF_UNIX) as probe:
+        say(taken=taken, refusable=ctypes.CDLL(None).setsockopt(
+            probe.fileno(), socket.SOL_SOCKET, SO_PASSRIGHTS, bytes(4), 4) == 0)
 
 
 def descriptors_of(pid, kind):

@@ -7,7 +7,9 @@ import pytest
 
 from endpoints import FOR_EVER, KIB, MIB, RDMA, assert_carried_by, finish, on
 from faults import ROCE, DeletedDevice, DroppedPackets
+from harness import BUILD, SECRET, shunt_env
 
+PORT = 7070
 RESUME_MS = 5000
 RELEASE_SECONDS = 5
 MORE_THAN_BUFFERED = 3 * MIB
@@ -82,6 +84,28 @@ def test_traffic_survives_losing_all_roce_packets_and_upgrades_when_they_pass(gu
         assert_flowing_on_tcp(end, {"link-failed", "peer", "upgrading"})
     fault.end()
     assert_full_recovery(guests.path, busy, report)
+
+
+def test_a_lost_write_is_noticed_however_long_the_device_retries(guests):
+    """The sender waits only for a pipe, and the device keeps its own timeout of many seconds."""
+    server_host, client_host = guests.server_host, guests.client_host
+    env = shunt_env(secret=SECRET, transports="verbs", after=0, wait_ms=20_000)
+    stubborn = {"LD_PRELOAD": BUILD / "tests/faults/libshunt-faulty.so",
+                "FAULT": "rdma_set_option:1"}
+    lines = "/tmp/lines"  # the shared folders cannot hold a pipe
+    target = f"TCP:{server_host.address}:{PORT}"
+    with server_host.start(["socat", "-u", f"TCP-LISTEN:{PORT},reuseaddr", "-"], env) as reader:
+        reader.wait_for_port(PORT)
+        client_host.run(["mkfifo", lines])
+        with client_host.start(["socat", "-u", f"OPEN:{lines},rdwr", target],
+                               env | stubborn) as sender:
+            client_host.run(["tee", lines], stdin="first\n")
+            reader.wait_for_output("first")
+            fault = guests.inject(DroppedPackets([server_host], ROCE))
+            client_host.run(["tee", lines], stdin="second\n")
+            reader.wait_for_output("second")
+            assert fault.dropped() > 0
+            assert "failed rdma_set_option" in sender.output()
 
 
 def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, report):

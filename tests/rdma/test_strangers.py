@@ -70,6 +70,16 @@ def test_another_user_who_holds_the_rendezvous_name_gets_nothing(one_guest):
     assert_upgrades_under_traffic("shm", ends)
 
 
+@on("shm")
+def test_a_strangers_descriptors_are_refused_if_the_kernel_can_refuse_them(site):
+    ends = site.upgraded()
+    stranger = Stranger(site.server_host, "pass_descriptors")
+    taken = stranger.says("taken")
+    assert "owner" in taken
+    assert any(taken.values()) != stranger.says("refusable")
+    assert_carried_by("shm", exchange(ends, 256 * KIB))
+
+
 def test_another_user_who_poses_as_the_server_gets_nothing(one_guest):
     ends = server, client = one_guest.server(transports="none"), one_guest.client()
     stranger = connect_past_stranger(*ends, 61002, "lure_local", server.address, server.port)

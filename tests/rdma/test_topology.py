@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from endpoints import KIB, MIB, Site, assert_carried_by, connect, exchange, finish, total
+from endpoints import FOR_EVER, KIB, MIB, Site, assert_carried_by, connect, exchange, finish, total
+from faults import ROCE, DroppedPackets, SecondDevice
 from harness import Lab
 
 pytestmark = pytest.mark.lab
@@ -69,6 +70,20 @@ class TestThreeHostsWithTwoNics:
             list(threads.map(lambda rank: rank.order("exit"), ranks))
         assert [rank.process.wait(20) for rank in ranks] == [(0, "", "")] * len(ranks)
         assert [rank.counters().resets for rank in ranks] == [0] * len(ranks)
+
+    def test_an_address_that_swallows_rdma_does_not_hide_the_next(self, site):
+        hosts = [site.server_host, site.client_host]
+        site.inject(SecondDevice(hosts))
+        fault = site.inject(DroppedPackets(hosts, f'iifname "eth1" {ROCE}'))
+        [filtered, _] = site.client_host.run(["getent", "hosts", hosts[0].name]).stdout.split()
+
+        ends = connect(site.endpoint(hosts[0]).listen(filtered), site.client())
+        for end in ends:
+            end.send(FOR_EVER)
+        for end in ends:
+            end.until_all(lambda c: c.received_fast > 0, "bytes on verbs")
+        assert fault.dropped() > 0
+        finish(*ends)
 
 
 def slab_bytes_by_node(endpoint, path):

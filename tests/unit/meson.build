@@ -1,4 +1,4 @@
-unit_tests = ['own_fd', 'pool', 'route', 'rules', 'seal', 'secret', 'settings']
+unit_tests = ['control', 'own_fd', 'pool', 'route', 'rules', 'seal', 'secret', 'settings']
 
 # The library's parts, with a service thread that the tests and the fuzzers step by hand.
 unit_parts = static_library('unit-parts', 'manual_service.c', common_sources, base_sources,

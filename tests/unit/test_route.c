@@ -1,6 +1,10 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/containers.h"
 #include "manual_service.h"
-#include "transport/route.h"
+#include "transport/shm/shm.h"
 #include "unit.h"
 
 /* One end of a route whose links never finish connecting. */
@@ -81,11 +85,53 @@ TEST(users_that_come_and_go_give_a_link_no_more_time_to_connect)
     route_close(side.route);
 }
 
+TEST(a_peer_cannot_pile_up_failed_links)
+{
+    struct side acceptor;
+    struct link *link = NULL;
+    uint64_t granted = 0;
+
+    open_side(&acceptor, false);
+    while (granted < 1000 &&
+           route_grant_link(acceptor.route, 2 * granted + 1, &link) == REASON_NONE) {
+        link_fail(link, REASON_LINK_FAILED);
+        granted++;
+    }
+    assert_int_equal(granted, LINKS_KEPT_MAX);
+    route_close(acceptor.route);
+}
+
+static uint64_t map_all_that_a_peer_offers(void)
+{
+    struct side side = {.control = {keep_frame, ignore_change}};
+    struct own_fd file = {0};
+    void *memory = NULL;
+    uint64_t places = 0;
+
+    assert_int_equal(route_open(&shm_transport, &side.control, &side.route), REASON_NONE);
+    own_adopt(&file, memfd_create("vast", MFD_ALLOW_SEALING));
+    assert_int_equal(ftruncate(own_fd(&file), (off_t)(SLAB_MAX * PEERS_PLACES_MAX * 2)), 0);
+    fcntl(own_fd(&file), F_ADD_SEALS, F_SEAL_SHRINK);
+    assert_true(route_take_frame(side.route, &(struct frame){.type = FRAME_MEMORY}, &file));
+    while (!shm_reach((struct shm_route *)side.route, places * SLAB_MAX, CHUNK_SIZE, &memory))
+        places++;
+    route_close(side.route);
+    return places;
+}
+
+TEST(a_peer_cannot_use_up_the_mappings_of_the_process)
+{
+    assert_int_equal(map_all_that_a_peer_offers(), PEERS_PLACES_MAX);
+    assert_int_equal(map_all_that_a_peer_offers(), PEERS_PLACES_MAX);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_link_that_is_refused_is_not_named_again),
         cmocka_unit_test(users_that_come_and_go_give_a_link_no_more_time_to_connect),
+        cmocka_unit_test(a_peer_cannot_pile_up_failed_links),
+        cmocka_unit_test(a_peer_cannot_use_up_the_mappings_of_the_process),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,8 @@
 /* A terabyte, which keeps a chunk's address within 32 bits. Small slabs take a place each. */
 enum { PLACES_MAX = 1 << 20, SPARE_PLACES = 64 };
 
+static PER_PROCESS _Atomic unsigned peers_places_mapped;
+
 static char *map_place(struct shm_file *file, size_t place)
 {
     char *memory = sys_map(SLAB_MAX, MAP_SHARED, own_fd(&file->fd), place * SLAB_MAX);
@@ -72,14 +74,16 @@ enum reason shm_reach(struct shm_route *route, uint64_t address, size_t size, vo
 
     char *start = load_acquire(&file->mapped[place]);
     if (unlikely(!start)) {
-        char *mine = map_place(file, place);
+        char *mine = peers_places_mapped < PEERS_PLACES_MAX ? map_place(file, place) : NULL;
 
         if (!mine)
             return REASON_NO_RESOURCES;
-        if (atomic_compare_exchange_strong(&file->mapped[place], &start, mine))
+        if (atomic_compare_exchange_strong(&file->mapped[place], &start, mine)) {
             start = mine;
-        else
+            peers_places_mapped++;
+        } else {
             munmap(mine, SLAB_MAX);
+        }
     }
     *memory = start + address % SLAB_MAX;
     return REASON_NONE;
@@ -92,13 +96,16 @@ static bool set_places(struct shm_file *file, size_t places)
     return file->mapped;
 }
 
-static void close_file(struct shm_file *file)
+/* Returns how many places were mapped. */
+static unsigned close_file(struct shm_file *file)
 {
+    unsigned mapped = 0;
+
     for (size_t place = 0; place < file->places; place++)
-        if (file->mapped[place])
-            munmap(file->mapped[place], SLAB_MAX);
+        mapped += file->mapped[place] && munmap(file->mapped[place], SLAB_MAX) == 0;
     heap_free((void *)file->mapped, file->places * sizeof *file->mapped);
     own_close(&file->fd);
+    return mapped;
 }
 
 static enum reason open_route(struct route *base)
@@ -160,7 +167,7 @@ static void close_route(struct route *base)
     own_close(&route->own.fd);
     pool_destroy(&route->pool);
     close_file(&route->own);
-    close_file(&route->peers);
+    peers_places_mapped -= close_file(&route->peers);
 }
 
 static enum reason probe(void)

@@ -4,6 +4,9 @@
 #include "transport/route.h"
 #include "transport/shm/layout.h"
 
+/* For all peers together: a quarter of the mappings that Linux allows a process by default. */
+enum { PEERS_PLACES_MAX = 1 << 14 };
+
 /* A memory file is divided into places of SLAB_MAX bytes, each mapped by itself when first used. */
 struct shm_file {
     struct own_fd fd;

@@ -60,18 +60,39 @@ static void reconnect(void)
     connect_accelerated(near);
 }
 
+static void receive_two(struct end *end)
+{
+    RECEIVED(end, bytes, recv(end->fd, bytes, 2, MSG_WAITALL));
+}
+
 /* Either thread may be the first to wake after the hand-back. */
 CASE(fdopen_leaves_a_blocked_reader_waiting, THREADED)
 {
     for (int round = 0; round < 24 / surroundings.slowness; round++) {
-        struct task *reader = blocked(start(near, receive_blocking));
-        FILE *stream = fdopen(near->fd, "w");
+        int ahead = round % 2;
 
-        put(far, 1);
+        deliver(far, ahead);
+        struct task *reader = blocked(start(near, receive_two));
+        FILE *stream = fdopen(near->fd, "w");
+        put(far, 2 - ahead);
         finish(reader);
         SEE(fclose(stream));
         reconnect();
     }
+}
+
+CASE(fdopen_keeps_a_spent_one_shot_registration, PLAIN)
+{
+    int set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
+
+    deliver(far, 1);
+    see_set(set, -1);
+    FILE *stream = fdopen(near->fd, "w");
+    see_set(set, 0);
+    control(set, EPOLL_CTL_MOD, near->fd, EPOLLIN | EPOLLONESHOT, 1);
+    see_set(set, 0);
+    SEE(fclose(stream));
+    near->fd = -1;
 }
 
 CASE(standard_streams_can_be_a_socket, PLAIN)
@@ -201,10 +222,14 @@ CASE_FOR_EACH(arrivals_raise_sigio, PLAIN, async_modes)
 CASE(syscall_moves_bytes, PLAIN)
 {
     struct pollfd entry = {near->fd, POLLIN, 0};
+    fd_set readable;
     int size;
 
     leave_data_both_ways(near);
     SEE(syscall(SYS_ppoll, &entry, 1, NULL, NULL, 0));
+    FD_ZERO(&readable);
+    FD_SET(near->fd, &readable);
+    SEE(syscall(SYS_pselect6, near->fd + 1, &readable, NULL, NULL, NULL, NULL));
     SEE(syscall(SYS_ioctl, near->fd, FIONREAD, &size) < 0 ? -1 : size);
     RECEIVED(near, bytes, syscall(SYS_read, near->fd, bytes, 10));
     RECEIVED(near, bytes, syscall(SYS_readv, near->fd, &(struct iovec){bytes, 10}, 1));

@@ -192,3 +192,22 @@ CASE(the_error_queue_and_urgent_data_are_empty, PLAIN)
     try_receive(near, MSG_OOB);
     take_unread(near);
 }
+
+CASE(a_peek_into_many_parts_returns_across_the_upgrade, UNCONNECTED)
+{
+    struct iovec parts[64];
+    char text[2 * COUNT(parts)];
+
+    for (size_t i = 0; i < COUNT(parts); i++)
+        parts[i] = (struct iovec){text + 2 * i, 2};
+    start_listening(near);
+    open_socket(far);
+    dial(far);
+    put(far, 100);
+    pick_up(near);
+    await_upgrade(far);
+    await_upgrade(near);
+    SEE(recvmsg(near->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT(parts)},
+                MSG_PEEK) > 0);
+    prove_accelerated();
+}

@@ -212,6 +212,21 @@ CASE(the_child_deletes_from_an_inherited_set, PLAIN)
     see_set(inherited_set, 0);
 }
 
+static void arm_the_inherited_set(struct end *end)
+{
+    control(inherited_set, EPOLL_CTL_MOD, end->fd, EPOLLIN | EPOLLONESHOT, 1);
+    see_set(inherited_set, -1);
+}
+
+CASE(either_process_arms_a_spent_one_shot_registration, PLAIN)
+{
+    inherited_set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
+    deliver(far, 100);
+    see_set(inherited_set, -1);
+    finish(start_child(arm_the_inherited_set));
+    arm_the_inherited_set(near);
+}
+
 static void shut_writing(struct end *end)
 {
     shut(end, SHUT_WR);

@@ -1,6 +1,7 @@
 /* poll and select, and what they have in common with epoll. */
 #include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/time.h>
 
 #include "rig/rig.h"
 
@@ -176,6 +177,26 @@ CASE(select_takes_large_sets, STAYS_FAST)
     deliver(far, 1);
     readable[HIGH / 64] = UINT64_C(1) << HIGH % 64;
     SEE(select(BITS, (fd_set *)readable, NULL, NULL, &(struct timeval){0}));
+}
+
+/* Some programs give select the limit on descriptors, with sets of the usual size. */
+CASE(signals_never_make_select_overrun_its_sets, STAYS_FAST)
+{
+    struct {
+        fd_set writable;
+        unsigned char beyond[KIB];
+    } memory;
+    struct timeval period = {0, 100L * surroundings.slowness * surroundings.slowness};
+
+    memset(&memory, 0xff, sizeof memory);
+    catch_signal(SIGALRM, 0);
+    MUST(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
+    for (int round = 0; round < 4000 / surroundings.slowness / surroundings.slowness; round++) {
+        FD_ZERO(&memory.writable);
+        FD_SET(near->fd, &memory.writable);
+        REQUIRE(select(8 * sizeof memory, NULL, &memory.writable, NULL, NULL) == 1);
+    }
+    MUST(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
 }
 
 CASE(bad_timeouts_are_refused, STAYS_FAST)
