@@ -168,7 +168,8 @@ def forge_frames(pid, frame_type):
     sockets = [socket.socket(fileno=fd) for fd in descriptors_of(pid, "socket:")]
     channels = [each for each in sockets
                 if (each.family, each.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
-                and not each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)]
+                and not each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                and (each.getsockname() or each.getpeername())]  # a doorbell has no name
     for channel in channels:
         channel.send(b"".join(struct.pack("<B7xQ", int(frame_type), connection) + b"\x7f" * 48
                               for connection in (2, 3)))

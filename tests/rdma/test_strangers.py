@@ -100,11 +100,11 @@ def test_holding_the_udp_port_and_replaying_its_hello_give_nothing(guests):
     assert squatter.says("received") == GREETING_SIZE + PROOF_SIZE
     assert server.counters().rejected > 0
     assert_carried_by("tcp", exchange(ends, 64 * KIB))
-    squatter.process.kill()
 
     # The replayer needs the control port, and must not be overtaken by a true hello.
     server.until(lambda _: server.host.listening_ports() == {server.port}, "its listener to close")
     server.process.signal(signal.SIGSTOP)
+    squatter.process.kill()
     replayer = Stranger(server.host, "replay", squatter.says("hello"), server.address,
                         client.host.address)
     replayer.says("ready")
