@@ -100,10 +100,13 @@ static void expect_close(const struct cycle *cycle)
 {
     char byte;
 
-    expect_events(cycle, EPOLLIN | EPOLLRDHUP);
+    /* The kernel can show EPOLLIN alone while it is still taking the FIN in. */
+    uint32_t events = next_events(cycle, EVENT_DEADLINE_MS);
     ssize_t received = recv(cycle->fd, &byte, 1, MSG_DONTWAIT);
-    if (received != 0)
-        die("cycle %" PRIu64 ": recv gave %zd, not EOF: %m", cycle->tag, received);
+    if (!events || received != 0)
+        die("cycle %" PRIu64 ": events %#x, and recv gave %zd, not EOF: %m", cycle->tag, events,
+            received);
+    expect_events(cycle, EPOLLIN | EPOLLRDHUP);
 }
 
 static void *serve(void *unused)
