@@ -102,8 +102,7 @@ void check_transfer(const struct probe_request *request)
 {
     static const char *const ways_to_connect[] = {
         [PROBE_LOOPBACK] = "bring the loopback interface up",
-        [PROBE_LISTEN] = "choose a free --port that the firewall lets through, and run --connect "
-                         "on the other host within the --timeout",
+        [PROBE_LISTEN] = "run --connect on the other host in time, to a free and unfiltered --port",
         [PROBE_CONNECT] = "start --listen first, on a --port that the firewall lets through",
     };
     const char *check = request->role == PROBE_LOOPBACK ? "loopback" : "transfer";

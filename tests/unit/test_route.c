@@ -103,7 +103,7 @@ TEST(a_peer_cannot_pile_up_failed_links)
 
 static uint64_t map_all_that_a_peer_offers(void)
 {
-    struct side side = {.control = {keep_frame, ignore_change}};
+    struct side side = {.control.send = keep_frame};
     struct own_fd file = {0};
     void *memory = NULL;
     uint64_t places = 0;
