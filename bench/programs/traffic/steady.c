@@ -155,6 +155,13 @@ static void *run_other_worker(void *worker)
     return NULL;
 }
 
+/* A verbs link adds to the counters four times a second. */
+static void let_counters_catch_up(void)
+{
+    if (options.count_syscalls)
+        sleep_until(now_ns() + ns_from_seconds(0.5));
+}
+
 /* The calling thread is the first worker. */
 static void time_workers(struct worker *workers, unsigned count)
 {
@@ -172,6 +179,7 @@ static void time_workers(struct worker *workers, unsigned count)
     pthread_barrier_wait(&barrier);
 
     on_tcp = total_kernel_bytes(workers, count);
+    let_counters_catch_up();
     before = opening_snapshot();
     start = now_ns();
     pthread_barrier_wait(&barrier);
@@ -179,6 +187,7 @@ static void time_workers(struct worker *workers, unsigned count)
     for (unsigned i = 1; i < count; i++)
         pthread_join(workers[i].thread, NULL);
     elapsed = now_ns() - start;
+    let_counters_catch_up();
     after = closing_snapshot();
 
     for (unsigned i = 1; i < count; i++) {
