@@ -93,6 +93,9 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     long moved =
         UNDO_IF_ABANDONED(call_kernel(transfer, &limit, sending), abandon_kernel_call, &call);
     return_from_kernel(&call);
+    /* The stream was cut meanwhile, and reports that itself, once. */
+    if (sending && is_connection_error(moved) && socket->stream.out.state == OUT_CUT)
+        return GO_ON;
     if (moved > 0)
         count(socket, transfer, (size_t)moved, sending);
     else if (is_connection_error(moved))

@@ -13,6 +13,10 @@
 #define FIRST_PAUSE SECONDS
 #define LONGEST_PAUSE (8 * SECONDS)
 
+/* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic will prompt a retry.
+ */
+enum { IDLE_ATTEMPTS_MAX = 10 };
+
 static _Atomic enum reason forbidden;
 static PER_PROCESS _Atomic int suspended;
 
@@ -48,7 +52,7 @@ static void rest(struct socket *socket, enum reason reason)
     }
     if (reason != REASON_NO_PEER)
         give_up_hope(socket);
-    else if (socket->hope_until)
+    else if (socket->hope_until || (!socket->calls && ++socket->idle_attempts < IDLE_ATTEMPTS_MAX))
         socket->quest = QUEST_WANTED;
     task_schedule(&socket->owner.task, DELAY_20_MS);
 }

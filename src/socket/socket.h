@@ -110,6 +110,7 @@ struct socket {
     unsigned context;
     int node;
     uint64_t hope_until; /* SHUNT_WAIT_MS */
+    unsigned idle_attempts;
     uint64_t retry_at;
     uint64_t retry_pause;
     uint64_t patient_until;

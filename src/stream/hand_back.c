@@ -289,6 +289,8 @@ static void replay(struct stream *stream)
 
         if (sent == -EAGAIN)
             return;
+        if (sent == -EPIPE && !stream->peer.handed_back && !stream->peer.gone)
+            return; /* its hand-back or its death is on the way, and decides the error */
         if (sent == -EPIPE) {
             /* The kernel tells the program the rest. Any reader left must not see a clean end. */
             send_plain_frame(stream, FRAME_RESET);

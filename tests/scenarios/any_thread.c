@@ -153,9 +153,11 @@ static void check_results(const struct round *round)
 {
     int refusal = round->ending == BY_CLOSE ? EBADF : EPIPE;
     int last_read = round->ending == BY_CLOSE ? EBADF : 0;
-    int resets = round->receive_error == ECONNRESET;
+    int resets = 0;
 
-    if (round->receive_error != last_read && !resets)
+    /* A reader that has lost bytes hears of the reset even if a sender has. */
+    if (round->receive_error != last_read &&
+        !(round->receive_error == ECONNRESET && round->ending == BY_PEER))
         die("ending %d: recv: %s", round->ending, strerror(round->receive_error));
     for (unsigned i = 0; i < SENDERS; i++) {
         if (round->send_error[i] == ECONNRESET)
@@ -168,7 +170,7 @@ static void check_results(const struct round *round)
                 round->sent[i], round->received[i]);
     }
     if (resets > (round->ending == BY_PEER))
-        die("ending %d: %d calls reported a reset", round->ending, resets);
+        die("ending %d: %d senders reported a reset", round->ending, resets);
 }
 
 /* Returns whether the kernel's TCP had carried none of the echo when the connection was ended. */

@@ -170,3 +170,13 @@ CASE(disconnecting_resets_and_allows_a_new_connection, NO_LEAKS)
     pick_up(far);
     converse();
 }
+
+CASE(a_late_accept_upgrades_without_traffic, UNCONNECTED)
+{
+    start_listening(far);
+    open_socket(near);
+    dial(near);
+    sleep_us(2500000);
+    pick_up(far);
+    prove_accelerated();
+}

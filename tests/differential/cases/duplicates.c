@@ -107,8 +107,14 @@ CASE(a_high_number_works, STAYS_FAST | NO_LEAKS)
     converse();
 }
 
-CASE(the_next_descriptor_is_the_lowest_free, PLAIN)
+/* The service thread may hold one for a moment, so only those that stay open count. */
+CASE(the_low_numbers_are_left_to_the_program, PLAIN)
 {
-    for (int i = 0; i < 4; i++)
-        SEE(open("/dev/null", O_RDONLY));
+    uint64_t always_open = UINT64_MAX;
+
+    for (int look = 0; look < 10; look++, stay_quiet())
+        for (int fd = 0; fd < 64; fd++)
+            if (fcntl(fd, F_GETFD) < 0)
+                always_open &= ~(UINT64_C(1) << fd);
+    note("%d are open", __builtin_popcountll(always_open));
 }
