@@ -108,8 +108,8 @@ void __wrap_control_send(struct control_channel *channel, const struct frame *fr
     __real_control_send(channel, &sent, fd);
 }
 
-/* Most of an upgrade's values are in FRAME_CHANNEL. */
-static void choose_alteration(struct input *input)
+/* Most of an upgrade's values are in FRAME_CHANNEL. Returns whether there is one. */
+static bool choose_alteration(struct input *input)
 {
     uint64_t choice = take_number(input, 1);
     struct alteration wanted = {0};
@@ -119,6 +119,7 @@ static void choose_alteration(struct input *input)
         wanted.type = choice & 4 ? FRAME_CHANNEL : wanted.type % (FRAME_MEMORY + 1);
     }
     alteration = wanted;
+    return wanted.type;
 }
 
 /* A set that is itself waited for asks to be woken, by way of what was said in the upgrade. */
@@ -194,14 +195,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct input input = {data, size};
     int ends[2] = {socket(AF_INET, SOCK_STREAM, 0), -1};
+    bool altered = choose_alteration(&input);
 
-    choose_alteration(&input);
     INSIST(connect(ends[0], &address, sizeof address) == 0);
     if (take_number(&input, 1) % 8 == 7)
         forge_hello(ends[0], &input);
     ends[1] = accept(listener, NULL, NULL);
     for (int i = 0; i < 2; i++)
-        send(ends[i], bytes, 1, 0);
+        INSIST(send(ends[i], bytes, 1, 0) == 1 || altered);
     for (int step = 0; step < STEPS_MAX && input.left; step++)
         take_step(ends, &input);
     hang_up(ends);
