@@ -14,19 +14,19 @@ int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
 
 EXPORT FILE *fdopen(int fd, const char *mode)
 {
-    socket_surrender(fd, REASON_STDIO);
+    RUN_AS_CALL(socket_surrender(fd, REASON_STDIO));
     return REAL(fdopen)(fd, mode);
 }
 
 EXPORT int vdprintf(int fd, const char *format, va_list arguments)
 {
-    socket_settle(fd, REASON_STDIO);
+    RUN_AS_CALL(socket_settle(fd, REASON_STDIO));
     return REAL(vdprintf)(fd, format, arguments);
 }
 
 EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)
 {
-    socket_settle(fd, REASON_STDIO);
+    RUN_AS_CALL(socket_settle(fd, REASON_STDIO));
     return REAL(__vdprintf_chk)(fd, level, format, arguments);
 }
 
@@ -53,15 +53,15 @@ EXPORT int __dprintf_chk(int fd, int level, const char *format, ...)
 EXPORT ssize_t splice(int source, off64_t *source_offset, int target, off64_t *target_offset,
                       size_t size, unsigned flags)
 {
-    socket_settle(source, REASON_SPLICE);
-    socket_settle(target, REASON_SPLICE);
+    RUN_AS_CALL(socket_settle(source, REASON_SPLICE));
+    RUN_AS_CALL(socket_settle(target, REASON_SPLICE));
     return REAL(splice)(source, source_offset, target, target_offset, size, flags);
 }
 
 #define HOOK_AIO(name, type)                                                                       \
     EXPORT int name(struct type *request)                                                          \
     {                                                                                              \
-        socket_settle(request->aio_fildes, REASON_ASYNC);                                          \
+        RUN_AS_CALL(socket_settle(request->aio_fildes, REASON_ASYNC));                             \
         return REAL(name)(request);                                                                \
     }
 
@@ -81,7 +81,7 @@ static int set_up_ring(const char *name, long a, long b, long c, long d, long e)
 
     int result = set_up ? set_up(a, b, c, d, e) : -ENOSYS;
     if (result >= 0)
-        lifecycle_use_io_uring();
+        RUN_AS_CALL(lifecycle_use_io_uring());
     return result;
 }
 

@@ -21,8 +21,9 @@ EXPORT int close_range(unsigned first, unsigned last, int flags)
 EXPORT void closefrom(int first)
 {
     unsigned from = first < 0 ? 0 : (unsigned)first;
-    long result = files_close_range(from, UINT_MAX, 0);
+    long result = 0;
 
+    RUN_AS_CALL(result = files_close_range(from, UINT_MAX, 0));
     if (result == 0)
         return;
     /* The kernel lacks close_range, so Shunt's own descriptors are stepped over one by one. */

@@ -24,13 +24,17 @@ static uint64_t from_timespec(const struct timespec *timeout)
     return timeout ? to_duration((uint64_t)timeout->tv_sec, (uint64_t)timeout->tv_nsec) : FOREVER;
 }
 
+static void track_set(int fd)
+{
+    lifecycle_load();
+    files_forget(fd);
+    set_created(fd);
+}
+
 static int created(int fd)
 {
-    if (fd >= 0) {
-        lifecycle_load();
-        files_forget(fd);
-        set_created(fd);
-    }
+    if (fd >= 0)
+        RUN_AS_CALL(track_set(fd));
     return fd;
 }
 

@@ -4,15 +4,20 @@
 #include <unistd.h>
 
 #include "hook.h"
-#include "process/departure.h"
+#include "process/exit.h"
+
+static void begin(void)
+{
+    RUN_AS_CALL(exit_begin_exec());
+}
 
 static int failed(int result)
 {
-    departure_cancel();
+    RUN_AS_CALL(exit_cancel());
     return result;
 }
 
-#define EXEC(call) (departure_begin_exec(), failed(call))
+#define EXEC(call) (begin(), failed(call))
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {

@@ -1,8 +1,8 @@
 /* What every entry point needs: look the descriptor up, call down, set errno. */
 #pragma once
 
-#include "base/descriptors.h"
-#include "base/real.h"
+#include "runtime/descriptors.h"
+#include "runtime/real.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define ALIAS_OF(name) __attribute__((alias(#name), visibility("default"), copy(name)))
@@ -20,15 +20,19 @@ INLINE long to_libc(long result)
     return -1;
 }
 
-/* Evaluates `ours`, and `libc` only if that turns out NOT_OURS. */
-#define SERVE(ours, libc)                                                                          \
+#define SERVE_IF(condition, ours, libc)                                                            \
     ({                                                                                             \
-        long served_ = (ours);                                                                     \
+        long served_ = NOT_OURS;                                                                   \
+        if (condition)                                                                             \
+            RUN_AS_CALL(served_ = (ours));                                                         \
         served_ == NOT_OURS ? (long)(libc) : to_libc(served_);                                     \
     })
 
+/* Evaluates `ours`, and `libc` only if that turns out NOT_OURS. */
+#define SERVE(ours, libc) SERVE_IF(true, ours, libc)
+
 /* The same, but a descriptor that is not in the table goes straight to libc. */
-#define SERVE_FD(fd, ours, libc) SERVE(descriptor_get(fd) ? (ours) : NOT_OURS, libc)
+#define SERVE_FD(fd, ours, libc) SERVE_IF(descriptor_get(fd), ours, libc)
 
 /* libc's, for fortified programs: reports an overflow, and aborts. */
 __attribute__((noreturn)) void __chk_fail(void);

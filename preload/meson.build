@@ -3,6 +3,7 @@ preload_sources = files(
   'descriptors.c',
   'events.c',
   'exec.c',
+  'jump.c',
   'process.c',
   'receive.c',
   'send.c',
@@ -12,4 +13,8 @@ preload_sources = files(
 
 # libc's headers would otherwise rename or wrap the very functions that are defined here.
 library_arguments = ['-U_FILE_OFFSET_BITS', '-U_FORTIFY_SOURCE', '-fno-plt']
-library_link_arguments = ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete']
+# The unwinder must be able to start at any instruction.
+library_arguments += '-fasynchronous-unwind-tables'
+# A signal handler must not enter the loader, and the library needs only libc.
+library_link_arguments = ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete', '-Wl,-z,now',
+  '-static-libgcc']

@@ -5,24 +5,32 @@
 #include <unistd.h>
 
 #include "hook.h"
-#include "process/departure.h"
+#include "process/exit.h"
 #include "process/lifecycle.h"
+#include "runtime/log.h"
 #include "socket/enter.h"
+
+static void hand_back(void)
+{
+    RUN_AS_CALL(exit_hand_back());
+    log_flush();
+}
 
 __attribute__((constructor)) static void on_load(void)
 {
+    real_bind_all();
     lifecycle_load();
-    at_quick_exit(departure_exit);
+    at_quick_exit(hand_back);
 }
 
 __attribute__((destructor)) static void on_exit_call(void)
 {
-    departure_exit();
+    hand_back();
 }
 
 EXPORT void _exit(int status)
 {
-    departure_exit();
+    hand_back();
     for (;;)
         sys(SYS_exit_group, status);
 }
@@ -32,26 +40,35 @@ EXPORT void _Exit(int status)
     _exit(status);
 }
 
-/* Unlike fork, it runs no pthread_atfork handler. */
-EXPORT pid_t _Fork(void)
+static pid_t fork_plainly(void)
 {
-    lifecycle_share();
+    lifecycle_begin_fork();
 
     pid_t pid = REAL(_Fork)();
     if (pid == 0)
         lifecycle_forked();
-    lifecycle_share();
+    else
+        lifecycle_end_fork();
+    return pid;
+}
+
+/* Unlike fork, it runs no pthread_atfork handler. */
+EXPORT pid_t _Fork(void)
+{
+    pid_t pid = 0;
+
+    RUN_AS_CALL(pid = fork_plainly());
     return pid;
 }
 
 EXPORT int daemon(int keep_directory, int keep_streams)
 {
-    departure_begin_daemon();
+    RUN_AS_CALL(exit_begin_daemon());
 
     pid_t before = getpid();
     int result = REAL(daemon)(keep_directory, keep_streams);
     if (getpid() == before)
-        departure_cancel();
+        RUN_AS_CALL(exit_cancel());
     return result;
 }
 
@@ -59,7 +76,7 @@ EXPORT int daemon(int keep_directory, int keep_streams)
 EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int source,
                                             int target)
 {
-    socket_settle(source, REASON_EXEC);
+    RUN_AS_CALL(socket_settle(source, REASON_EXEC));
     return REAL(posix_spawn_file_actions_adddup2)(actions, source, target);
 }
 

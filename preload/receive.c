@@ -2,9 +2,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "hook.h"
-#include "socket/io.h"
+#include "socket/io_quick.h"
+#include "util/clock.h"
 
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room);
 ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags);

@@ -5,7 +5,7 @@
 
 #include "hook.h"
 #include "socket/enter.h"
-#include "socket/io.h"
+#include "socket/io_quick.h"
 
 static long send_parts(int fd, const struct iovec *parts, size_t count, int flags, bool as_file)
 {
@@ -53,8 +53,7 @@ static bool is_empty(const struct iovec *parts, int count)
     return true;
 }
 
-/* Unlike write, the vector calls return before they reach the socket if there is nothing to send.
- */
+/* Unlike write, the vector calls never reach the socket if there is nothing to send. */
 static long send_vector(int fd, const struct iovec *parts, int count, int flags)
 {
     return is_empty(parts, count) ? NOT_OURS : send_parts(fd, parts, (size_t)count, flags, true);
@@ -136,7 +135,7 @@ static void settle_passed_sockets(const struct msghdr *message)
 
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    settle_passed_sockets(message);
+    RUN_AS_CALL(settle_passed_sockets(message));
     return SERVE_FD(fd, send_message(fd, message, flags), REAL(sendmsg)(fd, message, flags));
 }
 
@@ -163,7 +162,7 @@ static long send_messages(int fd, struct mmsghdr *messages, unsigned count, int 
 EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     for (unsigned i = 0; messages && i < min_u64(count, IOV_MAX); i++)
-        settle_passed_sockets(&messages[i].msg_hdr);
+        RUN_AS_CALL(settle_passed_sockets(&messages[i].msg_hdr));
     return (int)SERVE_FD(fd, send_messages(fd, messages, count, flags),
                          REAL(sendmmsg)(fd, messages, count, flags));
 }
@@ -178,7 +177,7 @@ static long send_file(int fd, int file, off_t *offset, size_t size)
 
 EXPORT ssize_t sendfile(int fd, int file, off_t *offset, size_t size)
 {
-    socket_settle(file, REASON_SPLICE);
+    RUN_AS_CALL(socket_settle(file, REASON_SPLICE));
     return SERVE_FD(fd, send_file(fd, file, offset, size), REAL(sendfile)(fd, file, offset, size));
 }
 

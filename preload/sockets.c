@@ -5,18 +5,22 @@
 #include "hook.h"
 #include "process/files.h"
 #include "process/lifecycle.h"
-#include "socket/connection.h"
 #include "socket/options.h"
+#include "socket/setup.h"
+
+static void track_created(int fd, int domain, int type, int protocol)
+{
+    lifecycle_load();
+    files_forget(fd);
+    socket_created(fd, domain, type, protocol);
+}
 
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = REAL(socket)(domain, type, protocol);
 
-    if (fd >= 0) {
-        lifecycle_load();
-        files_forget(fd);
-        connection_created(fd, domain, type, protocol);
-    }
+    if (fd >= 0)
+        RUN_AS_CALL(track_created(fd, domain, type, protocol));
     return fd;
 }
 
@@ -25,17 +29,21 @@ EXPORT int listen(int fd, int backlog)
     int result = REAL(listen)(fd, backlog);
 
     if (result == 0)
-        connection_listening(fd);
+        RUN_AS_CALL(socket_listening(fd));
     return result;
+}
+
+static void track_accepted(int fd, int listener, int flags)
+{
+    lifecycle_load();
+    files_forget(fd);
+    socket_accepted(fd, listener, flags);
 }
 
 static int accepted(int fd, int listener, int flags)
 {
-    if (fd >= 0) {
-        lifecycle_load();
-        files_forget(fd);
-        connection_accepted(fd, listener, flags);
-    }
+    if (fd >= 0)
+        RUN_AS_CALL(track_accepted(fd, listener, flags));
     return fd;
 }
 
@@ -51,13 +59,13 @@ EXPORT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int fl
 
 EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
-    return (int)SERVE_FD(fd, connection_connect(fd, address.__sockaddr__, size),
+    return (int)SERVE_FD(fd, socket_connect(fd, address.__sockaddr__, size),
                          REAL(connect)(fd, address, size));
 }
 
 EXPORT int shutdown(int fd, int how)
 {
-    return (int)SERVE_FD(fd, connection_shutdown(fd, how), REAL(shutdown)(fd, how));
+    return (int)SERVE_FD(fd, socket_shutdown(fd, how), REAL(shutdown)(fd, how));
 }
 
 EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *size)

@@ -98,7 +98,7 @@ static long fork_by(long call, const union argument *a)
 
     long pid = pass(call, a);
     if (pid == 0)
-        lifecycle_forked();
+        RUN_AS_CALL(lifecycle_forked());
     lifecycle_share();
     return pid;
 }
@@ -108,7 +108,7 @@ static long set_up_ring(const union argument *a)
     long ring = pass(SYS_io_uring_setup, a);
 
     if (ring >= 0)
-        lifecycle_use_io_uring();
+        RUN_AS_CALL(lifecycle_use_io_uring());
     return ring;
 }
 

@@ -1,37 +1,44 @@
 # What the library and the command share.
 common_sources = files(
-  'base/address.c',
-  'base/reason.c',
-  'base/rules.c',
-  'base/secret.c',
-  'base/settings.c',
-  'base/settings_table.c',
-  'base/settings_values.c',
+  'adapter/port.c',
+  'adapter/queue_cost.c',
+  'config/rules.c',
+  'config/secret.c',
+  'config/settings.c',
+  'config/settings_table.c',
+  'config/settings_values.c',
+  'stats/reason.c',
+  'util/address.c',
 )
 
-base_sources = files(
-  'base/counters.c',
-  'base/descriptors.c',
-  'base/heap.c',
-  'base/imports.c',
-  'base/library.c',
-  'base/lock.c',
-  'base/log.c',
-  'base/own_fd.c',
-  'base/real.c',
-  'base/spin.c',
-  'base/thread.c',
+runtime_sources = files(
+  'runtime/call.c',
+  'runtime/counters_file.c',
+  'runtime/descriptors.c',
+  'runtime/fork_gate.c',
+  'runtime/imports.c',
+  'runtime/library.c',
+  'runtime/lock.c',
+  'runtime/log.c',
+  'runtime/own_fd.c',
+  'runtime/real.c',
+  'runtime/signal_frame.c',
+  'runtime/spin.c',
+  'runtime/thread.c',
+  'runtime/unix_socket.c',
+  'stats/counters.c',
 )
 
-service_sources = files('base/service.c')
-pool_sources = files('pool/backlog.c', 'pool/placement.c', 'pool/pool.c')
-stream_sources = files('stream/hand_back.c', 'stream/stream.c')
+service_sources = files('runtime/service.c', 'runtime/worker.c')
+memory_sources = files('memory/backlog.c', 'memory/backlog_spill.c', 'memory/budget.c',
+  'memory/heap.c', 'memory/object_pool.c', 'memory/placement.c', 'memory/pool.c')
 
+subdir('connection')
 subdir('transport')
 subdir('peer')
 subdir('socket')
 subdir('event')
 subdir('process')
 
-core_sources = [common_sources, base_sources, service_sources, pool_sources, stream_sources,
+core_sources = [common_sources, runtime_sources, service_sources, memory_sources, connection_sources,
   transport_sources, peer_sources, socket_sources, event_sources, process_sources]

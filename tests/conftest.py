@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from harness import BUILD, Lab, Process, Unavailable, host_pair, local_host, sanitized_build
+from harness import (BUILD, Lab, Model, Process, Unavailable, host_pair, local_host,
+                     sanitized_build)
 
 # Shunt would warn of SHUNT_BUILD, and the user's own settings would change the results.
 for name in [name for name in os.environ if name.startswith("SHUNT_")]:
@@ -22,6 +23,13 @@ def local():
 def pair():
     """Two hosts on one subnet, without RDMA."""
     with host_pair() as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def model(request):
+    """Two hosts with modelled adapters: mlx5, or the profile given as an indirect parameter."""
+    with Model(getattr(request, "param", "mlx5")) as hosts:
         yield hosts
 
 

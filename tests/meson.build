@@ -1,6 +1,8 @@
 subdir('unit')
+subdir('compatibility')
 subdir('differential')
 subdir('faults')
+subdir('model')
 subdir('programs')
 subdir('scenarios')
 subdir('simulation')

@@ -34,7 +34,7 @@ def test_the_layers_include_what_the_architecture_says_and_only_downwards():
 
 
 def test_every_reason_has_its_row():
-    reasons = re.findall(r'X\(\w+, "(.+?)", "(.*?)"\)', (ROOT / "src/base/reason.h").read_text())
+    reasons = re.findall(r'X\(\w+, "(.+?)", "(.*?)"\)', (ROOT / "src/stats/reason.h").read_text())
     rows = re.findall(r"^\| `([a-z-]+)` \| (.*?) \|", page("troubleshooting.md"), re.MULTILINE)
     assert sorted((name, meaning.replace("`", "")) for name, meaning in rows) == sorted(reasons)
 
@@ -73,3 +73,12 @@ def test_links_lead_somewhere(file):
         assert target.exists(), path
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
         assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]
+
+
+@pytest.mark.parametrize("machine", ["DISCOVERY", "SEND", "RECEIVE", "CLOSE"])
+def test_the_architecture_draws_every_state(machine):
+    header = (ROOT / "src/connection/connection.h").read_text()
+    states = set(re.findall(rf"^    {machine}_(\w+),", header, re.MULTILINE)) - {"RESET"}
+    diagrams = "".join(page("architecture.md").split("```")[1::2])
+    assert len(states) >= 5
+    assert [state for state in states if state.lower().replace("_", " ") not in diagrams] == []

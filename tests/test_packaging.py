@@ -37,9 +37,11 @@ def test_a_clone_installs_to_any_prefix(local, tmp_path):
     shutil.rmtree(clone)
 
     assert_accelerates(local, prefix / "bin/shunt", "run", "--require")
-    assert "--require" in run("man", "-M", prefix / "share/man", "shunt")
-    for page in ("shunt-settings", "shunt-troubleshooting"):
-        assert "SHUNT_POOL_MAX" in run("man", "-M", prefix / "share/man", page)
+    for page, word in (("shunt", "--require"), ("shunt-settings", "SHUNT_POOL_MAX"),
+                       ("shunt-troubleshooting", "SHUNT_POOL_MAX")):
+        shown = subprocess.run(["man", "--warnings", "-M", prefix / "share/man", page],
+                               capture_output=True, text=True, check=True)
+        assert f"{page} - " in shown.stdout and word in shown.stdout and shown.stderr == ""
     complete = """
         source /usr/share/bash-completion/bash_completion; source "$0"
         COMP_WORDS=(shunt doc) COMP_CWORD=1 COMP_LINE='shunt doc' COMP_POINT=9

@@ -6,7 +6,9 @@ import pytest
 
 from harness import BUILD
 
-SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1"}
+# The sanitizer's own signal stack does not survive pthread_cancel.
+SANITIZER_OPTIONS = {"ASAN_OPTIONS": "use_sigaltstack=0",
+                     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1"}
 
 
 def unit_tests():

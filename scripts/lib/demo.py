@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 
 from apps.workloads import End, Workload, iperf3, redis
-from harness import SECRET, Host, Lab, Unavailable, local_host, read_counters, shunt_env
+from harness import LIBRARY, SECRET, Host, Lab, Unavailable, local_host, read_counters, shunt_env
 
 ROW = "{:<22}{:<15}{:>20}   {:<9}{}"
 
@@ -13,7 +13,7 @@ def show(name: str, workload: Workload, megabytes: int, server: Host, client: Ho
          settings: Mapping[str, object]) -> None:
     for preloaded in (False, True):
         stats = server.scratch()
-        env = shunt_env(stats_dir=stats, **settings) if preloaded else {}
+        env = shunt_env(LIBRARY, stats_dir=stats, **settings) if preloaded else {}
         before = server.tcp_bytes()
         outcome = workload(End(server, env), End(client, env), megabytes)
         on_tcp = server.tcp_bytes() - before

@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/settings.h"
-#include "base/settings_values.h"
+#include "config/settings.h"
+#include "config/settings_values.h"
 
 static const struct command *current;
 

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/secret.h"
 #include "cli/command.h"
 #include "cli/text.h"
+#include "config/secret.h"
 
 enum { DIGITS = 64 };
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/settings_values.h"
 #include "cli/command.h"
+#include "config/settings_values.h"
 
 static const struct command *const commands[] = {
     &run_command,        &stat_command,   &doctor_command,

@@ -1,33 +1,36 @@
 # The parser of counter files stands alone, so that tests and fuzzers can link it.
 snapshot_sources = files('snapshot.c')
-statistics_sources = files('statistics.c')
+statistics_sources = files('compare/statistics.c')
 math = cc.find_library('m')
 
 cli_sources = snapshot_sources + statistics_sources + files(
   'child.c',
   'command.c',
-  'compare.c',
-  'compare_report.c',
+  'compare/compare.c',
+  'compare/compare_report.c',
   'config.c',
-  'doctor.c',
-  'doctor_rdma.c',
-  'doctor_transfer.c',
-  'drop_box.c',
+  'doctor/doctor.c',
+  'doctor/doctor_choice.c',
+  'doctor/doctor_devices.c',
+  'doctor/doctor_memory.c',
+  'doctor/doctor_rdma.c',
+  'doctor/doctor_transfer.c',
+  'doctor/probe.c',
+  'doctor/probe_exchange.c',
   'json.c',
   'keygen.c',
   'main.c',
   'preload.c',
   'preload_ignored.c',
-  'probe.c',
-  'probe_exchange.c',
   'run.c',
   'setting_text.c',
   'socket_addresses.c',
   'spark_conf.c',
-  'stat.c',
-  'stat_json.c',
-  'stat_prometheus.c',
-  'stat_table.c',
+  'stat/stat.c',
+  'stat/stat_json.c',
+  'stat/stat_prometheus.c',
+  'stat/stat_table.c',
+  'stats_dir.c',
   'survey.c',
   'table.c',
   'tally.c',
@@ -53,9 +56,14 @@ man_pages = {
   'shunt-settings.7': ['settings.md', 'the environment variables that control Shunt'],
   'shunt-troubleshooting.7': ['troubleshooting.md', 'why a connection stayed on TCP'],
 }
-manual = find_program('manual.py')
-foreach name, page : man_pages
-  custom_target(name, input: '../../docs' / page[0], output: name,
-    command: [manual, '@INPUT@', '@OUTPUT@', meson.project_version(), page[1]],
-    install: true, install_dir: get_option('mandir') / 'man' + name.split('.')[1])
-endforeach
+lowdown = find_program('lowdown', required: false)
+if lowdown.found()
+  foreach name, page : man_pages
+    custom_target(name, input: '../../docs' / page[0], output: name, capture: true,
+      command: [find_program('man-page'), lowdown, '@INPUT@', name.split('.'),
+        meson.project_version(), page[1]],
+      install: true, install_dir: get_option('mandir') / 'man' + name.split('.')[1])
+  endforeach
+else
+  warning('There will be no man pages. On Debian: apt-get install lowdown')
+endif

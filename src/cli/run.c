@@ -4,10 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/settings.h"
 #include "cli/command.h"
 #include "cli/preload.h"
 #include "cli/tally.h"
+#include "config/settings.h"
 
 struct request {
     bool require;

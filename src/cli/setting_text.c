@@ -49,11 +49,8 @@ static void write_ports(FILE *out, const struct port_range *range)
 static void write_subnet(FILE *out, const struct subnet *subnet)
 {
     enum { V4_OFFSET = 12, V4_PREFIX_BITS = 96 };
-    struct endpoint endpoint = {0};
+    struct endpoint endpoint = subnet_address(subnet);
     char host[INET6_ADDRSTRLEN];
-
-    memcpy(endpoint.address, subnet->address, sizeof endpoint.address);
-
     bool v4 = endpoint_is_v4(&endpoint) && subnet->bits >= V4_PREFIX_BITS;
 
     inet_ntop(v4 ? AF_INET : AF_INET6, subnet->address + (v4 ? V4_OFFSET : 0), host, sizeof host);
@@ -72,6 +69,15 @@ static void write_rules(FILE *out, const struct rules *rules, const char *word_f
         fprintf(out, "%s%s", comma(out), rules->programs[i]);
 }
 
+static void write_devices(FILE *out, const struct device_list *list)
+{
+    for (unsigned i = 0; i < list->count; i++) {
+        fprintf(out, "%s%s", comma(out), list->entries[i].name);
+        if (list->entries[i].port)
+            fprintf(out, ":%u", list->entries[i].port);
+    }
+}
+
 static void write_setting(FILE *out, enum setting_type type, const void *field)
 {
     switch (type) {
@@ -80,6 +86,10 @@ static void write_setting(FILE *out, enum setting_type type, const void *field)
         break;
     case SETTING_COUNT:
     case SETTING_MILLISECONDS:
+    case SETTING_DSCP:
+    case SETTING_SERVICE_LEVEL:
+    case SETTING_ACK_TIMEOUT:
+    case SETTING_RETRIES:
         fprintf(out, "%" PRIu64, *(const uint64_t *)field);
         break;
     case SETTING_SIZE:
@@ -102,7 +112,9 @@ static void write_setting(FILE *out, enum setting_type type, const void *field)
     case SETTING_PORTS:
         write_ports(out, field);
         break;
-    case SETTING_DEVICE:
+    case SETTING_DEVICES:
+        write_devices(out, field);
+        break;
     case SETTING_PATH:
         fputs(field, out);
         break;

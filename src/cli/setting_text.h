@@ -1,7 +1,7 @@
 /* Settings as they were understood, written so that the library would read them back. */
 #pragma once
 
-#include "base/settings_table.h"
+#include "config/settings_table.h"
 
 /* A new string, with no spaces but a path's own. NULL if it is unset, and always for the secret. */
 char *setting_text(const struct setting *setting);

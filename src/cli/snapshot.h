@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "base/counters_format.h"
+#include "stats/counters_format.h"
 
 struct connection {
     struct connection_record record; /* its paths and reason may be from a later version */

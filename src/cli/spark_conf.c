@@ -2,12 +2,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/secret.h"
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/preload.h"
 #include "cli/setting_text.h"
 #include "cli/survey.h"
+#include "config/secret.h"
 
 #define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,/:@%"
 

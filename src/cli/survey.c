@@ -11,10 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/settings_values.h"
 #include "cli/command.h"
 #include "cli/socket_addresses.h"
 #include "cli/text.h"
+#include "config/settings_values.h"
 
 #define FILE_PATTERN "shunt-*" COUNTERS_FILE_SUFFIX
 #define BRANCH_PATTERN SURVEY_BRANCH_PREFIX "*"

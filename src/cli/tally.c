@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/settings.h"
 #include "cli/command.h"
 #include "cli/survey.h"
+#include "config/settings.h"
 
 enum { REAP_SECONDS = 5 };
 
@@ -75,7 +75,7 @@ static const char *directory_of(const struct tally *tally)
 bool tally_begin(struct tally *tally, const char *own)
 {
     *tally = (struct tally){.branch = *own ? make_branch(own) : NULL};
-    if (*own ? !tally->branch : !drop_box_make(&tally->box))
+    if (*own ? !tally->branch : !stats_dir_make(&tally->box))
         return false;
     setenv("SHUNT_STATS_DIR", directory_of(tally), 1);
     return true;
@@ -100,7 +100,7 @@ void tally_end(struct tally *tally, const struct child *child)
 {
     add_survey(tally, survey_directory(directory_of(tally)));
     if (!tally->branch) {
-        drop_box_remove(&tally->box);
+        stats_dir_remove(&tally->box);
         return;
     }
     move_to_parent(tally->branch);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/child.h"
-#include "cli/drop_box.h"
+#include "cli/stats_dir.h"
 #include "cli/totals.h"
 
 struct tally {
     char *branch; /* inside the user's own directory; NULL when the drop box is used */
-    struct drop_box box;
+    struct stats_dir box;
     struct totals totals;
 };
 

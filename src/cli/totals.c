@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "base/reason.h"
 #include "cli/command.h"
 #include "cli/table.h"
 #include "cli/text.h"
 #include "shunt.h"
+#include "stats/reason.h"
 
 enum { REASON_UNKNOWN = COUNTERS_REASONS - 1 };
 

@@ -1,12 +1,12 @@
-/* epoll_wait: the set's queue and the kernel's set, taken together. */
-#include "base/real.h"
-#include "base/spin.h"
+/* epoll_wait: the events of the set's items and those of the kernel's set, taken together. */
 #include "event/queue.h"
-#include "event/set_links.h"
+#include "event/set_contexts.h"
 #include "event/waits.h"
+#include "runtime/real.h"
+#include "runtime/spin.h"
 #include "socket/enter.h"
 
-/* While only the queue has events, the kernel's set is asked no more often than this. */
+/* While only the items have events, the kernel's set is asked no more often than this. */
 #define KERNEL_POLL_INTERVAL (20 * MICROSECONDS)
 
 enum {
@@ -15,48 +15,64 @@ enum {
     EVENTS_MAX = INT_MAX / sizeof(struct epoll_event),
 };
 
-/* Acts on the events of Shunt's own members, and takes them out. */
-static int filter(struct set *set, struct epoll_event *events, int count)
+/*
+ * Acts on the events of Shunt's own members, and takes them out. Sets `*earlier` to the number of
+ * events that came before the first of those.
+ */
+static int filter(struct set *set, struct epoll_event *events, int count, int *earlier)
 {
     int kept = 0;
 
+    *earlier = INT_MAX;
     for (int i = 0; i < count; i++) {
         uint64_t data = events[i].data.u64;
 
         if (likely(!set_is_tag(data))) {
             events[kept++] = events[i];
-        } else if (data != SET_TAG) {
-            set_links_acknowledge(set, data);
+            continue;
+        }
+        if (*earlier > kept)
+            *earlier = kept;
+        if (data != SET_TAG) {
+            set_contexts_acknowledge(set, data);
         } else {
             lock_take(&set->lock);
             if (!set->exposed)
-                set_hush(set);
+                set_clear_wake(set);
             if (set->sleepers)
-                queue_review(set);
+                queue_prune(set);
             lock_release(&set->lock);
         }
     }
     return kept;
 }
 
-static int poll_kernel(struct set *set, int fd, struct epoll_event *events, int room)
+static int poll_kernel(struct set *set, const struct epoll_call *call, int *earlier)
 {
     for (int retry = 0;; retry++) {
-        int count = (int)sys(SYS_epoll_pwait, fd, events, room, 0);
-        int kept = count > 0 ? filter(set, events, count) : count;
+        int count = (int)sys(SYS_epoll_pwait, call->fd, call->events, call->room, 0);
+        int kept = count > 0 ? filter(set, call->events, count, earlier) : count;
 
-        if (kept || count < room || retry == TAG_RETRIES)
+        if (kept || count < call->room || retry == TAG_RETRIES)
             return kept;
     }
 }
 
-static int harvest(struct set *set, int fd, struct epoll_event *events, int room)
+/* Puts the items' events after the first `count`, and returns how many it added. */
+static int take_item_events(struct set *set, const struct epoll_call *call, uint64_t cutoff,
+                            int count)
 {
-    set_links_poll(set);
     lock_take(&set->lock);
-    int count = set_is_named(set, fd) ? queue_harvest(set, events, room) : 0;
+    int added = set_is_named(set, call->fd)
+                    ? queue_take_events(set, cutoff, call->events + count, call->room - count)
+                    : 0;
     lock_release(&set->lock);
-    return count;
+    return added;
+}
+
+static int collect_items(struct set *set, const struct epoll_call *call)
+{
+    return take_item_events(set, call, set_contexts_poll(set), 0);
 }
 
 static bool kernel_is_due(const struct set *set)
@@ -65,9 +81,9 @@ static bool kernel_is_due(const struct set *set)
            clock_now() >= load_relaxed(&set->next_kernel_poll);
 }
 
-static int take_from_kernel(struct set *set, int fd, struct epoll_event *events, int room)
+static int take_kernel_events(struct set *set, const struct epoll_call *call, int *earlier)
 {
-    int count = poll_kernel(set, fd, events, room);
+    int count = poll_kernel(set, call, earlier);
     unsigned quiet = load_relaxed(&set->quiet_polls);
 
     store_relaxed(&set->quiet_polls,
@@ -100,31 +116,71 @@ static int join(const struct set *set, unsigned moves, struct epoll_event *event
     return count;
 }
 
-/* Whichever source filled the caller's array goes second the next time. */
+static void reverse(struct epoll_event *events, int from, int to)
+{
+    while (from < --to) {
+        struct epoll_event event = events[from];
+
+        events[from++] = events[to];
+        events[to] = event;
+    }
+}
+
+/*
+ * Adds the items' events to `count` of the kernel's. They go where their doorbell was, which rang
+ * when the first of them arrived. With no doorbell the order is unknown, and they go last: a thread
+ * that keeps up sees the fast path's bytes well before any that were sent later on TCP.
+ */
+static int add_item_events(struct set *set, const struct epoll_call *call, unsigned moves,
+                           int count, int earlier)
+{
+    store_relaxed(&set->kernel_filled, count == call->room);
+    if (count == call->room || !load_relaxed(&set->served))
+        return count;
+
+    int total = join(set, moves, call->events, count,
+                     take_item_events(set, call, set_contexts_poll(set), count));
+    if (earlier < count && total > count) {
+        reverse(call->events, earlier, count);
+        reverse(call->events, count, total);
+        reverse(call->events, earlier, total);
+    }
+    return total;
+}
+
+/* Takes events from both sources, without waiting. */
+static int collect_all(struct set *set, const struct epoll_call *call)
+{
+    unsigned moves = atomic_load(&set->moves);
+    int earlier = 0;
+
+    if (unlikely(load_relaxed(&set->kernel_filled))) {
+        store_relaxed(&set->kernel_filled, false);
+
+        int count = collect_items(set, call);
+        if (count)
+            return count;
+    }
+
+    /* What the kernel has yet to get will be later than anything from before the cutoff. */
+    uint64_t cutoff = set_contexts_poll(set);
+    int count = take_kernel_events(set, call, &earlier);
+    if (count > 0)
+        return add_item_events(set, call, moves, count, earlier);
+    return count < 0 ? count : take_item_events(set, call, cutoff, 0);
+}
+
+/*
+ * Asks the kernel if `insist` and no item is ready. A mixed set always asks, or bytes on the fast
+ * path would overtake those sent before them on TCP.
+ */
 static int collect(struct set *set, const struct epoll_call *call, bool insist)
 {
-    bool kernel_first = load_relaxed(&set->kernel_first);
-    unsigned moves = atomic_load(&set->moves);
-    int count = 0;
+    if (set_is_mixed(set))
+        return collect_all(set, call);
 
-    if (unlikely(kernel_first) && kernel_is_due(set)) {
-        store_relaxed(&set->kernel_first, false);
-        count = take_from_kernel(set, call->fd, call->events, call->room);
-        if (count < 0 || count == call->room)
-            return count;
-        return join(set, moves, call->events, count,
-                    harvest(set, call->fd, call->events + count, call->room - count));
-    }
-    count = harvest(set, call->fd, call->events, call->room);
-    if (count == call->room) {
-        store_relaxed(&set->kernel_first, true);
-    } else if ((insist && !count) || kernel_is_due(set)) {
-        int more = take_from_kernel(set, call->fd, call->events + count, call->room - count);
-
-        if (more >= 0 || !count)
-            count = join(set, moves, call->events, count, more);
-    }
-    return count;
+    int count = collect_items(set, call);
+    return count || !insist ? count : collect_all(set, call);
 }
 
 static int spin_for_events(struct set *set, const struct epoll_call *call, uint64_t deadline)
@@ -132,10 +188,8 @@ static int spin_for_events(struct set *set, const struct epoll_call *call, uint6
     struct spin spin;
 
     for (spin_begin(&spin, deadline); spin_again(&spin);) {
-        int count = harvest(set, call->fd, call->events, call->room);
+        int count = collect(set, call, spin_is_slow_round(&spin));
 
-        if (!count && spin_is_slow_round(&spin))
-            count = take_from_kernel(set, call->fd, call->events, call->room);
         if (count) {
             spin_succeed(&spin);
             return count;
@@ -151,7 +205,7 @@ static void end_sleep(void *argument)
     lock_take(&set->lock);
     set->sleepers--;
     lock_release(&set->lock);
-    set_links_end_sleep(set);
+    set_contexts_end_sleep(set);
 }
 
 static int sleep_in_kernel(const struct epoll_call *call, uint64_t timeout)
@@ -171,23 +225,32 @@ static int sleep_in_kernel(const struct epoll_call *call, uint64_t timeout)
 /* Even a set with no item of Shunt's sleeps this way, since it may gain one meanwhile. */
 static int sleep_for_events(struct set *set, const struct epoll_call *call, uint64_t timeout)
 {
-    set_links_begin_sleep(set);
+    set_contexts_begin_sleep(set);
     lock_take(&set->lock);
-    bool ready = queue_review(set) && set_is_named(set, call->fd);
+    bool ready = queue_prune(set) && set_is_named(set, call->fd);
     unsigned moves = set->moves;
     set->sleepers++;
     lock_release(&set->lock);
-    if (!ready && load_relaxed(&set->links))
+    if (!ready && load_relaxed(&set->polled_count))
         counter_add(sleeps, 1);
 
     int count = ready ? 0 : UNDO_IF_ABANDONED(sleep_in_kernel(call, timeout), end_sleep, set);
     end_sleep(set);
+
+    int earlier = 0;
     if (count > 0)
-        count = filter(set, call->events, count);
-    if (count >= 0 && count < call->room && load_relaxed(&set->taken))
-        count = join(set, moves, call->events, count,
-                     harvest(set, call->fd, call->events + count, call->room - count));
-    return count;
+        count = filter(set, call->events, count, &earlier);
+    if (count > 0)
+        return add_item_events(set, call, moves, count, earlier);
+    return count < 0 || !load_relaxed(&set->served) ? count : collect(set, call, false);
+}
+
+static int collect_at_once(struct set *set, const struct epoll_call *call)
+{
+    store_relaxed(&set->has_late, false);
+
+    int count = kernel_is_due(set) ? collect_all(set, call) : collect(set, call, !call->timeout);
+    return count || !load_relaxed(&set->has_late) ? count : collect(set, call, false);
 }
 
 long epoll_serve(const struct epoll_call *call)
@@ -202,8 +265,8 @@ long epoll_serve(const struct epoll_call *call)
     if (unlikely(load_relaxed(&set->has_nested)))
         set_refresh_exposed();
 
-    bool serves_items = load_relaxed(&set->taken);
-    int count = serves_items || !call->timeout ? collect(set, call, !call->timeout) : 0;
+    bool serves_items = load_relaxed(&set->served);
+    int count = serves_items || !call->timeout ? collect_at_once(set, call) : 0;
     if (count || !call->timeout)
         return count;
 

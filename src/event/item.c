@@ -1,12 +1,12 @@
 #include "event/item.h"
 
-#include "base/containers.h"
-#include "base/real.h"
 #include "event/one_shot.h"
 #include "event/queue.h"
-#include "event/set_links.h"
+#include "event/set_contexts.h"
+#include "memory/containers.h"
+#include "runtime/real.h"
 #include "socket/enter.h"
-#include "socket/path.h"
+#include "socket/step.h"
 
 #define EXCLUSIVE_EVENTS                                                                           \
     (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
@@ -28,42 +28,43 @@ static void set_state(struct item *item, enum item_state state)
     bool in_kernel = state == ITEM_IN_KERNEL;
 
     item->socket->kernel_watchers += (unsigned)(in_kernel - item->in_kernel);
-    store_relaxed(&set->taken, load_relaxed(&set->taken) + (unsigned)(item->in_kernel - in_kernel));
+    store_relaxed(&set->served,
+                  load_relaxed(&set->served) + (unsigned)(item->in_kernel - in_kernel));
     item->in_kernel = in_kernel;
     item->state = state;
     if (state == ITEM_ARMED)
         queue_add(item);
     else
         queue_remove(item);
-    if (!set->taken)
-        set_hush(set);
+    if (!set->served)
+        set_clear_wake(set);
 }
 
-static int set_channel(struct item *item, struct channel *channel)
+static int set_lane(struct item *item, struct lane *lane)
 {
-    struct channel *before = item->channel;
+    struct lane *before = item->lane;
 
-    if (channel == before)
+    if (lane == before)
         return 0;
 
-    int error = channel ? set_links_add(item->set, channel->link) : 0;
+    int error = lane ? set_contexts_add(item->set, lane->link->context) : 0;
     lock_take(&item->set->lock);
-    item->channel = error ? NULL : channel;
+    item->lane = error ? NULL : lane;
     item->seen.landed = 0;
     lock_release(&item->set->lock);
     if (before)
-        set_links_remove(item->set, before->link);
+        set_contexts_remove(item->set, before->link->context);
     return error;
 }
 
 static int prepare_to_serve(struct item *item)
 {
-    if (item->channel && item->channel == item->socket->stream.channel)
+    if (item->lane && item->lane == socket_lane(item->socket))
         return 0;
     lock_take(&item->set->lock);
     int error = set_open_wake(item->set);
     lock_release(&item->set->lock);
-    return error ? error : set_channel(item, item->socket->stream.channel);
+    return error ? error : set_lane(item, socket_lane(item->socket));
 }
 
 static void free_item(struct item *item)
@@ -71,10 +72,11 @@ static void free_item(struct item *item)
     struct set *set = item->set;
 
     socket_remove_watcher(item->socket, &item->watcher);
-    set_channel(item, NULL);
+    set_lane(item, NULL);
     lock_take(&set->lock);
     set_state(item, ITEM_IN_KERNEL);
     item->socket->kernel_watchers--;
+    set->items--;
     DL_DELETE2(set->members, item, prev_member, next_member);
     lock_release(&set->lock);
     heap_delete(item);
@@ -94,25 +96,27 @@ static void take_from_kernel(struct item *item, bool just_armed)
     int error = socket_is_named(item->socket, item->fd) ? prepare_to_serve(item) : -ENOENT;
     lock_take(&item->set->lock);
     /* An edge that the kernel has not reported must not be lost, nor one repeated without need. */
-    item->seen = (struct sighting){.edges = item->socket->readiness.edges,
-                                   .shortages = item->socket->readiness.shortages,
-                                   .lacks_room = !(item->socket->readiness.mask & POLLOUT),
-                                   .fresh = just_armed || (item->event.events & EPOLLET &&
-                                                           sys_poll_now(item->set->descriptor.fd))};
+    item->seen =
+        (struct edge_state){.edges = item->socket->readiness.edges,
+                            .shortages = item->socket->readiness.shortages,
+                            .lacks_room = !(item->socket->readiness.mask & POLLOUT),
+                            .fresh = just_armed || (item->event.events & EPOLLET &&
+                                                    sys_poll_now(item->set->descriptor.fd))};
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
     if (!error) {
         item->set->moves++;
+        queue_restart_arrival(item);
         set_state(item, spent ? ITEM_SPENT : ITEM_ARMED);
     }
     lock_release(&item->set->lock);
     if (error) {
-        set_channel(item, NULL);
+        set_lane(item, NULL);
         item->socket->obstacle = error == -EMFILE ? REASON_NO_DESCRIPTORS : REASON_EPOLL;
     }
 }
 
-/* A registration outlives its number while a duplicate is open, so it may need a stand-in. */
+/* A registration outlives its number while a duplicate is open, so it may need another. */
 static int add_to_kernel(struct item *item)
 {
     struct epoll_event event = item_registration(item);
@@ -120,11 +124,11 @@ static int add_to_kernel(struct item *item)
     if (socket_is_named(item->socket, item->fd))
         return set_control(item->set, EPOLL_CTL_ADD, item->fd, &event);
 
-    struct own_fd stand_in = {0};
-    int error = own_duplicate(&stand_in, socket_fd(item->socket));
+    struct own_fd duplicate = {0};
+    int error = own_duplicate(&duplicate, socket_fd(item->socket));
     if (!error)
-        error = set_control(item->set, EPOLL_CTL_ADD, own_fd(&stand_in), &event);
-    own_close(&stand_in);
+        error = set_control(item->set, EPOLL_CTL_ADD, own_fd(&duplicate), &event);
+    own_close(&duplicate);
     return error;
 }
 
@@ -142,10 +146,10 @@ static void return_to_kernel(struct item *item)
     if (state == ITEM_DELETED)
         free_item(item);
     else
-        set_channel(item, NULL);
+        set_lane(item, NULL);
 }
 
-static void dismiss(struct item *item)
+static void remove_closing(struct item *item)
 {
     const struct socket *socket = item->socket;
 
@@ -164,13 +168,13 @@ static void follow(struct watcher *watcher)
     struct socket *socket = item->socket;
 
     if (socket->closing) {
-        dismiss(item);
+        remove_closing(item);
     } else if (!socket->managed) {
         return_to_kernel(item);
     } else if (item->in_kernel) {
         take_from_kernel(item, false);
-    } else if (!socket->stream.channel) {
-        set_channel(item, NULL);
+    } else if (!socket_lane(socket)) {
+        set_lane(item, NULL);
     }
 }
 
@@ -208,7 +212,10 @@ static struct item *new_item(struct socket *socket, struct set *set, int fd)
     bool open = set->descriptor.aliases;
     if (open) {
         DL_APPEND2(set->members, item, prev_member, next_member);
-        set->taken++;
+        set->served++;
+        /* Arrivals have not been timed so far. */
+        if (++set->items == 2)
+            queue_prune(set);
     }
     lock_release(&set->lock);
     if (!open) {
@@ -259,11 +266,13 @@ static int control_in_kernel(struct item *item, int operation, struct epoll_even
     return error;
 }
 
-static int control_here(struct item *item, int operation, const struct epoll_event *event)
+static int control_served(struct item *item, int operation, const struct epoll_event *event)
 {
     lock_take(&item->set->lock);
     int error = check(item, operation, event);
     if (!error && operation != EPOLL_CTL_DEL) {
+        if (item->state != ITEM_ARMED || !(item->event.events & READABLE))
+            queue_restart_arrival(item);
         item->event = *event;
         item->seen.fresh = true;
     }
@@ -274,7 +283,7 @@ static int control_here(struct item *item, int operation, const struct epoll_eve
 }
 
 /* Arming a one-shot registration again is the moment at which its state is known. */
-static int control_left_behind(struct item *item, int operation, struct epoll_event *event)
+static int control_unmoved(struct item *item, int operation, struct epoll_event *event)
 {
     struct socket *socket = item->socket;
     bool rearms = operation == EPOLL_CTL_MOD && !(event->events & EPOLLEXCLUSIVE) &&
@@ -289,7 +298,7 @@ static int control_left_behind(struct item *item, int operation, struct epoll_ev
     }
     if (item->in_kernel)
         error = control_in_kernel(item, operation, event);
-    path_update(socket);
+    socket_update(socket);
     return error;
 }
 
@@ -300,7 +309,8 @@ static long control_socket(struct socket *socket, struct set *set, int operation
     struct item *item = find_item(socket, set, fd);
 
     if (!item && !socket->managed &&
-        (socket->pinned || socket->phase == PHASE_LISTENING || operation != EPOLL_CTL_ADD))
+        (socket->connection.tcp_only || socket->phase == PHASE_LISTENING ||
+         operation != EPOLL_CTL_ADD))
         return NOT_OURS;
     if (!item)
         item = new_item(socket, set, fd);
@@ -311,14 +321,14 @@ static long control_socket(struct socket *socket, struct set *set, int operation
     if (!socket->managed)
         return control_in_kernel(item, operation, event);
     if (item->in_kernel)
-        return control_left_behind(item, operation, event);
+        return control_unmoved(item, operation, event);
 
     int error = operation == EPOLL_CTL_DEL ? 0 : prepare_to_serve(item);
     if (error) {
         *obstacle = reason_from_error(error);
         return NOT_OURS;
     }
-    return control_here(item, operation, event);
+    return control_served(item, operation, event);
 }
 
 long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
@@ -337,7 +347,7 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
         set_expose(inner);
     }
     if (!set) {
-        long result = LIBC(epoll_ctl, set_fd, operation, fd, event);
+        long result = sys(SYS_epoll_ctl, set_fd, operation, fd, event);
 
         if (result == 0 && operation == EPOLL_CTL_ADD)
             socket_settle(fd, REASON_EPOLL);
@@ -373,8 +383,8 @@ void items_remove_all(struct set *set)
             if (item_of(watcher, set))
                 free_item(item_of(watcher, set));
         }
-        if (stream_may_offer(&socket->stream))
-            path_update(socket);
+        if (socket->connection.receive.state == RECEIVE_TCP)
+            socket_update(socket);
         socket_unlock(socket);
     }
 }

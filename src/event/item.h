@@ -16,7 +16,7 @@ enum item_state {
 };
 
 /* What an edge-triggered item has accounted for. */
-struct sighting {
+struct edge_state {
     uint64_t landed;
     unsigned edges;
     unsigned shortages;
@@ -32,13 +32,16 @@ struct item {
     bool in_kernel; /* `state`, for those who hold only the socket's lock */
     enum item_state state;
     struct epoll_event event;
-    struct channel *channel;
+    struct lane *lane;
     struct item *prev_member, *next_member;
 
     /* The queue's. */
-    struct item *prev, *next; /* NULL: not queued, so the channel has been asked for news */
+    struct item **list; /* NULL: not queued, so its lane has been asked to notify it */
+    struct item *prev, *next;
     unsigned idle;
-    struct sighting seen;
+    uint64_t ready_since; /* in ticks, or 0 if it was not ready when last polled */
+    bool late;            /* it has missed one cutoff */
+    struct edge_state seen;
 };
 
 /* The nearest that the kernel can be asked for. A spent item may then report an error once more. */

@@ -7,5 +7,5 @@ event_sources = files(
   'queue.c',
   'select.c',
   'set.c',
-  'set_links.c',
+  'set_contexts.c',
 )

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "base/real.h"
+#include "runtime/own_fd.h"
+#include "runtime/real.h"
 
 static uint64_t field(const char *line, const char *name, int base)
 {
@@ -31,6 +32,7 @@ bool one_shot_is_spent(int set_fd, int fd, uint64_t inode)
 
     snprintf(text, sizeof text, "/proc/thread-self/fdinfo/%d", set_fd);
 
+    fork_gate_enter();
     long file = sys(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
     for (long got = 0;
          !spent && (got = sys(SYS_read, file, text + kept, sizeof text - kept)) > 0;) {
@@ -45,7 +47,9 @@ bool one_shot_is_spent(int set_fd, int fd, uint64_t inode)
         kept = (size_t)(end - line);
         memmove(text, line, kept);
     }
-    sys(SYS_close, file);
+    if (file >= 0)
+        own_close_number((int)file);
+    fork_gate_leave();
     errno = saved;
     return spent;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/compiler.h"
+#include "util/compiler.h"
 
 /*
  * Whether the kernel has reported a one-shot registration, which only /proc can tell. True stays

@@ -1,13 +1,13 @@
 /* poll: Shunt answers for the managed sockets, and the kernel for all else. */
-#include "base/real.h"
-#include "base/settings.h"
-#include "base/spin.h"
+#include "config/settings.h"
 #include "event/poller.h"
 #include "event/set.h"
 #include "event/waits.h"
+#include "runtime/real.h"
+#include "runtime/spin.h"
 #include "socket/close.h"
 #include "socket/enter.h"
-#include "socket/path.h"
+#include "socket/step.h"
 #include "socket/wait.h"
 
 /* How often to look again when nothing can wake the thread. */
@@ -15,45 +15,51 @@
 
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 
-/* In place of a count: a socket has changed hands, or something may be ready. */
-#define LOOK_AGAIN (LONG_MIN + 1)
+/* In place of a count: a socket has moved between the kernel and Shunt. */
+#define RESCAN (LONG_MIN + 1)
 
-enum role { ROLE_NONE, ROLE_HELD, ROLE_MANAGED, ROLE_WATCHING };
+enum role {
+    ROLE_NONE,     /* the kernel answers */
+    ROLE_HELD,     /* the same, and the socket may not upgrade meanwhile */
+    ROLE_MANAGED,  /* Shunt answers */
+    ROLE_WATCHING, /* the same, and the socket wakes the poller */
+};
 
 struct member {
     struct watcher watcher;
     struct poller *poller;
     struct socket *socket;
-    struct channel *channel;
+    struct lane *lane;
     enum role role;
 };
 
-struct survey {
+struct poll_call {
     struct pollfd *entries;
     nfds_t count;
     struct poller *poller;
     struct member *members;
     nfds_t managed;
-    bool sliced;
+    bool sliced; /* it sleeps for at most SLICE at a time */
 
-    /* The kernel's entries, in order, then a doorbell for each link, then the poller's eventfd. */
+    /* The kernel's entries, in order, then a doorbell for each context, then the poller's eventfd.
+     */
     struct pollfd *kernel;
     nfds_t kernel_count;
-    struct link **links;
-    nfds_t link_count;
+    struct context **contexts;
+    nfds_t context_count;
 };
 
 static void notify(struct watcher *watcher)
 {
-    poller_ring(((struct member *)watcher)->poller);
+    poller_wake(((struct member *)watcher)->poller);
 }
 
-static void enrol_socket(struct survey *survey, struct member *member, int fd)
+static void acquire_socket(struct poll_call *call, struct member *member, int fd)
 {
     struct socket *socket = socket_peek(fd);
 
     if (socket && !socket_was_forked(socket) && !settings.wait_ms &&
-        path_hold(socket, HOLD_READING)) {
+        socket_hold(socket, HOLD_READING)) {
         *member = (struct member){.socket = socket, .role = ROLE_HELD};
         return;
     }
@@ -62,52 +68,52 @@ static void enrol_socket(struct survey *survey, struct member *member, int fd)
         return;
     if (socket->managed) {
         *member =
-            (struct member){.socket = socket, .channel = wait_enter(socket), .role = ROLE_MANAGED};
-        survey->managed++;
-    } else if (path_hold(socket, HOLD_READING)) {
+            (struct member){.socket = socket, .lane = wait_enter(socket), .role = ROLE_MANAGED};
+        call->managed++;
+    } else if (socket_hold(socket, HOLD_READING)) {
         *member = (struct member){.socket = socket, .role = ROLE_HELD};
-        survey->sliced |= socket->hope_until != 0;
+        call->sliced |= socket->connection.discovery.wait_until != 0;
     }
     socket_unlock(socket);
 }
 
-static void enrol(struct survey *survey)
+static void acquire_members(struct poll_call *call)
 {
-    survey->managed = survey->kernel_count = survey->link_count = 0;
-    survey->sliced = false;
-    for (nfds_t i = 0; i < survey->count; i++) {
-        int fd = survey->entries[i].fd;
+    call->managed = call->kernel_count = call->context_count = 0;
+    call->sliced = false;
+    for (nfds_t i = 0; i < call->count; i++) {
+        int fd = call->entries[i].fd;
         struct set *set = set_peek(fd);
 
-        survey->members[i].role = ROLE_NONE;
+        call->members[i].role = ROLE_NONE;
         if (set)
             set_expose(set);
         else if (descriptor_get(fd))
-            enrol_socket(survey, &survey->members[i], fd);
-        if (survey->members[i].role != ROLE_MANAGED && fd >= 0)
-            survey->kernel[survey->kernel_count++] = survey->entries[i];
+            acquire_socket(call, &call->members[i], fd);
+        if (call->members[i].role != ROLE_MANAGED && fd >= 0)
+            call->kernel[call->kernel_count++] = call->entries[i];
     }
 }
 
-static void dismiss_member(struct member *member)
+static void release_member(struct member *member)
 {
     struct socket *socket = member->socket;
 
     if (member->role == ROLE_HELD) {
-        path_release(socket, HOLD_READING);
+        socket_drop_hold(socket, HOLD_READING);
     } else if (member->role != ROLE_NONE) {
         socket_lock(socket);
-        wait_exit(socket, member->channel);
+        wait_exit(socket, member->lane);
         socket_leave(socket);
     }
     member->role = ROLE_NONE;
 }
 
-/* The watchers go first, so that what the links bring rings for nobody. */
-static void wake_up(struct survey *survey)
+/* The watchers go first, so that draining the contexts does not wake this thread again. */
+static void end_sleep(struct poll_call *call)
 {
-    for (nfds_t i = 0; i < survey->count; i++) {
-        struct member *member = &survey->members[i];
+    for (nfds_t i = 0; i < call->count; i++) {
+        struct member *member = &call->members[i];
 
         if (member->role != ROLE_WATCHING)
             continue;
@@ -116,80 +122,79 @@ static void wake_up(struct survey *survey)
         socket_unlock(member->socket);
         member->role = ROLE_MANAGED;
     }
-    for (nfds_t i = 0; i < survey->link_count; i++) {
-        link_end_sleep(survey->links[i]);
-        if (survey->kernel[survey->kernel_count + i].revents)
-            link_acknowledge(survey->links[i]);
+    for (nfds_t i = 0; i < call->context_count; i++) {
+        context_end_sleep(call->contexts[i]);
+        if (call->kernel[call->kernel_count + i].revents)
+            context_acknowledge(call->contexts[i]);
     }
-    survey->link_count = 0;
-    poller_end_sleep(survey->poller);
+    call->context_count = 0;
+    poller_end_sleep(call->poller);
 }
 
-static void dismiss(struct survey *survey)
+static void release_members(struct poll_call *call)
 {
-    for (nfds_t i = 0; i < survey->count; i++)
-        dismiss_member(&survey->members[i]);
+    for (nfds_t i = 0; i < call->count; i++)
+        release_member(&call->members[i]);
 }
 
 static void abandon(void *argument)
 {
-    struct survey *survey = argument;
+    struct poll_call *call = argument;
 
-    wake_up(survey);
-    dismiss(survey);
-    poller_give_back(survey->poller);
+    end_sleep(call);
+    release_members(call);
+    poller_release(call->poller);
 }
 
-static long look_at_sockets(const struct survey *survey, bool poll_links)
+static long scan_sockets(const struct poll_call *call, bool poll_contexts)
 {
-    const struct link *polled = NULL;
+    const struct context *polled = NULL;
     long ready = 0;
 
-    for (nfds_t i = 0; i < survey->count; i++) {
-        const struct member *member = &survey->members[i];
-        struct pollfd *entry = &survey->entries[i];
+    for (nfds_t i = 0; i < call->count; i++) {
+        const struct member *member = &call->members[i];
+        struct pollfd *entry = &call->entries[i];
 
         entry->revents = 0;
         if (member->role < ROLE_MANAGED)
             continue;
-        if (poll_links && member->channel && member->channel->link != polled) {
-            channel_poll(member->channel);
-            polled = member->channel->link;
+        if (poll_contexts && member->lane && member->lane->link->context != polled) {
+            lane_poll(member->lane);
+            polled = member->lane->link->context;
         }
 
         unsigned mask =
-            member->channel ? socket_readiness(member->socket) : member->socket->readiness.mask;
-        if (!member->socket->managed ||
-            (member->channel && !atomic_load(&member->socket->has_channel)))
-            return LOOK_AGAIN;
+            member->lane ? socket_readiness(member->socket) : member->socket->readiness.mask;
+        if (!member->socket->managed || (member->lane && !atomic_load(&member->socket->has_lane)))
+            return RESCAN;
         entry->revents = (short)(mask & ((unsigned short)entry->events | ALWAYS_REPORTED));
         ready += entry->revents != 0;
     }
     return ready;
 }
 
-static long look(const struct survey *survey, bool at_kernel)
+static long scan(const struct poll_call *call, bool at_kernel)
 {
-    long ready = look_at_sockets(survey, true);
+    long ready = scan_sockets(call, true);
 
-    if (ready < 0 || !survey->kernel_count || !(at_kernel || ready))
+    if (ready < 0 || !call->kernel_count || !(at_kernel || ready))
         return ready;
 
-    long more = sys(SYS_ppoll, survey->kernel, survey->kernel_count, &(struct timespec){0});
+    long more = sys(SYS_ppoll, call->kernel, call->kernel_count, &(struct timespec){0});
     if (more <= 0)
         return ready ? ready : more;
-    for (nfds_t i = 0, next = 0; i < survey->count; i++)
-        if (survey->members[i].role < ROLE_MANAGED && survey->entries[i].fd >= 0)
-            survey->entries[i].revents = survey->kernel[next++].revents;
+    for (nfds_t i = 0, next = 0; i < call->count; i++)
+        if (call->members[i].role < ROLE_MANAGED && call->entries[i].fd >= 0)
+            call->entries[i].revents = call->kernel[next++].revents;
     return ready + more;
 }
 
-static long spin_for_events(const struct survey *survey, uint64_t deadline)
+static long spin_for_events(const struct poll_call *call, uint64_t deadline)
 {
     struct spin spin;
 
     for (spin_begin(&spin, deadline); spin_again(&spin);) {
-        long ready = look(survey, spin_is_slow_round(&spin));
+        long ready = scan(call, spin_is_slow_round(&spin));
 
         if (ready) {
             spin_succeed(&spin);
@@ -199,35 +204,35 @@ static long spin_for_events(const struct survey *survey, uint64_t deadline)
     return 0;
 }
 
-static void add_link(struct survey *survey, struct link *link)
+static void add_context(struct poll_call *call, struct context *context)
 {
-    for (nfds_t i = 0; i < survey->link_count; i++)
-        if (survey->links[i] == link)
+    for (nfds_t i = 0; i < call->context_count; i++)
+        if (call->contexts[i] == context)
             return;
-    link_begin_sleep(link);
-    survey->kernel[survey->kernel_count + survey->link_count] =
-        (struct pollfd){own_fd(&link->doorbell), POLLIN, 0};
-    survey->links[survey->link_count++] = link;
+    context_begin_sleep(context);
+    call->kernel[call->kernel_count + call->context_count] =
+        (struct pollfd){own_fd(&context->doorbell), POLLIN, 0};
+    call->contexts[call->context_count++] = context;
 }
 
-static void watch(struct survey *survey, struct member *member, short events)
+static void watch(struct poll_call *call, struct member *member, short events)
 {
     struct socket *socket = member->socket;
-    uint32_t wishes = 0;
+    uint32_t interests = 0;
 
-    if (member->channel)
-        add_link(survey, member->channel->link);
+    if (member->lane)
+        add_context(call, member->lane->link->context);
     member->watcher = (struct watcher){.notify = notify};
-    member->poller = survey->poller;
+    member->poller = call->poller;
     member->role = ROLE_WATCHING;
     socket_lock(socket);
     socket_add_watcher(socket, &member->watcher);
     if (events & READABLE && socket->readiness.reading)
-        wishes |= BELL_DATA_LINK;
+        interests |= WAKE_DATA_LINK;
     if (events & WRITABLE && socket->readiness.writing)
-        wishes |= BELL_ROOM_LINK;
-    if (wishes && member->channel)
-        member->channel->operations->listen(member->channel, wishes);
+        interests |= WAKE_ROOM_LINK;
+    if (interests && member->lane)
+        member->lane->operations->listen(member->lane, interests);
     socket_unlock(socket);
 }
 
@@ -239,48 +244,48 @@ static long sleep_in_kernel(struct pollfd *entries, nfds_t count, uint64_t timeo
     return LIBC(ppoll, entries, count, timeout == FOREVER ? NULL : &time, mask);
 }
 
-static long sleep_for_events(struct survey *survey, uint64_t timeout, const sigset_t *mask)
+static long sleep_for_events(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
 {
-    int wake = poller_begin_sleep(survey->poller);
+    int wake = poller_begin_sleep(call->poller);
     long result = 0;
 
-    for (nfds_t i = 0; i < survey->count; i++)
-        if (survey->members[i].role == ROLE_MANAGED)
-            watch(survey, &survey->members[i], survey->entries[i].events);
-    if (!look_at_sockets(survey, false)) {
-        nfds_t count = survey->kernel_count + survey->link_count;
+    for (nfds_t i = 0; i < call->count; i++)
+        if (call->members[i].role == ROLE_MANAGED)
+            watch(call, &call->members[i], call->entries[i].events);
+    if (!scan_sockets(call, false)) {
+        nfds_t count = call->kernel_count + call->context_count;
 
-        survey->kernel[count++] = (struct pollfd){wake, POLLIN, 0};
+        call->kernel[count++] = (struct pollfd){wake, POLLIN, 0};
         counter_add(sleeps, 1);
         result =
-            sleep_in_kernel(survey->kernel, count,
-                            wake < 0 || survey->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+            sleep_in_kernel(call->kernel, count,
+                            wake < 0 || call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
     }
-    wake_up(survey);
-    return result < 0 ? result : look(survey, true);
+    end_sleep(call);
+    return result < 0 ? result : scan(call, true);
 }
 
-static long serve(struct survey *survey, uint64_t timeout, const sigset_t *mask)
+static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
 {
     uint64_t deadline = deadline_after(timeout);
 
     for (bool first = true;; first = false) {
         long ready = 0;
 
-        enrol(survey);
-        if (!survey->managed) {
-            ready = sleep_in_kernel(survey->entries, survey->count,
-                                    survey->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+        acquire_members(call);
+        if (!call->managed) {
+            ready = sleep_in_kernel(call->entries, call->count,
+                                    call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
         } else {
-            ready = look(survey, true);
+            ready = scan(call, true);
             if (!ready && timeout && first)
-                ready = spin_for_events(survey, deadline);
+                ready = spin_for_events(call, deadline);
             /* Even with no time to wait, a mask lets a pending signal in. */
             if (!ready && (timeout || mask))
-                ready = sleep_for_events(survey, time_until(deadline), mask);
+                ready = sleep_for_events(call, time_until(deadline), mask);
         }
-        dismiss(survey);
-        if (ready && ready != LOOK_AGAIN)
+        release_members(call);
+        if (ready && ready != RESCAN)
             return ready;
         timeout = time_until(deadline);
         if (!ready && !timeout)
@@ -288,7 +293,7 @@ static long serve(struct survey *survey, uint64_t timeout, const sigset_t *mask)
     }
 }
 
-static bool concerns_shunt(const struct pollfd *entries, nfds_t count)
+static bool has_tracked_fd(const struct pollfd *entries, nfds_t count)
 {
     for (nfds_t i = 0; i < count; i++)
         if (descriptor_get(entries[i].fd))
@@ -298,13 +303,13 @@ static bool concerns_shunt(const struct pollfd *entries, nfds_t count)
 
 long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const sigset_t *mask)
 {
-    if (!entries || count > DESCRIPTOR_LIMIT || !concerns_shunt(entries, count) ||
+    if (!entries || count > DESCRIPTOR_LIMIT || !has_tracked_fd(entries, count) ||
         who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
     pthread_testcancel();
 
-    /* A managed socket takes no entry of the kernel's, which leaves one for its link. */
-    struct poller *poller = poller_take(count * (sizeof(struct member) + sizeof(struct link *)) +
+    /* A managed socket takes no entry of the kernel's, which leaves one for its context. */
+    struct poller *poller = poller_take(count * (sizeof(struct member) + sizeof(struct context *)) +
                                         (count + 1) * sizeof *entries);
     if (!poller) {
         for (nfds_t i = 0; i < count; i++)
@@ -312,14 +317,14 @@ long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const si
         return NOT_OURS;
     }
 
-    struct survey survey = {
+    struct poll_call call = {
         .entries = entries, .count = count, .poller = poller, .members = poller->memory};
-    survey.links = (struct link **)(survey.members + count);
-    survey.kernel = (struct pollfd *)(survey.links + count);
+    call.contexts = (struct context **)(call.members + count);
+    call.kernel = (struct pollfd *)(call.contexts + count);
     for (nfds_t i = 0; i < count; i++)
-        survey.members[i].role = ROLE_NONE;
+        call.members[i].role = ROLE_NONE;
 
-    long result = UNDO_IF_ABANDONED(serve(&survey, timeout, mask), abandon, &survey);
-    poller_give_back(poller);
+    long result = UNDO_IF_ABANDONED(serve(&call, timeout, mask), abandon, &call);
+    poller_release(poller);
     return result;
 }

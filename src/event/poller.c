@@ -2,39 +2,19 @@
 
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
-#include "base/containers.h"
-#include "base/real.h"
+#include "memory/heap.h"
+#include "runtime/real.h"
+#include "util/clock.h"
 
 /* A signal handler may have interrupted the sleep, and may even be the caller. */
-#define ROUSE_TIME SECONDS
+#define WAKE_TIME SECONDS
 
-static PER_PROCESS struct {
-    struct lock lock;
-    struct poller *_Atomic made;
-    struct poller *free;
-} pollers;
-
-static struct poller *new_poller(void)
-{
-    struct poller *poller = heap_new(struct poller);
-
-    if (poller) {
-        poller->next_made = pollers.made;
-        pollers.made = poller;
-    }
-    return poller;
-}
+static PER_PROCESS struct object_pool pollers;
 
 struct poller *poller_take(size_t size)
 {
-    lock_take(&pollers.lock);
-    struct poller *poller = pollers.free;
-    if (poller)
-        pollers.free = poller->next;
-    else
-        poller = new_poller();
-    lock_release(&pollers.lock);
+    struct poller *poller = object_new(&pollers, struct poller);
+
     if (!poller || poller->memory_size >= size)
         return poller;
 
@@ -43,15 +23,13 @@ struct poller *poller_take(size_t size)
     poller->memory_size = poller->memory ? round_up_to_power_of_two(size) : 0;
     if (poller->memory)
         return poller;
-    poller_give_back(poller);
+    poller_release(poller);
     return NULL;
 }
 
-void poller_give_back(struct poller *poller)
+void poller_release(struct poller *poller)
 {
-    lock_take(&pollers.lock);
-    LL_PREPEND(pollers.free, poller);
-    lock_release(&pollers.lock);
+    object_free(&pollers, poller);
 }
 
 int poller_begin_sleep(struct poller *poller)
@@ -66,26 +44,26 @@ void poller_end_sleep(struct poller *poller)
 {
     lock_take(&poller->lock);
     poller->sleeps += poller->sleeps % 2;
-    if (atomic_exchange(&poller->rung, false))
+    if (atomic_exchange(&poller->signalled, false))
         sys(SYS_read, own_fd(&poller->wake), &(uint64_t){0}, sizeof(uint64_t));
     lock_release(&poller->lock);
 }
 
-void poller_ring(struct poller *poller)
+void poller_wake(struct poller *poller)
 {
-    if (!atomic_exchange(&poller->rung, true))
+    if (!atomic_exchange(&poller->signalled, true))
         sys(SYS_write, own_fd(&poller->wake), &(uint64_t){1}, sizeof(uint64_t));
 }
 
-void pollers_rouse(void)
+void pollers_wake_all(void)
 {
-    for (struct poller *poller = pollers.made; poller; poller = poller->next_made) {
-        uint64_t deadline = deadline_after(ROUSE_TIME);
+    FOR_EACH_OBJECT(&pollers, struct poller, poller) {
+        uint64_t deadline = deadline_after(WAKE_TIME);
 
         lock_take(&poller->lock);
         unsigned sleeps = poller->sleeps;
         if (sleeps % 2)
-            poller_ring(poller);
+            poller_wake(poller);
         lock_release(&poller->lock);
         while (sleeps % 2 && poller->sleeps == sleeps && time_until(deadline))
             thread_nap(50 * MICROSECONDS);

@@ -1,24 +1,26 @@
 #include "event/queue.h"
 
-#include "base/containers.h"
+#include "memory/containers.h"
+#include "runtime/ticks.h"
 
-/* An item is dropped once this many polls, of it and of the others, have found it quiet. */
-enum { QUIET_POLLS = 4096 };
+/* An idle item is polled until its set has made this many polls, of it and of the others. */
+enum { IDLE_POLLS = 4096 };
 
 static bool is_watched(const struct set *set)
 {
     return set->sleepers || set->exposed;
 }
 
-static unsigned edge_events(const struct item *item, unsigned wanted, struct sighting *seen)
+static unsigned edge_events(const struct item *item, unsigned wanted, struct edge_state *seen)
 {
     const struct readiness *readiness = &item->socket->readiness;
-    const struct channel *reading = load_acquire(&readiness->reading);
+    const struct lane *reading = load_acquire(&readiness->reading);
 
-    /* The counts come first, so that whatever the mask misses is a further edge. */
-    *seen = (struct sighting){.landed = reading ? atomic_load(reading->landed) : item->seen.landed,
-                              .edges = atomic_load(&readiness->edges),
-                              .shortages = atomic_load(&readiness->shortages)};
+    /* The counts are read before the mask, so an event that the mask misses is the next edge. */
+    *seen =
+        (struct edge_state){.landed = reading ? atomic_load(reading->landed) : item->seen.landed,
+                            .edges = atomic_load(&readiness->edges),
+                            .shortages = atomic_load(&readiness->shortages)};
 
     unsigned mask = socket_readiness(item->socket);
     bool lacked_room = item->seen.lacks_room || seen->shortages != item->seen.shortages;
@@ -31,7 +33,7 @@ static unsigned edge_events(const struct item *item, unsigned wanted, struct sig
 }
 
 /* The events to report. If there are some, `*seen` is what reporting them would account for. */
-INLINE unsigned poll_item(struct item *item, struct sighting *seen)
+INLINE unsigned poll_item(struct item *item, struct edge_state *seen)
 {
     unsigned wanted = item->event.events | EPOLLERR | EPOLLHUP;
 
@@ -44,42 +46,99 @@ INLINE unsigned poll_item(struct item *item, struct sighting *seen)
     return events;
 }
 
-static uint32_t wishes_of(const struct item *item)
+static uint32_t interests_of(const struct item *item)
 {
     const struct readiness *readiness = &item->socket->readiness;
     uint32_t wanted = item->event.events;
-    uint32_t wishes = 0;
+    uint32_t interests = 0;
 
     if (wanted & READABLE && load_relaxed(&readiness->reading))
-        wishes |= BELL_DATA_LINK;
+        interests |= WAKE_DATA_LINK;
     if (wanted & WRITABLE && load_relaxed(&readiness->writing) &&
         (!(wanted & EPOLLET) || item->seen.lacks_room))
-        wishes |= BELL_ROOM_LINK;
-    return wishes;
+        interests |= WAKE_ROOM_LINK;
+    return interests;
 }
 
-/* Asks for news, and looks once more. False if the item has to stay. */
-static bool retire(struct item *item)
+/* Read before a poll, so that any bytes that the poll does not see lie beyond it. */
+INLINE uint64_t landed_at(const struct item *item)
 {
-    struct sighting seen;
-    uint32_t wishes = 0;
+    return item->lane ? load_acquire(item->lane->landed) : 0;
+}
 
+/* Asks when the byte at `offset` arrives. A needless store would take the line from the sender. */
+INLINE void time_next_arrival(const struct item *item, uint64_t offset)
+{
+    if (!item->lane)
+        return;
+    if (unlikely(!load_relaxed(item->lane->is_timed)))
+        store_relaxed(item->lane->is_timed, true);
+    if (load_relaxed(item->lane->timed_offset) != offset)
+        store_relaxed(item->lane->timed_offset, offset);
+}
+
+/* After a poll that has accounted for the bytes up to `landed`. */
+INLINE void note_poll(struct item *item, uint64_t landed, uint64_t ready_since)
+{
+    item->ready_since = ready_since;
+    item->late = false;
+    if (item->event.events & READABLE)
+        time_next_arrival(item, landed);
+}
+
+/* When a ready item's bytes arrived. 0 if it is ready for another reason, or for older bytes. */
+static uint64_t arrival_time(const struct item *item, unsigned events)
+{
+    if (!item->lane || !(events & READABLE))
+        return 0;
+
+    uint64_t offset = load_relaxed(item->lane->timed_offset);
+    bool has_older = !(item->event.events & EPOLLET) &&
+                     load_relaxed(&item->socket->connection.receive.consumed) < offset;
+    /* The acquire pairs with the store of `landed`, which follows that of the time. */
+    if (has_older || landed_at(item) <= offset)
+        return 0;
+    /* The time is too early if the sender missed the request, but the last wait found no bytes. */
+    return max_u64(load_relaxed(item->lane->arrival_time), item->set->last_cutoff);
+}
+
+static void unlink_item(struct item *item)
+{
+    DL_DELETE(*item->list, item);
+}
+
+static void append_item(struct item **list, struct item *item)
+{
+    DL_APPEND(*list, item);
+    item->list = list;
+}
+
+static void move_item(struct item *item, struct item **list)
+{
+    unlink_item(item);
+    append_item(list, item);
+}
+
+/* Asks the lane to notify the item, and drops it, unless it is ready. Returns whether it is. */
+static bool drop_unless_ready(struct item *item)
+{
+    uint64_t landed = landed_at(item);
+    struct edge_state seen;
+    uint32_t interests = 0;
+
+    if (poll_item(item, &seen))
+        return true;
+    if (set_is_ordered(item->set))
+        note_poll(item, landed, 0);
     do {
-        wishes = wishes_of(item);
-        if (wishes && item->channel)
-            item->channel->operations->listen(item->channel, wishes);
+        interests = interests_of(item);
+        if (interests && item->lane)
+            item->lane->operations->listen(item->lane, interests);
         if (poll_item(item, &seen))
-            return false;
-    } while (wishes_of(item) & ~wishes);
+            return true;
+    } while (interests_of(item) & ~interests);
     queue_remove(item);
-    return true;
-}
-
-static bool stays(struct item *item)
-{
-    struct sighting seen;
-
-    return poll_item(item, &seen) || !retire(item);
+    return false;
 }
 
 void queue_add(struct item *item)
@@ -87,61 +146,160 @@ void queue_add(struct item *item)
     struct set *set = item->set;
 
     item->idle = 0;
-    if (!item->next) {
-        CDL_APPEND(set->queue, item);
+    if (!item->ready_since && set_is_ordered(set))
+        item->ready_since = ticks_now();
+    if (!item->list) {
+        append_item(&set->polled, item);
         set->queued++;
     }
-    if (is_watched(set) && stays(item))
-        set_ring(set);
+    if (is_watched(set) && drop_unless_ready(item))
+        set_signal_wake(set);
 }
 
 void queue_remove(struct item *item)
 {
-    if (!item->next)
+    if (!item->list)
         return;
-    CDL_DELETE(item->set->queue, item);
+    unlink_item(item);
     item->set->queued--;
-    item->next = NULL;
+    item->list = NULL;
+    item->ready_since = 0;
 }
 
-int queue_harvest(struct set *set, struct epoll_event *events, int room)
+void queue_restart_arrival(struct item *item)
+{
+    if (set_is_ordered(item->set))
+        time_next_arrival(item, landed_at(item));
+}
+
+INLINE void count_idle_poll(struct item *item)
+{
+    item->idle += item->set->queued;
+    if (item->idle > IDLE_POLLS)
+        drop_unless_ready(item);
+}
+
+static int compare_arrivals(const struct item *a, const struct item *b)
+{
+    return (a->ready_since > b->ready_since) - (a->ready_since < b->ready_since);
+}
+
+/* The sort is stable. */
+static void sort_by_arrival(struct item **list)
+{
+    DL_SORT(*list, compare_arrivals);
+}
+
+/* Both lists are sorted. This works from the back, where nearly all of `found` belongs. */
+static void merge_into_ready(struct set *set, struct item **found)
+{
+    struct item *before = set->ready ? set->ready->prev : NULL;
+
+    while (*found) {
+        struct item *item = (*found)->prev;
+
+        while (before && before->ready_since > item->ready_since)
+            before = before == set->ready ? NULL : before->prev;
+        unlink_item(item);
+        DL_APPEND_ELEM(set->ready, before, item);
+        item->list = &set->ready;
+    }
+}
+
+/* Moves the polled items that are ready to the ready list. */
+static void find_ready(struct set *set, uint64_t cutoff)
+{
+    struct item *found = NULL;
+    bool sorted = true;
+
+    for (struct item *item = set->polled, *next = NULL; item; item = next) {
+        uint64_t landed = landed_at(item);
+        struct edge_state seen;
+        unsigned events = poll_item(item, &seen);
+
+        next = item->next;
+        if (!events) {
+            note_poll(item, landed, 0);
+            count_idle_poll(item);
+            continue;
+        }
+
+        uint64_t arrived = arrival_time(item, events);
+        /* Only once, since the peer's clock may be wrong. */
+        if (arrived > cutoff && !item->late) {
+            item->late = true;
+            store_relaxed(&set->has_late, true);
+            continue;
+        }
+        if (arrived || !item->ready_since)
+            item->ready_since = arrived ? min_u64(arrived, cutoff) : cutoff;
+        sorted &= !found || found->prev->ready_since <= item->ready_since;
+        move_item(item, &found);
+    }
+    if (!sorted)
+        sort_by_arrival(&found);
+    merge_into_ready(set, &found);
+    set->last_cutoff = cutoff;
+}
+
+/* An item that stays ready takes its next turn after those that are ready by now. */
+INLINE bool report(struct item *item, uint64_t cutoff, struct epoll_event *event)
+{
+    uint64_t landed = cutoff ? landed_at(item) : 0;
+    struct edge_state seen = item->seen;
+    unsigned events = poll_item(item, &seen);
+
+    if (cutoff)
+        note_poll(item, landed, events ? cutoff : 0);
+    if (!events) {
+        count_idle_poll(item);
+        return false;
+    }
+    *event = (struct epoll_event){events, item->event.data};
+    item->seen = seen;
+    item->idle = 0;
+    if (item->event.events & EPOLLONESHOT) {
+        item->state = ITEM_SPENT;
+        queue_remove(item);
+    }
+    return true;
+}
+
+int queue_take_events(struct set *set, uint64_t cutoff, struct epoll_event *events, int room)
 {
     int count = 0;
 
-    for (unsigned left = set->queued; left && set->queue && count < room; left--) {
-        struct item *item = set->queue;
-        struct sighting seen = item->seen;
-        unsigned ready = poll_item(item, &seen);
+    /* The set may have gained its second item just now. */
+    if (!cutoff && set->queued > 1)
+        cutoff = ticks_now();
+    if (cutoff)
+        find_ready(set, cutoff);
+    else if (set->polled)
+        count = report(set->polled, 0, events);
+    while (set->ready && count < room) {
+        struct item *item = set->ready;
 
-        set->queue = item->next;
-        if (!ready) {
-            item->idle += set->queued;
-            if (item->idle > QUIET_POLLS)
-                retire(item);
-            continue;
-        }
-        events[count++] = (struct epoll_event){ready, item->event.data};
-        item->seen = seen;
-        item->idle = 0;
-        if (item->event.events & EPOLLONESHOT) {
-            item->state = ITEM_SPENT;
-            queue_remove(item);
-        }
+        move_item(item, &set->polled);
+        count += report(item, cutoff, &events[count]);
     }
-    if (unlikely(is_watched(set)) && !queue_review(set))
-        set_hush(set);
+    if (unlikely(is_watched(set)) && !queue_prune(set))
+        set_clear_wake(set);
     return count;
 }
 
-bool queue_review(struct set *set)
+static void prune_list(struct item *list)
 {
-    for (unsigned left = set->queued; left && set->queue; left--) {
-        struct item *item = set->queue;
-
-        set->queue = item->next;
-        stays(item);
+    for (struct item *item = list, *next = NULL; item; item = next) {
+        next = item->next;
+        drop_unless_ready(item);
     }
-    if (set->queue && is_watched(set) && !set->rung)
-        set_ring(set);
-    return set->queue;
+}
+
+bool queue_prune(struct set *set)
+{
+    prune_list(set->polled);
+    prune_list(set->ready);
+    if (set->queued && is_watched(set) && !set->signalled)
+        set_signal_wake(set);
+    return set->queued;
 }

@@ -1,19 +1,30 @@
 /*
- * A set's queue: the items that are ready, and those that were lately. These are polled directly,
- * which costs the peer nothing. One that stays quiet leaves the queue and asks for news instead, so
- * a wait costs O(ready). While any thread sleeps on the set, only ready items stay.
+ * How a set finds its ready items, and reports them in order of arrival. An armed item is in one of
+ * three places:
  *
- * All under the set's lock.
+ *   polled    It was active lately. Each wait looks at it, which costs the peer nothing.
+ *   ready     A wait found it ready, and has not reported it yet. This list is sorted by arrival.
+ *   neither   It stayed idle, so its lane was asked to notify it. That makes it polled again.
+ *
+ * So idle items cost a wait nothing. While any thread sleeps on the set, the lists hold only items
+ * that are ready. All of this is under the set's lock.
  */
 #pragma once
 
 #include "event/item.h"
 
+/* The item may have become ready. */
 void queue_add(struct item *item);
 void queue_remove(struct item *item);
 
-/* Takes up to `room` events, in turn. */
-int queue_harvest(struct set *set, struct epoll_event *events, int room);
+/* The item begins to wait for bytes. As in the kernel, those that it has already count from now. */
+void queue_restart_arrival(struct item *item);
+
+/*
+ * Takes up to `room` events. Bytes that arrived after `cutoff` wait for the next call, since bytes
+ * that came before them on another lane may have been missed. With no cutoff, there is no order.
+ */
+int queue_take_events(struct set *set, uint64_t cutoff, struct epoll_event *events, int room);
 
 /* Drops the items that are not ready, and returns whether any is. If so, it wakes the sleepers. */
-bool queue_review(struct set *set);
+bool queue_prune(struct set *set);

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/real.h"
 #include "event/poller.h"
 #include "event/waits.h"
+#include "runtime/real.h"
 #include "socket/enter.h"
 
 enum { SETS = 3, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
@@ -94,21 +94,21 @@ static void write_sets(fd_set *const sets[SETS], int count, const struct pollfd 
     }
 }
 
-static void give_back(void *poller)
+static void release_scratch(void *poller)
 {
-    poller_give_back(poller);
+    poller_release(poller);
 }
 
 long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const sigset_t *mask)
 {
-    bool concerns_shunt = false;
+    bool has_tracked_fd = false;
     nfds_t used = 0;
 
     for (int fd = next_fd(sets, 0, count); fd < count; fd = next_fd(sets, fd + 1, count)) {
-        concerns_shunt |= descriptor_get(fd) != NULL;
+        has_tracked_fd |= descriptor_get(fd) != NULL;
         used++;
     }
-    if (!concerns_shunt || who_calls() != CALLER_PROGRAM)
+    if (!has_tracked_fd || who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
 
     struct poller *scratch = poller_take(used * sizeof(struct pollfd));
@@ -124,10 +124,11 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
          fd = next_fd(sets, fd + 1, count))
         entries[filled++] = (struct pollfd){fd, events_of(sets, fd), 0};
 
-    long result = UNDO_IF_ABANDONED(wait_for(entries, filled, timeout, mask), give_back, scratch);
+    long result =
+        UNDO_IF_ABANDONED(wait_for(entries, filled, timeout, mask), release_scratch, scratch);
     if (result >= 0)
         write_sets(sets, count, entries, filled);
-    poller_give_back(scratch);
+    poller_release(scratch);
     return result;
 }
 

@@ -3,43 +3,25 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "base/heap.h"
-#include "base/real.h"
 #include "event/item.h"
 #include "event/queue.h"
-#include "event/set_links.h"
+#include "event/set_contexts.h"
+#include "runtime/real.h"
 #include "socket/enter.h"
 
-static PER_PROCESS struct {
-    struct lock lock;
-    struct set *_Atomic made;
-    struct set *free;
-} sets;
-
-static void enlist(struct set *set)
-{
-    set->descriptor.kind = DESCRIPTOR_EPOLL;
-    set->next_made = sets.made;
-    sets.made = set;
-}
+static PER_PROCESS struct object_pool sets;
 
 void set_created(int fd)
 {
     if (fd >= DESCRIPTOR_LIMIT || who_changes() != CALLER_PROGRAM)
         return;
-    lock_take(&sets.lock);
-    struct set *set = sets.free;
-    if (set) {
-        sets.free = set->next_free;
-    } else {
-        set = heap_new(struct set);
-        if (set)
-            enlist(set);
-    }
-    lock_release(&sets.lock);
+
+    struct set *set = object_new(&sets, struct set);
     if (!set)
         return;
     lock_take(&set->lock);
+    if (set->descriptor.kind != DESCRIPTOR_EPOLL)
+        set->descriptor.kind = DESCRIPTOR_EPOLL;
     set->descriptor.fd = fd;
     set->descriptor.aliases = 1;
     descriptor_set(fd, &set->descriptor);
@@ -73,20 +55,16 @@ void set_add_alias(int fd, int alias)
 static void free_set(struct set *set)
 {
     items_remove_all(set);
-    set_links_reset(set);
+    set_contexts_reset(set);
 
     lock_take(&set->lock);
     own_close(&set->wake);
-    set->rung = set->exposed = false;
+    set->signalled = set->exposed = false;
     set->has_nested = false;
     set->inherited = NULL;
     set->quiet_polls = 0;
     lock_release(&set->lock);
-
-    lock_take(&sets.lock);
-    set->next_free = sets.free;
-    sets.free = set;
-    lock_release(&sets.lock);
+    object_free(&sets, set);
 }
 
 void set_drop_alias(int fd)
@@ -108,10 +86,11 @@ void set_inherit(struct set *set)
     struct set parents = *set;
 
     memset(set, 0, sizeof *set);
-    enlist(set);
-    set->exposed = set->links_entrusted = parents.exposed;
+    set->descriptor.kind = DESCRIPTOR_EPOLL;
+    object_adopt(&sets, set);
+    set->exposed = set->contexts_delegated = parents.exposed;
     set->has_nested = parents.has_nested;
-    set->inherited = parents.taken ? parents.members : parents.inherited;
+    set->inherited = parents.served ? parents.members : parents.inherited;
 }
 
 static bool was_watched_at_fork(int fd)
@@ -144,18 +123,18 @@ void set_claim_members(struct set *set)
 
 static void refresh(struct set *set, bool expose)
 {
-    set_links_poll(set);
+    set_contexts_poll(set);
     lock_take(&set->lock);
     set->exposed |= expose;
-    if (set->exposed && !queue_review(set))
-        set_hush(set);
+    if (set->exposed && !queue_prune(set))
+        set_clear_wake(set);
     lock_release(&set->lock);
 }
 
 void set_expose(struct set *set)
 {
     set_claim_members(set);
-    set_links_entrust(set);
+    set_contexts_delegate(set);
     refresh(set, true);
     if (set->has_nested)
         set_refresh_exposed();
@@ -163,14 +142,14 @@ void set_expose(struct set *set)
 
 void set_refresh_exposed(void)
 {
-    for (struct set *set = sets.made; set; set = set->next_made)
+    FOR_EACH_OBJECT(&sets, struct set, set)
         refresh(set, false);
 }
 
 void sets_follow_move(const struct own_fd *moved)
 {
-    for (struct set *set = sets.made; set; set = set->next_made)
-        set_links_follow_move(set, moved);
+    FOR_EACH_OBJECT(&sets, struct set, set)
+        set_contexts_follow_move(set, moved);
 }
 
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event)
@@ -193,18 +172,18 @@ int set_open_wake(struct set *set)
 }
 
 /* An exposed set may be watched for edges, each of which needs a write. */
-void set_ring(struct set *set)
+void set_signal_wake(struct set *set)
 {
-    if (set->rung && !set->exposed)
+    if (set->signalled && !set->exposed)
         return;
-    set->rung = true;
+    set->signalled = true;
     sys(SYS_write, own_fd(&set->wake), &(uint64_t){1}, sizeof(uint64_t));
 }
 
-void set_hush(struct set *set)
+void set_clear_wake(struct set *set)
 {
-    if (!set->rung)
+    if (!set->signalled)
         return;
-    set->rung = false;
+    set->signalled = false;
     sys(SYS_read, own_fd(&set->wake), &(uint64_t){0}, sizeof(uint64_t));
 }

@@ -1,6 +1,6 @@
 /*
  * One of the program's epoll sets. The kernel's set holds every member except the managed sockets,
- * which Shunt takes out of it and serves from the list here.
+ * which Shunt takes out of it and serves from the lists here.
  *
  * Like a socket's, a set's memory is only ever reused for another set.
  */
@@ -8,43 +8,44 @@
 
 #include <sys/epoll.h>
 
-#include "transport/link.h"
+#include "memory/object_pool.h"
+#include "transport/context.h"
 
 struct item;
-
-struct set_link {
-    struct link *link;
-    unsigned items;
-    uint64_t tag;
-    struct set_link *next;
-};
+struct set_context;
 
 struct set {
     struct descriptor descriptor;
-    struct set *next_made;
-    struct set *next_free;
+    struct pool_entry pooled;
 
-    /* `links_lock` guards these. It comes before a link's lock, and `lock` comes after. */
-    struct lock links_lock;
-    struct set_link *_Atomic links; /* of the channels of its items */
-    unsigned link_sleepers;
-    bool links_entrusted;
+    /* `contexts_lock` guards these. It comes before a context's lock, and `lock` comes after. */
+    struct lock contexts_lock;
+    struct set_context *contexts; /* of the lanes of its items; see set_contexts.h */
+    struct set_context *polled_contexts;
+    _Atomic unsigned polled_count;
+    _Atomic bool has_idle_contexts;
+    unsigned context_sleepers;
+    bool contexts_delegated;
 
     struct lock lock;
     unsigned sleepers;
     struct item *members;
-    struct item *queue; /* a ring of the items that are ready, or were lately */
-    unsigned queued;
-    _Atomic unsigned taken; /* items that the kernel does not serve */
-    _Atomic unsigned moves; /* of items, counted while neither the kernel nor the queue has them */
+    struct item *polled; /* see queue.h */
+    struct item *ready;
+    unsigned queued; /* on either list */
+    uint64_t last_cutoff;
+    _Atomic unsigned items;  /* on `members` */
+    _Atomic unsigned served; /* items that the kernel does not serve */
+    _Atomic unsigned moves;  /* counts the items that the kernel has gained or lost */
     struct own_fd wake;
-    bool rung;
-    bool exposed; /* it is itself waited for, so `wake` must show whether an item is ready */
+    bool signalled; /* `wake` is readable */
+    bool exposed;   /* it is itself waited for, so `wake` must show whether an item is ready */
     _Atomic bool has_nested;
     struct item *_Atomic inherited; /* the members at a fork, if the parent served some of them */
 
     /* Hints, which need no lock. */
-    _Atomic bool kernel_first;
+    _Atomic bool kernel_filled;   /* its events left no room for the items' */
+    _Atomic bool has_late;        /* an item was ready, but only after the cutoff */
     _Atomic unsigned quiet_polls; /* of the kernel's set, in a row */
     _Atomic uint64_t next_kernel_poll;
 };
@@ -55,6 +56,19 @@ struct set {
 INLINE bool set_is_tag(uint64_t data)
 {
     return (data & ~(uint64_t)(DESCRIPTOR_LIMIT - 1)) == SET_TAG;
+}
+
+/* With a single item there is no order to keep. */
+INLINE bool set_is_ordered(const struct set *set)
+{
+    return load_relaxed(&set->items) > 1;
+}
+
+/* Whether only the kernel's set knows of some connections' bytes: on TCP, or on an idle context. */
+INLINE bool set_is_mixed(const struct set *set)
+{
+    return load_relaxed(&set->served) != load_relaxed(&set->items) ||
+           load_relaxed(&set->has_idle_contexts);
 }
 
 INLINE struct set *set_peek(int fd)
@@ -91,5 +105,5 @@ void sets_follow_move(const struct own_fd *moved);
 /* Under `lock`. */
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event);
 int set_open_wake(struct set *set);
-void set_ring(struct set *set);
-void set_hush(struct set *set);
+void set_signal_wake(struct set *set);
+void set_clear_wake(struct set *set);

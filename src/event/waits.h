@@ -9,7 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
-#include "base/clock.h"
+#include "util/clock.h"
 
 struct epoll_call {
     int fd;

@@ -4,19 +4,21 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "base/containers.h"
-#include "base/counters.h"
-#include "base/real.h"
-#include "peer/seeker.h"
+#include "memory/containers.h"
+#include "peer/discovery.h"
+#include "runtime/real.h"
+#include "runtime/unix_socket.h"
+#include "stats/counters.h"
+#include "util/clock.h"
 
 enum {
     QUEUE_MAX = 1 << 17, /* frames for a peer that has stopped reading */
     SENT_AT_ONCE = 64,
     RECEIVED_AT_ONCE = 64,
-    /* A host that vanishes is given up after 25 s. */
+    ACKNOWLEDGED_AT_ONCE = 32,
+    /* Both ends must learn of a cut before they can mend it. */
     KEEPALIVE_IDLE_SECONDS = 10,
     KEEPALIVE_INTERVAL_SECONDS = 3,
-    SILENCE_MILLISECONDS = 25000,
 };
 
 struct outgoing {
@@ -79,18 +81,19 @@ static void lose_frames(struct control_channel *channel)
     task_schedule(&channel->task, DELAY_NONE);
 }
 
-static bool is_peers_doing(long error)
+static bool has_ended_socket(long error)
 {
     return error == -EPIPE || error == -ECONNRESET || error == -ECONNREFUSED ||
-           error == -ETIMEDOUT || error == -EHOSTUNREACH || error == -ENETUNREACH;
+           error == -ECONNABORTED || error == -ETIMEDOUT || error == -EHOSTUNREACH ||
+           error == -ENETUNREACH;
 }
 
 static void fail_to_send(struct control_channel *channel, long error)
 {
     /* The reading side finds the end, after the frames that came before it. */
     channel->shut = true;
-    channel->silenced = error != -EPIPE && error != -ECONNRESET && error != -ECONNREFUSED;
-    if (!is_peers_doing(error))
+    channel->error = error;
+    if (!has_ended_socket(error))
         lose_frames(channel);
     while (channel->queue)
         drop_first(channel);
@@ -167,15 +170,30 @@ static size_t record_size(const struct control_channel *channel)
     return channel->sealed ? sizeof(struct record) : sizeof(struct frame);
 }
 
-void control_send(struct control_channel *channel, const struct frame *frame, int fd)
+static void send_frame(struct control_channel *channel, const struct frame *frame, int fd)
 {
     struct record record = {0};
 
     memcpy(&record.frame, frame, sizeof *frame);
-    lock_take(&channel->lock);
     if (channel->sealed)
         seal_record(&channel->outgoing, &record);
     send_bytes(channel, &record, record_size(channel), fd);
+}
+
+static void send_uncounted(struct control_channel *channel, const struct frame *frame)
+{
+    lock_take(&channel->lock);
+    send_frame(channel, frame, -1);
+    lock_release(&channel->lock);
+}
+
+void control_send(struct control_channel *channel, const struct frame *frame, int fd)
+{
+    lock_take(&channel->lock);
+    if (channel->sealed && (own_is_open(&channel->socket) || channel->holding))
+        history_add(&channel->history, frame);
+    if (!channel->holding)
+        send_frame(channel, frame, fd);
     lock_release(&channel->lock);
 }
 
@@ -192,6 +210,7 @@ static enum reason take_greeting(struct control_channel *channel, const struct g
     if (greeting->version != PROTOCOL_VERSION)
         return REASON_VERSION;
     channel->identity = greeting->identity;
+    channel->features &= greeting->features;
     if (!channel->sealed) {
         open_channel(channel);
         return REASON_NONE;
@@ -203,8 +222,39 @@ static enum reason take_greeting(struct control_channel *channel, const struct g
     seal_derive(&channel->outgoing, channel->dialled, diallers, listeners, &tuple);
     seal_derive(&channel->incoming, !channel->dialled, diallers, listeners, &tuple);
     channel->stage = CONTROL_PROVING;
-    control_send(channel, &(struct frame){0}, -1);
+    memcpy(&channel->name, diallers->nonce, sizeof channel->name);
+    channel->name |= 1;
+    send_uncounted(channel, &(struct frame){.id = channel->succeeds});
     return REASON_NONE;
+}
+
+static void send_count(struct control_channel *channel)
+{
+    send_uncounted(channel, &(struct frame){.type = FRAME_RECEIVED, .id = channel->frames_taken});
+}
+
+static enum reason take_count(struct control_channel *channel, uint64_t count)
+{
+    struct frame_history *history = &channel->history;
+    bool resumes = channel->stage == CONTROL_RESUMING;
+
+    lock_take(&channel->lock);
+    enum reason reason = count > history->end                ? REASON_PROTOCOL
+                         : resumes && count < history->first ? REASON_NO_RESOURCES
+                                                             : REASON_NONE;
+    if (!reason)
+        history_forget(history, count);
+    if (!reason && resumes) {
+        for (const struct sent_frame *sent = history->frames; sent; sent = sent->next)
+            send_frame(channel, &sent->frame, -1);
+        channel->holding = false;
+    }
+    lock_release(&channel->lock);
+    if (!reason && resumes) {
+        channel->stage = CONTROL_OPEN;
+        channel->client->resumed(channel);
+    }
+    return reason;
 }
 
 static enum reason take_record(struct control_channel *channel, const char *bytes,
@@ -222,34 +272,24 @@ static enum reason take_record(struct control_channel *channel, const char *byte
     if (channel->sealed && !seal_check_record(&channel->incoming, &record))
         return REASON_AUTH;
     if (channel->stage == CONTROL_PROVING) {
+        if (!channel->dialled)
+            channel->succeeds = record.frame.id;
         open_channel(channel);
         return REASON_NONE;
     }
+    if (channel->sealed && record.frame.type == FRAME_RECEIVED)
+        return take_count(channel, record.frame.id);
+    if (channel->stage == CONTROL_RESUMING)
+        return REASON_PROTOCOL;
+    if (channel->sealed && ++channel->frames_taken % ACKNOWLEDGED_AT_ONCE == 0)
+        send_count(channel);
     return channel->client->take_frame(channel, &record.frame, passed) ? REASON_NONE
                                                                        : REASON_PROTOCOL;
 }
 
-/* The kernel closes any descriptors beyond the room given here. */
-static long receive(struct control_channel *channel, char *buffer, size_t size,
-                    struct own_fd *passed)
+static size_t next_size(const struct control_channel *channel)
 {
-    union rights rights;
-    struct msghdr message = {.msg_iov = &(struct iovec){buffer, size},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    long got =
-        sys(SYS_recvmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
-
-    if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS &&
-        header->cmsg_len == CMSG_LEN(sizeof(int))) {
-        int fd = 0;
-
-        memcpy(&fd, CMSG_DATA(header), sizeof fd);
-        own_adopt(passed, fd);
-    }
-    return got;
+    return channel->stage == CONTROL_GREETING ? sizeof(struct greeting) : record_size(channel);
 }
 
 /* A read ends with the frame that carries a descriptor, if it has one. */
@@ -259,8 +299,7 @@ static enum reason take_records(struct control_channel *channel, const char *byt
     enum reason reason = REASON_NONE;
 
     while (!reason && channel->stage != CONTROL_CLOSED) {
-        size_t size =
-            channel->stage == CONTROL_GREETING ? sizeof(struct greeting) : record_size(channel);
+        size_t size = next_size(channel);
 
         if (left < size) {
             memcpy(channel->partial, bytes, left);
@@ -274,23 +313,65 @@ static enum reason take_records(struct control_channel *channel, const char *byt
     return reason;
 }
 
+static void drop_socket(struct control_channel *channel)
+{
+    channel->shut = true;
+    while (channel->queue)
+        drop_first(channel);
+    service_close(&channel->socket);
+}
+
+static void cut(struct control_channel *channel)
+{
+    lock_take(&channel->lock);
+    /* If the socket still works, its FIN would tell the peer that we have gone. */
+    sys(SYS_setsockopt, own_fd(&channel->socket), SOL_SOCKET, SO_LINGER,
+        &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    drop_socket(channel);
+    channel->holding = true;
+    lock_release(&channel->lock);
+    channel->stage = CONTROL_CUT;
+    channel->received = 0;
+    task_cancel(&channel->task);
+}
+
+static void take_end(struct control_channel *channel, long error)
+{
+    lock_take(&channel->lock);
+    /* A send gives EPIPE for a reset that follows a FIN. */
+    if (!error && channel->error != -EPIPE)
+        error = channel->error;
+    lock_release(&channel->lock);
+    /* A FIN before it has resumed may be from a successor that the peer has given up. */
+    if (channel->stage == CONTROL_RESUMING ||
+        (channel->stage == CONTROL_OPEN && channel->sealed && error)) {
+        cut(channel);
+        channel->client->cut(channel, error == -ECONNRESET || error == -ECONNABORTED);
+    } else {
+        channel->client->ended(channel, PEER_LOSS_EXITED, REASON_PEER_DIED);
+    }
+}
+
 static void take_input(struct control_channel *channel)
 {
     char buffer[RECEIVED_AT_ONCE * sizeof(struct record)];
     struct own_fd passed = {0};
     size_t kept = channel->received;
+    /* What follows the proof may be for another channel. */
+    size_t size =
+        channel->sealed && channel->stage < CONTROL_OPEN ? next_size(channel) : sizeof buffer;
 
     memcpy(buffer, channel->partial, kept);
 
-    long got = receive(channel, buffer + kept, sizeof buffer - kept, &passed);
+    long got = unix_receive(&channel->socket, buffer + kept, size - kept, &passed);
     if (got == -EAGAIN)
         return;
+    if (got == -EBADMSG) {
+        channel->client->ended(channel, PEER_LOSS_EXPELLED, REASON_PROTOCOL);
+        return;
+    }
     if (got <= 0) {
-        lock_take(&channel->lock);
-        bool exited = !channel->silenced && (got == 0 || got == -ECONNRESET);
-        lock_release(&channel->lock);
-        channel->client->ended(channel, exited ? DEPARTURE_EXITED : DEPARTURE_VANISHED,
-                               REASON_PEER_DIED);
+        take_end(channel, got);
         return;
     }
 
@@ -299,7 +380,7 @@ static void take_input(struct control_channel *channel)
     if (reason == REASON_AUTH)
         counter_add(rejected, 1);
     if (reason)
-        channel->client->ended(channel, DEPARTURE_EXPELLED, reason);
+        channel->client->ended(channel, PEER_LOSS_EXPELLED, reason);
 }
 
 static void on_ready(struct own_fd *socket)
@@ -316,7 +397,7 @@ static void give_up(struct task *task)
 {
     struct control_channel *channel = CONTAINER_OF(task, struct control_channel, task);
 
-    channel->client->ended(channel, DEPARTURE_EXPELLED, REASON_NO_RESOURCES);
+    channel->client->ended(channel, PEER_LOSS_EXPELLED, REASON_NO_RESOURCES);
 }
 
 static void keep_alive(int fd)
@@ -325,7 +406,7 @@ static void keep_alive(int fd)
     sys_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     sys_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
     sys_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
-    sys_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_MILLISECONDS);
+    sys_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_TIME / MILLISECONDS);
 }
 
 enum reason control_start(struct control_channel *channel)
@@ -333,8 +414,8 @@ enum reason control_start(struct control_channel *channel)
     struct record record = {0};
 
     channel->task.run = give_up;
-    channel->greeting =
-        (struct greeting){.version = PROTOCOL_VERSION, .identity = process_identity()};
+    channel->greeting = (struct greeting){
+        .version = PROTOCOL_VERSION, .features = channel->features, .identity = process_identity()};
     memcpy(channel->greeting.magic, GREETING_MAGIC, MAGIC_SIZE);
     if (!sys_random(channel->greeting.nonce, sizeof channel->greeting.nonce) ||
         service_watch(&channel->socket, EPOLLIN, on_ready) < 0)
@@ -342,7 +423,7 @@ enum reason control_start(struct control_channel *channel)
     if (channel->sealed)
         keep_alive(own_fd(&channel->socket));
     else
-        sys_set_option(own_fd(&channel->socket), SOL_SOCKET, SO_PASSRIGHTS, true);
+        unix_allow_descriptors(&channel->socket);
     memcpy(&record, &channel->greeting, sizeof channel->greeting);
     lock_take(&channel->lock);
     send_bytes(channel, &record, sizeof channel->greeting, -1);
@@ -350,13 +431,30 @@ enum reason control_start(struct control_channel *channel)
     return REASON_NONE;
 }
 
+void control_resume(struct control_channel *channel, struct control_channel *successor)
+{
+    cut(channel);
+    service_watch(&successor->socket, 0, NULL);
+    lock_take(&channel->lock);
+    own_transfer(&channel->socket, &successor->socket);
+    channel->outgoing = successor->outgoing;
+    channel->error = 0;
+    channel->shut = false;
+    lock_release(&channel->lock);
+    channel->incoming = successor->incoming;
+    channel->stage = CONTROL_RESUMING;
+    if (service_watch(&channel->socket, EPOLLIN, on_ready) == 0)
+        send_count(channel);
+    else
+        cut(channel);
+}
+
 void control_close(struct control_channel *channel)
 {
     lock_take(&channel->lock);
-    channel->shut = true;
-    while (channel->queue)
-        drop_first(channel);
-    service_close(&channel->socket);
+    drop_socket(channel);
+    channel->holding = false;
+    history_forget(&channel->history, channel->history.end);
     lock_release(&channel->lock);
     channel->stage = CONTROL_CLOSED;
     task_cancel(&channel->task);

@@ -1,34 +1,56 @@
 /*
  * A control channel: a Unix or TCP socket that carries a greeting each way, and then frames.
  * Any thread may send; all else is the service thread's.
+ *
+ * Between hosts, only a FIN shows that the peer has gone. A reset or a silence cuts the channel,
+ * which then keeps its frames until a successor, newly dialled and proved, gives it another socket.
+ * Each end says how many frames it has had, and the other sends the rest again.
  */
 #pragma once
 
-#include "base/service.h"
+#include "peer/history.h"
 #include "peer/seal.h"
+#include "runtime/service.h"
+
+/* A silence of this length cuts a channel. The other end may take as long again to find it so. */
+#define SILENCE_TIME (25 * SECONDS)
 
 struct control_channel;
 
 struct control_client {
     void (*opened)(struct control_channel *channel, uint64_t identity);
+    /* It has lost its socket. `by_reset`: the network still works. */
+    void (*cut)(struct control_channel *channel, bool by_reset);
+    void (*resumed)(struct control_channel *channel);
     /* False if the frame is malformed. `passed` may be taken over. */
     bool (*take_frame)(struct control_channel *channel, const struct frame *frame,
                        struct own_fd *passed);
     /* Nothing more will arrive. The client must call control_close. */
-    void (*ended)(struct control_channel *channel, enum departure departure, enum reason reason);
+    void (*ended)(struct control_channel *channel, enum peer_loss loss, enum reason reason);
 };
 
-enum control_stage { CONTROL_GREETING, CONTROL_PROVING, CONTROL_OPEN, CONTROL_CLOSED };
+enum control_stage {
+    CONTROL_GREETING,
+    CONTROL_PROVING,
+    CONTROL_OPEN,
+    CONTROL_CUT,
+    CONTROL_RESUMING, /* it has a socket again, and waits for the peer's FRAME_RECEIVED */
+    CONTROL_CLOSED,
+};
 
 struct control_channel {
     const struct control_client *client;
     struct own_fd socket;
     bool sealed; /* it is between hosts */
     bool dialled;
+    uint32_t features;  /* ours at first, and after the greeting those that both ends have */
+    uint64_t succeeds;  /* the name of the channel that it is to resume, or 0 */
+    struct tuple tuple; /* of its first socket, if sealed */
     enum control_stage stage;
-    struct tuple tuple; /* if sealed */
     struct greeting greeting;
     uint64_t identity;
+    uint64_t name; /* the start of the dialler's nonce, made odd */
+    uint64_t frames_taken;
     struct seal incoming;
     struct task task;
     size_t received;
@@ -36,10 +58,12 @@ struct control_channel {
 
     struct lock lock; /* guards these, and is the last in the order but for the heap's */
     struct seal outgoing;
+    struct frame_history history;
+    bool holding; /* frames go only to the history, from a cut until it is resumed */
     struct outgoing *queue;
     size_t queued;
     size_t first_sent; /* bytes of the queue's first */
-    bool silenced;     /* a send found that the host no longer answers */
+    long error;        /* that a send has taken from the socket */
     bool shut;
 };
 
@@ -49,3 +73,6 @@ enum reason control_start(struct control_channel *channel);
 /* `fd` is duplicated and sent along, unless it is -1. */
 void control_send(struct control_channel *channel, const struct frame *frame, int fd);
 void control_close(struct control_channel *channel);
+
+/* Moves the socket of a successor that has just opened. The caller must control_close that. */
+void control_resume(struct control_channel *channel, struct control_channel *successor);

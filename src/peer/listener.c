@@ -3,18 +3,17 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 
-#include "base/clock.h"
-#include "base/containers.h"
-#include "base/counters.h"
-#include "base/real.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "memory/containers.h"
 #include "peer/search.h"
+#include "runtime/real.h"
+#include "runtime/unix_socket.h"
+#include "stats/counters.h"
+#include "util/clock.h"
 
 #define LISTENING_TIME (2 * SECONDS)
 
 #define STREAM (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
-
-enum { BACKLOG = 128 };
 
 struct listener {
     bool local;
@@ -61,10 +60,9 @@ static void admit(struct own_fd *socket)
     struct listener *listener = CONTAINER_OF(socket, struct listener, socket);
     struct own_fd accepted = {0};
     struct tuple tuple = {.local = listener->endpoint};
-    int error = own_adopt(
-        &accepted, sys(SYS_accept4, own_fd(socket), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    int error = unix_accept(&accepted, socket);
 
-    if (error == -EMFILE || error == -ENFILE) {
+    if (error == -EMFILE || error == -ENFILE || error == -ENOBUFS) {
         /* It would stay ready, and keep this thread busy. */
         listener->deadline = 0;
         task_schedule(&listener->task, DELAY_NONE);
@@ -76,7 +74,8 @@ static void admit(struct own_fd *socket)
 
     const struct tuple *between = listener->local ? NULL : &tuple;
     uid_t user = listener->local ? locality_peer_user(own_fd(&accepted)) : OWNER_UNKNOWN;
-    if (!searches_admit(between, user) || peer_add(&accepted, between, 0))
+    bool invited = (between && peers_await(between)) || searches_admit(between, user);
+    if (!invited || peer_add(&accepted, between, 0))
         counter_add(rejected, 1);
     own_close(&accepted);
 }
@@ -88,7 +87,7 @@ static void free_listener(struct listener *listener)
     heap_delete(listener);
 }
 
-static void tend(struct task *task)
+static void update(struct task *task)
 {
     struct listener *listener = CONTAINER_OF(task, struct listener, task);
 
@@ -104,11 +103,11 @@ static long listen_locally(struct listener *listener)
 {
     struct sockaddr_un address;
     socklen_t size = local_address(&address, process_identity());
-    long error = own_adopt(&listener->socket, sys_unix_socket(STREAM));
+    long error = unix_open(&listener->socket, STREAM);
 
     if (!error)
         error = sys(SYS_bind, own_fd(&listener->socket), &address, size);
-    return error ? error : sys(SYS_listen, own_fd(&listener->socket), BACKLOG);
+    return error ? error : sys(SYS_listen, own_fd(&listener->socket), SOMAXCONN);
 }
 
 static long listen_on_port(struct listener *listener, uint16_t port)
@@ -122,7 +121,7 @@ static long listen_on_port(struct listener *listener, uint16_t port)
     if (!error)
         error = bind_to(own_fd(socket), listener->endpoint, port);
     if (!error)
-        error = sys(SYS_listen, own_fd(socket), BACKLOG);
+        error = sys(SYS_listen, own_fd(socket), SOMAXCONN);
     if (error)
         own_close(socket);
     else
@@ -178,7 +177,7 @@ enum reason listener_open(const struct endpoint *address, uint16_t *port, int *s
             free_listener(listener);
             return reason_from_error(error);
         }
-        listener->task.run = tend;
+        listener->task.run = update;
         task_schedule(&listener->task, DELAY_1_S);
         LL_PREPEND(listeners, listener);
     }
@@ -199,7 +198,7 @@ enum reason listener_dial_local(uint64_t identity, struct own_fd *socket)
 {
     struct sockaddr_un address;
     socklen_t size = local_address(&address, identity);
-    long error = own_adopt(socket, sys_unix_socket(STREAM));
+    long error = unix_open(socket, STREAM);
 
     return reason_for_dial(error ? error : sys(SYS_connect, own_fd(socket), &address, size));
 }

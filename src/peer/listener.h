@@ -1,9 +1,9 @@
 /* Where control channels are accepted, and dialled. The service thread's alone. */
 #pragma once
 
-#include "base/address.h"
-#include "base/own_fd.h"
-#include "base/reason.h"
+#include "runtime/own_fd.h"
+#include "stats/reason.h"
+#include "util/address.h"
 
 /*
  * Listens for a while at `address`, or within this host if that is NULL. Gives its port, and a

@@ -1,6 +1,5 @@
 #include "peer/locality.h"
 
-#include <fcntl.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
@@ -8,23 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/own_fd.h"
-#include "base/real.h"
+#include "runtime/own_fd.h"
+#include "runtime/real.h"
 
 enum { V4_OFFSET = 12, USUAL_OVERFLOW_UID = 65534 };
 
+/* In one direction at least. */
+#define OPEN_STATES                                                                                \
+    (1U << TCP_ESTABLISHED | 1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSE_WAIT)
+
 static PER_PROCESS struct own_fd netlink;
-
-static bool read_text(const char *path, char *text, size_t size)
-{
-    long fd = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    long length = fd < 0 ? fd : sys(SYS_read, fd, text, size - 1);
-
-    if (fd >= 0)
-        sys(SYS_close, fd);
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
 
 /* The uid that the kernel gives for all users whom this namespace does not map, if there are any.
  */
@@ -36,10 +28,10 @@ static uid_t unmapped_user(void)
 
     if (known)
         return user;
-    known = read_text("/proc/self/uid_map", text, sizeof text);
+    known = own_read_text("/proc/self/uid_map", text, sizeof text);
     if (known && strstr(text, " 4294967295\n"))
         user = OWNER_UNKNOWN;
-    else if (read_text("/proc/sys/kernel/overflowuid", text, sizeof text))
+    else if (own_read_text("/proc/sys/kernel/overflowuid", text, sizeof text))
         user = (uid_t)strtoul(text, NULL, 10);
     else
         user = USUAL_OVERFLOW_UID;
@@ -113,7 +105,7 @@ enum reason locality_find(const struct tuple *tuple, uid_t *owner)
         answer.body.id.idiag_sport != tuple->remote.port ||
         answer.body.id.idiag_dport != tuple->local.port)
         return REASON_NO_PEER;
-    if (answer.body.idiag_state == TCP_ESTABLISHED && answer.body.idiag_inode)
+    if (1U << answer.body.idiag_state & OPEN_STATES && answer.body.idiag_inode)
         *owner = nameable(answer.body.idiag_uid);
     return REASON_NONE;
 }

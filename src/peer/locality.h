@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "base/address.h"
-#include "base/reason.h"
+#include "stats/reason.h"
+#include "util/address.h"
 
 #define OWNER_UNKNOWN ((uid_t)-1)
 

@@ -1,6 +1,6 @@
 #include "peer/pairing.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "peer/search.h"
 
 /* Each holds buffers until the peer releases it too. */
@@ -11,24 +11,33 @@ static void send_release(struct peer *peer, uint64_t id, enum reason reason)
     peer_send(peer, &(struct frame){.type = FRAME_RELEASE, .reason = (uint8_t)reason, .id = id});
 }
 
-static void tend(struct task *task)
+static void release_if_quiet(struct pairing *pairing)
+{
+    struct lane *lane = pairing->lane;
+
+    if (pairing->state == PAIRING_QUIESCING && !pairing->link->stopping &&
+        (!lane || lane->operations->quiesce(lane))) {
+        pairing->state = PAIRING_RELEASED;
+        send_release(pairing->peer, pairing->id, pairing->reason);
+    }
+}
+
+static void update(struct task *task)
 {
     struct pairing *pairing = CONTAINER_OF(task, struct pairing, task);
-    struct channel *channel = pairing->channel;
+    struct lane *lane = pairing->lane;
     struct peer *peer = pairing->peer;
 
-    if (pairing->state == PAIRING_QUIESCING) {
-        if (channel && !channel->operations->quiesce(channel)) {
-            task_schedule(task, DELAY_2_MS);
-            return;
-        }
-        pairing->state = PAIRING_RELEASED;
-        send_release(peer, pairing->id, pairing->reason);
-    }
+    /* Until the queue pair is gone it may write to the window, which nobody else must get. */
+    if (pairing->link->stopping)
+        return;
+    release_if_quiet(pairing);
+    if (pairing->state == PAIRING_QUIESCING)
+        task_schedule(task, DELAY_2_MS);
     if (pairing->state != PAIRING_RELEASED || (!pairing->peer_released && peer->state != PEER_GONE))
         return;
-    if (channel)
-        channel_close(channel);
+    if (lane)
+        lane_close(lane);
     link_leave(pairing->link);
     task_cancel(task);
     HASH_DELETE(hh, peer->pairings, pairing);
@@ -44,8 +53,10 @@ void pairing_release(struct pairing *pairing, enum reason reason)
     pairing->state = PAIRING_QUIESCING;
     pairing->peer->pairings_given_up++;
     pairing->reason = reason;
-    if (pairing->channel)
-        channel_set_owner(pairing->channel, NULL);
+    if (pairing->lane)
+        lane_set_owner(pairing->lane, NULL);
+    /* The process may be about to exit, and the peer must know that the lane was never used. */
+    release_if_quiet(pairing);
     task_schedule(&pairing->task, DELAY_NONE);
 }
 
@@ -57,11 +68,11 @@ static void fail(struct pairing *pairing, enum reason reason)
     search_fail(search, reason);
 }
 
-static enum reason open_channel(struct pairing *pairing)
+static enum reason open_lane(struct pairing *pairing)
 {
-    struct frame frame = {.type = FRAME_CHANNEL, .id = pairing->id};
-    enum reason reason = channel_open(pairing->link, pairing->id, pairing->search->seeker->node,
-                                      &frame, &pairing->channel);
+    struct frame frame = {.type = FRAME_LANE, .id = pairing->id};
+    enum reason reason = lane_open(pairing->link, pairing->id, pairing->search->discovery->node,
+                                   &frame, &pairing->lane);
 
     if (!reason) {
         pairing->state = PAIRING_OPEN;
@@ -80,18 +91,18 @@ static void proceed(struct pairing *pairing)
         reason =
             pairing->link->trouble == REASON_ENDED ? REASON_LINK_FAILED : pairing->link->trouble;
     else if (pairing->link->state == LINK_READY && pairing->state == PAIRING_WAITING)
-        reason = open_channel(pairing);
-    if (!reason && pairing->state == PAIRING_OPEN && pairing->peers_channel.type) {
-        struct channel *channel = pairing->channel;
-        struct seeker *seeker = pairing->search->seeker;
+        reason = open_lane(pairing);
+    if (!reason && pairing->state == PAIRING_OPEN && pairing->peers_lane.type) {
+        struct lane *lane = pairing->lane;
+        struct discovery *discovery = pairing->search->discovery;
 
-        reason = channel->operations->connect(channel, &pairing->peers_channel);
+        reason = lane->operations->connect(lane, &pairing->peers_lane);
         if (!reason) {
             pairing->state = PAIRING_PAIRED;
-            seeker->client->paired(seeker, channel);
+            discovery->client->paired(discovery, lane);
         }
     }
-    if (reason)
+    if (reason && reason != REASON_PENDING)
         fail(pairing, reason);
 }
 
@@ -103,7 +114,7 @@ static struct pairing *add(struct peer *peer, struct search *search, uint64_t id
 
     if (pairing) {
         *pairing = (struct pairing){
-            .id = id, .peer = peer, .search = search, .link = link, .task.run = tend};
+            .id = id, .peer = peer, .search = search, .link = link, .task.run = update};
         HASH_ADD(hh, peer->pairings, id, sizeof id, pairing);
     }
     if (!pairing || !pairing->hh.tbl) {
@@ -132,7 +143,7 @@ void pairing_propose(struct peer *peer, struct search *search, const struct fram
     enum reason reason = peer_route(peer, path, &route);
 
     if (!reason)
-        reason = route_choose_link(route, search->seeker->context + seek->seek.context, &link);
+        reason = route_choose_link(route, search->discovery->context + seek->seek.context, &link);
 
     struct pairing *pairing = reason ? NULL : add(peer, search, id, link);
     if (!pairing) {
@@ -144,7 +155,7 @@ void pairing_propose(struct peer *peer, struct search *search, const struct fram
     frame.seek.tuple = search->tuple;
     frame.seek.link = link->id;
     peer_send(peer, &frame);
-    link_open(link);
+    link_open(link, search->discovery->context, search->discovery->node);
     proceed(pairing);
 }
 
@@ -175,7 +186,7 @@ bool pairing_accept(struct peer *peer, struct search *search, const struct frame
 
     struct pairing *pairing = reason ? NULL : add(peer, search, pair->id, link);
     if (pairing) {
-        link_open(link);
+        link_open(link, search->discovery->context, search->discovery->node);
         proceed(pairing);
     } else {
         reason = reason ? reason : REASON_NO_RESOURCES;
@@ -209,33 +220,37 @@ bool pairings_take_frame(struct peer *peer, const struct frame *frame)
         take_release(pairing, frame);
     if (pairing->state > PAIRING_PAIRED)
         return true;
-    if (frame->type == FRAME_CHANNEL) {
-        if (pairing->peers_channel.type)
+    if (frame->type == FRAME_LANE) {
+        if (pairing->peers_lane.type)
             return false;
-        pairing->peers_channel = *frame;
+        pairing->peers_lane = *frame;
         proceed(pairing);
         return true;
     }
     if (pairing->state != PAIRING_PAIRED)
         return false;
-    pairing->search->seeker->client->take_frame(pairing->search->seeker, frame);
+    pairing->search->discovery->client->take_frame(pairing->search->discovery, frame);
     return true;
 }
 
 void pairings_follow_link(struct peer *peer, const struct link *link)
 {
-    for (struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next)
-        if (pairing->link == link)
-            proceed(pairing);
+    for (struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next) {
+        if (pairing->link != link)
+            continue;
+        proceed(pairing);
+        if (pairing->state > PAIRING_PAIRED)
+            task_schedule(&pairing->task, DELAY_NONE);
+    }
 }
 
-void pairings_lose_peer(struct peer *peer, enum departure departure, enum reason reason)
+void pairings_lose_peer(struct peer *peer, enum peer_loss loss, enum reason reason)
 {
     for (struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next) {
         if (pairing->state < PAIRING_PAIRED)
             fail(pairing, reason == REASON_PEER_DIED ? REASON_NO_PEER : reason);
         else if (pairing->state == PAIRING_PAIRED && !pairing->peer_released)
-            pairing->search->seeker->client->lose_peer(pairing->search->seeker, departure);
+            pairing->search->discovery->client->lose_peer(pairing->search->discovery, loss);
         task_schedule(&pairing->task, DELAY_NONE);
     }
 }

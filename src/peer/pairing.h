@@ -1,17 +1,17 @@
 /*
  * One connection's place with a peer, from FRAME_PAIR until both ends have released it. Only then
- * can nothing reach its channel any more. The service thread's alone.
+ * can nothing reach its lane any more. The service thread's alone.
  */
 #pragma once
 
-#include "base/containers.h"
+#include "memory/containers.h"
 #include "peer/peer.h"
 
 struct search;
 
 enum pairing_state {
-    PAIRING_WAITING, /* for its link */
-    PAIRING_OPEN,    /* for the peer's FRAME_CHANNEL */
+    PAIRING_WAITING, /* for its link, or for buffers */
+    PAIRING_OPEN,    /* for the peer's FRAME_LANE */
     PAIRING_PAIRED,
     PAIRING_QUIESCING, /* given up, but something of ours may still be on its way */
     PAIRING_RELEASED,  /* waiting for the peer's FRAME_RELEASE */
@@ -23,8 +23,8 @@ struct pairing {
     struct peer *peer;
     struct search *search; /* until it is given up */
     struct link *link;
-    struct channel *channel;
-    struct frame peers_channel; /* type 0 until it has come */
+    struct lane *lane;
+    struct frame peers_lane; /* type 0 until it has come */
     bool peer_released;
     enum reason reason;
     struct task task;
@@ -40,4 +40,4 @@ void pairing_release(struct pairing *pairing, enum reason reason);
 
 bool pairings_take_frame(struct peer *peer, const struct frame *frame);
 void pairings_follow_link(struct peer *peer, const struct link *link);
-void pairings_lose_peer(struct peer *peer, enum departure departure, enum reason reason);
+void pairings_lose_peer(struct peer *peer, enum peer_loss loss, enum reason reason);

@@ -2,17 +2,15 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/containers.h"
-#include "base/counters.h"
-#include "base/log.h"
+#include "memory/containers.h"
 #include "peer/pairing.h"
 #include "peer/search.h"
+#include "runtime/log.h"
+#include "stats/counters.h"
+#include "util/clock.h"
 
 #define GREETING_TIME (2 * SECONDS)
 #define KEEP_IDLE_PEER (12 * SECONDS)
-
-enum { GREETINGS_MAX = 16 };
 
 static PER_PROCESS struct {
     struct peer *all;
@@ -31,7 +29,8 @@ void peer_send(struct peer *peer, const struct frame *frame)
 
 void peer_touch(struct peer *peer)
 {
-    peer->deadline = deadline_after(KEEP_IDLE_PEER);
+    if (peer->state != PEER_GONE)
+        peer->deadline = deadline_after(KEEP_IDLE_PEER);
     DL_DELETE(peers.all, peer);
     DL_PREPEND(peers.all, peer);
     if (!peer->pairings)
@@ -52,34 +51,27 @@ enum reason peer_route(struct peer *peer, unsigned path, struct route **route)
     return reason;
 }
 
+static bool is_counted(enum peer_state state)
+{
+    return state == PEER_OPEN || state == PEER_CUT;
+}
+
 static void set_state(struct peer *peer, enum peer_state state)
 {
     if (peer->state == PEER_GREETING && !peer->channel.dialled)
         peers.greeting--;
-    counter_add(peers, (state == PEER_OPEN) - (peer->state == PEER_OPEN));
+    counter_add(peers, is_counted(state) - is_counted(peer->state));
     peer->state = state;
+    peer->control.cut =
+        state != PEER_CUT ? 0 : clock_now() + (peer->cut_by_reset ? 0 : SILENCE_TIME);
 }
 
-static void opened(struct control_channel *channel, uint64_t identity)
+/* Gives up all but the control channel. */
+static void lose(struct peer *peer, enum peer_loss loss, enum reason reason)
 {
-    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
-
-    log_debug("peer %" PRIx64 " has joined", identity);
-    set_state(peer, PEER_OPEN);
-    peer->identity = identity;
-    peer_touch(peer);
-    searches_meet(peer);
-}
-
-static void ended(struct control_channel *channel, enum departure departure, enum reason reason)
-{
-    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
-
-    if (peer->state == PEER_GONE)
-        return;
     if (reason == REASON_PROTOCOL)
         log_warn("peer %" PRIx64 " broke the protocol", peer->identity);
-    else
+    else if (!peer->channel.succeeds)
         log_debug("peer %" PRIx64 " has left: %s", peer->identity, reason_name(reason));
     if (peer->state == PEER_GREETING && reason != REASON_PEER_DIED)
         searches_miss(peer, reason);
@@ -87,12 +79,109 @@ static void ended(struct control_channel *channel, enum departure departure, enu
     for (size_t path = 0; path < COUNT_OF(peer->routes); path++)
         if (peer->routes[path])
             route_drain(peer->routes[path]);
-    pairings_lose_peer(peer, departure, reason);
+    pairings_lose_peer(peer, loss, reason);
     for (size_t path = 0; path < COUNT_OF(peer->routes); path++)
         if (peer->routes[path])
             route_fail(peer->routes[path], REASON_PEER_DIED);
-    control_close(channel);
     task_schedule(&peer->task, DELAY_NONE);
+}
+
+static void ended(struct control_channel *channel, enum peer_loss loss, enum reason reason)
+{
+    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
+
+    if (peer->state != PEER_GONE)
+        lose(peer, loss, reason);
+    control_close(channel);
+    redial_close(peer);
+    peer->deadline = 0;
+    task_schedule(&peer->task, DELAY_NONE);
+}
+
+static bool is_between(const struct peer *peer, const struct tuple *tuple)
+{
+    return endpoint_same_address(&peer->channel.tuple.local, &tuple->local) &&
+           endpoint_same_address(&peer->channel.tuple.remote, &tuple->remote);
+}
+
+static bool succeeds(const struct peer *successor, const struct peer *peer)
+{
+    return successor->channel.succeeds == peer->channel.name &&
+           successor->channel.dialled == peer->channel.dialled &&
+           successor->identity == peer->identity && is_between(peer, &successor->channel.tuple);
+}
+
+bool peer_has_successor(const struct peer *peer)
+{
+    for (const struct peer *other = peers.all; other; other = other->next)
+        if (other->state == PEER_GREETING && succeeds(other, peer))
+            return true;
+    return peer->channel.stage == CONTROL_RESUMING;
+}
+
+bool peers_await(const struct tuple *tuple)
+{
+    for (const struct peer *peer = peers.all; peer; peer = peer->next)
+        if (peer->channel.holding && !peer->channel.dialled && is_between(peer, tuple))
+            return true;
+    return false;
+}
+
+static void pass_on_socket(struct peer *successor)
+{
+    for (struct peer *peer = peers.all; peer; peer = peer->next) {
+        if (peer->channel.holding && succeeds(successor, peer)) {
+            control_resume(&peer->channel, &successor->channel);
+            break;
+        }
+    }
+    ended(&successor->channel, PEER_LOSS_EXITED, REASON_PEER_DIED);
+}
+
+static void opened(struct control_channel *channel, uint64_t identity)
+{
+    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
+
+    peer->identity = identity;
+    if (channel->succeeds) {
+        pass_on_socket(peer);
+        return;
+    }
+    log_debug("peer %" PRIx64 " has joined", identity);
+    set_state(peer, PEER_OPEN);
+    peer_touch(peer);
+    searches_meet(peer);
+}
+
+static void cut(struct control_channel *channel, bool by_reset)
+{
+    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
+
+    redial_start(peer);
+    if (peer->state != PEER_OPEN)
+        return;
+    log_debug("the control channel to peer %" PRIx64 " is cut", peer->identity);
+    peer->cut_by_reset = by_reset;
+    set_state(peer, PEER_CUT);
+    for (const struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next)
+        if (pairing->lane && pairing->lane->owner)
+            task_schedule(&pairing->lane->owner->task, DELAY_NONE);
+    task_schedule(&peer->task, DELAY_NONE);
+}
+
+static void resumed(struct control_channel *channel)
+{
+    struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
+
+    log_debug("the control channel to peer %" PRIx64 " has resumed", peer->identity);
+    redial_stop(peer);
+    if (peer->state == PEER_GONE) {
+        peer->deadline = deadline_after(SECONDS); /* for its last frames to leave */
+        return;
+    }
+    set_state(peer, PEER_OPEN);
+    peer_touch(peer);
+    searches_meet(peer);
 }
 
 /* Without its memory file a route is of no use, and the peer will not send it again. */
@@ -106,7 +195,7 @@ static bool take_memory(struct peer *peer, const struct frame *frame, struct own
     if (!reason)
         return route_take_frame(route, frame, passed);
     searches_miss(peer, reason);
-    ended(&peer->channel, DEPARTURE_EXPELLED, reason);
+    ended(&peer->channel, PEER_LOSS_EXPELLED, reason);
     return true;
 }
 
@@ -115,6 +204,9 @@ static bool take_frame(struct control_channel *channel, const struct frame *fram
 {
     struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
 
+    /* This release knows no optional frame. */
+    if (frame->type & FRAME_OPTIONAL || peer->state == PEER_GONE)
+        return true;
     switch (frame->type) {
     case FRAME_SEEK:
         searches_take_seek(peer, frame);
@@ -129,7 +221,7 @@ static bool take_frame(struct control_channel *channel, const struct frame *fram
                (!peer->routes[frame->path] ||
                 route_take_frame(peer->routes[frame->path], frame, passed));
     default:
-        return frame->type >= FRAME_CHANNEL && frame->type <= FRAME_WINDOW &&
+        return frame->type >= FRAME_LANE && frame->type <= FRAME_WINDOW &&
                pairings_take_frame(peer, frame);
     }
 }
@@ -144,33 +236,74 @@ static void link_changed(struct control *control, struct link *link)
     pairings_follow_link(CONTAINER_OF(control, struct peer, control), link);
 }
 
-static void tend(struct task *task)
+/* How long the other end of a connection that needs no more frames may still wait for ours. */
+static uint64_t time_owed(const struct peer *peer, const struct pairing *pairing)
+{
+    if (pairing->peer_released || pairing->reason == REASON_PEER_DIED)
+        return 0;
+    /* That is also how a process ends that exits with our last frames unread. */
+    return peer->cut_by_reset && pairing->reason == REASON_ENDED ? REDIAL_TIME : OUTAGE_TIME;
+}
+
+/* A peer that may never answer again keeps nothing but our last frames, once nobody needs it. */
+static void give_up_if_unused(struct peer *peer)
+{
+    uint64_t owed = 0;
+
+    for (const struct pairing *pairing = peer->pairings; pairing; pairing = pairing->hh.next) {
+        if (pairing->state == PAIRING_PAIRED)
+            return;
+        owed = max_u64(owed, time_owed(peer, pairing));
+    }
+    lose(peer, PEER_LOSS_EXITED, REASON_PEER_DIED);
+    peer->deadline = clock_now() + owed;
+}
+
+static void free_what_is_left(struct peer *peer)
+{
+    for (size_t path = 0; path < COUNT_OF(peer->routes); path++) {
+        if (peer->routes[path])
+            route_close(peer->routes[path]);
+        peer->routes[path] = NULL;
+    }
+    if (time_until(peer->deadline)) {
+        task_schedule(&peer->task, DELAY_1_S);
+        return;
+    }
+    control_close(&peer->channel);
+    redial_close(peer);
+    task_cancel(&peer->task);
+    DL_DELETE(peers.all, peer);
+    heap_delete(peer);
+}
+
+static void update(struct task *task)
 {
     struct peer *peer = CONTAINER_OF(task, struct peer, task);
 
+    if (peer->state == PEER_CUT) {
+        task_schedule(task, DELAY_1_S);
+        give_up_if_unused(peer);
+    }
     if (peer->pairings)
         return;
     if (peer->state == PEER_GONE) {
-        for (size_t path = 0; path < COUNT_OF(peer->routes); path++)
-            if (peer->routes[path])
-                route_close(peer->routes[path]);
-        task_cancel(task);
-        DL_DELETE(peers.all, peer);
-        heap_delete(peer);
+        free_what_is_left(peer);
     } else if (time_until(peer->deadline)) {
         task_schedule(task, DELAY_1_S);
     } else {
         if (peer->state == PEER_GREETING && !peer->channel.dialled)
             counter_add(rejected, 1);
-        ended(&peer->channel, DEPARTURE_EXITED, REASON_PEER_DIED);
+        ended(&peer->channel, PEER_LOSS_EXITED, REASON_PEER_DIED);
     }
 }
 
-enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity)
+static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity,
+                       uint64_t predecessor)
 {
-    static const struct control_client client = {opened, take_frame, ended};
+    static const struct control_client client = {opened, cut, resumed, take_frame, ended};
     bool dialled = identity;
-    struct peer *peer = dialled || peers.greeting < GREETINGS_MAX ? heap_new(struct peer) : NULL;
+    struct peer *peer = dialled || peers.greeting < own_allowance() ? heap_new(struct peer) : NULL;
 
     if (!peer)
         return REASON_NO_RESOURCES;
@@ -178,6 +311,8 @@ enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t 
     peer->channel.client = &client;
     peer->channel.sealed = tuple;
     peer->channel.dialled = dialled;
+    peer->channel.features = FEATURES;
+    peer->channel.succeeds = predecessor;
     peer->identity = identity;
     peer->user = tuple ? OWNER_UNKNOWN : locality_peer_user(own_fd(socket));
     if (tuple) {
@@ -186,13 +321,25 @@ enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t 
     }
     own_transfer(&peer->channel.socket, socket);
     peer->deadline = deadline_after(GREETING_TIME);
-    peer->task.run = tend;
+    peer->task.run = update;
     peers.greeting += !dialled;
     DL_APPEND(peers.all, peer);
     task_schedule(&peer->task, DELAY_1_S);
 
-    enum reason reason = control_start(&peer->channel);
+    enum reason reason = tuple && dialled && !predecessor ? redial_prepare(peer) : REASON_NONE;
+    if (!reason)
+        reason = control_start(&peer->channel);
     if (reason)
-        ended(&peer->channel, DEPARTURE_EXPELLED, reason);
+        ended(&peer->channel, PEER_LOSS_EXPELLED, reason);
     return reason;
+}
+
+enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity)
+{
+    return add(socket, tuple, identity, 0);
+}
+
+void peer_add_successor(const struct peer *peer, struct own_fd *socket, const struct tuple *tuple)
+{
+    add(socket, tuple, peer->identity, peer->channel.name);
 }

@@ -3,9 +3,15 @@
 
 #include "peer/control.h"
 #include "peer/locality.h"
+#include "peer/redial.h"
 #include "transport/route.h"
 
-enum peer_state { PEER_GREETING, PEER_OPEN, PEER_GONE };
+enum peer_state {
+    PEER_GREETING,
+    PEER_OPEN,
+    PEER_CUT,  /* its connections carry on, and their frames wait */
+    PEER_GONE, /* until `deadline`, a cut channel may still deliver its last frames */
+};
 
 struct peer {
     struct control control;
@@ -17,6 +23,8 @@ struct peer {
     struct pairing *pairings; /* by id */
     uint64_t pairings_made;
     unsigned pairings_given_up; /* by us, and not yet by the peer */
+    struct redial redial;
+    bool cut_by_reset;
     uint64_t deadline;
     struct task task;
     struct peer *prev, *next;
@@ -35,6 +43,13 @@ struct peer *peer_first(void);
  * hello claimed, or 0 if the socket was accepted.
  */
 enum reason peer_add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity);
+
+/* The same for a socket that is to resume the channel of `peer`, and whether there is one. */
+void peer_add_successor(const struct peer *peer, struct own_fd *socket, const struct tuple *tuple);
+bool peer_has_successor(const struct peer *peer);
+
+/* Whether a cut channel waits to be dialled between these addresses. */
+bool peers_await(const struct tuple *tuple);
 
 /* Puts off its expiry. */
 void peer_touch(struct peer *peer);

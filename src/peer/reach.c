@@ -2,17 +2,19 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
-#include <net/if.h>
-#include <string.h>
 
-#include "base/clock.h"
-#include "base/heap.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "memory/heap.h"
+#include "memory/placement.h"
 #include "peer/seal.h"
-#include "peer/seeker.h"
+#include "peer/search.h"
+#include "runtime/worker.h"
 #include "transport/transport.h"
+#include "util/clock.h"
 
 #define SUBNETS_LIFETIME (2 * SECONDS)
+#define PROBE_LIFETIME (250 * MILLISECONDS)
+#define NO_SECRET_LIFETIME (5 * SECONDS) /* each look takes a new thread */
 
 static PER_PROCESS struct {
     struct subnet *subnets;
@@ -21,23 +23,15 @@ static PER_PROCESS struct {
     uint64_t valid_until;
 } attached;
 
-static void add_subnet(const struct ifaddrs *entry)
-{
-    struct endpoint address;
-    struct endpoint mask;
-
-    if (!entry->ifa_addr || !entry->ifa_netmask || !(entry->ifa_flags & IFF_UP) ||
-        !endpoint_from_sockaddr(&address, entry->ifa_addr) ||
-        !endpoint_from_sockaddr(&mask, entry->ifa_netmask))
-        return;
-
-    struct subnet *subnet = &attached.subnets[attached.count++];
-    size_t first = endpoint_is_v4(&address) ? sizeof mask.address - sizeof(struct in_addr) : 0;
-    memcpy(subnet->address, address.address, sizeof subnet->address);
-    subnet->bits = (uint8_t)(first * 8);
-    for (size_t i = first; i < sizeof mask.address; i++)
-        subnet->bits += (uint8_t)__builtin_popcount(mask.address[i]);
-}
+/* Which RDMA transports this process can use. While `busy`, another thread has the results. */
+static PER_PROCESS struct {
+    struct job job;
+    struct task done;
+    bool busy;
+    uint64_t valid_until;
+    uint8_t paths;
+    enum reason reason;
+} probing;
 
 static enum reason list_subnets(void)
 {
@@ -46,8 +40,11 @@ static enum reason list_subnets(void)
 
     if (time_until(attached.valid_until))
         return REASON_NONE;
-    if (getifaddrs(&entries) != 0)
-        return reason_from_error(-errno);
+    fork_gate_enter();
+    int error = getifaddrs(&entries) == 0 ? 0 : -errno;
+    fork_gate_leave();
+    if (error)
+        return reason_from_error(error);
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         count++;
     heap_free(attached.subnets, attached.room * sizeof *attached.subnets);
@@ -56,7 +53,7 @@ static enum reason list_subnets(void)
     attached.count = 0;
     if (attached.subnets) {
         for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
-            add_subnet(entry);
+            attached.count += subnet_of_interface(&attached.subnets[attached.count], entry);
         attached.valid_until = deadline_after(SUBNETS_LIFETIME);
     }
     freeifaddrs(entries);
@@ -67,7 +64,7 @@ static enum reason check_attached(const struct endpoint *remote)
 {
     if (endpoint_is_link_local(remote))
         return REASON_NOT_ATTACHED;
-    if (rules_contain_address(&settings.subnets, remote))
+    if (settings_allow_routing_to(remote))
         return REASON_NONE;
 
     enum reason reason = list_subnets();
@@ -77,15 +74,15 @@ static enum reason check_attached(const struct endpoint *remote)
     return reason ? reason : REASON_NOT_ATTACHED;
 }
 
-static enum reason find_rdma(const struct tuple *tuple, uint8_t *paths)
+static void probe(struct job *job)
 {
-    enum reason reason = settings_allow_rdma() ? check_attached(&tuple->remote) : REASON_DISABLED;
+    enum reason reason = seal_init();
 
-    if (!reason)
-        reason = seal_init();
-    if (reason)
-        return reason;
-    for (unsigned i = 0; i < settings.transports.count; i++) {
+    (void)job;
+    probing.paths = 0;
+    probing.reason = reason;
+    placement_init();
+    for (unsigned i = 0; !reason && i < settings.transports.count; i++) {
         enum shunt_path path = settings.transports.paths[i];
 
         if (path == SHUNT_PATH_SHM)
@@ -93,11 +90,60 @@ static enum reason find_rdma(const struct tuple *tuple, uint8_t *paths)
 
         enum reason failure = transport_for(path)->probe();
         if (!failure)
-            *paths |= (uint8_t)(1U << path);
-        else if (!reason)
-            reason = failure;
+            probing.paths |= (uint8_t)(1U << path);
+        else if (!probing.reason || failure == REASON_FORKED)
+            probing.reason = failure;
     }
-    return *paths ? REASON_NONE : reason;
+    task_schedule(&probing.done, DELAY_NONE);
+}
+
+/* It has a thread of its own, so that a process without a secret is not left with a worker. */
+static void *read_secret(void *unused)
+{
+    thread_become_internal("shunt-secret");
+    probing.reason = seal_read_secret();
+    task_schedule(&probing.done, DELAY_NONE);
+    return unused;
+}
+
+static void take_probe(struct task *task)
+{
+    (void)task;
+    probing.busy = false;
+    /* With neither, the secret has just been read, and the probe is still to come. */
+    if (probing.paths || probing.reason)
+        probing.valid_until = deadline_after(probing.reason == REASON_NO_SECRET ? NO_SECRET_LIFETIME
+                                                                                : PROBE_LIFETIME);
+    searches_resume();
+}
+
+static enum reason start_probe(void)
+{
+    probing.job.run = probe;
+    probing.done.run = take_probe;
+    if (!seal_has_secret())
+        return thread_start(read_secret, NULL) ? REASON_NONE : REASON_NO_THREAD;
+
+    enum reason reason = worker_start();
+    if (!reason)
+        job_submit(&probing.job);
+    return reason;
+}
+
+static enum reason find_rdma(const struct tuple *tuple, uint8_t *paths)
+{
+    enum reason reason = settings_allow_rdma() ? check_attached(&tuple->remote) : REASON_DISABLED;
+
+    if (reason)
+        return reason;
+    if (time_until(probing.valid_until)) {
+        *paths = probing.paths;
+        return *paths ? REASON_NONE : probing.reason;
+    }
+    if (!probing.busy)
+        reason = start_probe();
+    probing.busy = !reason;
+    return reason ? reason : REASON_PENDING;
 }
 
 enum reason reach_find(const struct tuple *tuple, struct reach *reach)
@@ -113,7 +159,7 @@ enum reason reach_find(const struct tuple *tuple, struct reach *reach)
     if (locality || settings.transports.paths[0] != SHUNT_PATH_SHM) {
         enum reason reason = find_rdma(tuple, &reach->paths);
 
-        if (!reason || locality)
+        if (!reason || reason == REASON_PENDING || locality)
             return reason;
     }
     reach->local = true;

@@ -9,4 +9,5 @@ struct reach {
     uid_t owner;   /* of the other end, if local */
 };
 
+/* After REASON_PENDING, searches_resume is called when it has an answer. */
 enum reason reach_find(const struct tuple *tuple, struct reach *reach);

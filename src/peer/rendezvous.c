@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "base/counters.h"
-#include "base/real.h"
 #include "peer/listener.h"
+#include "runtime/real.h"
+#include "runtime/unix_socket.h"
+#include "stats/counters.h"
 
 enum {
-    MAILBOXES_MAX = 16,
     MAILBOXES_PER_SERVICE = 4, /* so that a server without Shunt cannot take them all */
     HELLOS_AT_ONCE = 8,
 };
@@ -37,7 +37,7 @@ static socklen_t mailbox_address(const struct search *search, const struct tuple
 static struct peer *known_peer(struct search *search, uint64_t identity)
 {
     for (struct peer *peer = peer_first(); peer; peer = peer->next)
-        if (peer->identity == identity && peer->state != PEER_GONE && search_trusts(search, peer))
+        if (peer->identity == identity && peer->state < PEER_CUT && search_trusts(search, peer))
             return peer;
     return NULL;
 }
@@ -74,10 +74,11 @@ static enum reason take_hello(struct search *owner, const struct hello *hello, l
 
     /* Connections from one port share its mailbox. */
     struct search *search = searches_find(&hello->tuple);
-    if (!search || !search->seeker->connector || search->reach.local != owner->reach.local)
+    if (!search || !search->discovery->connector || search->reach.local != owner->reach.local)
         return REASON_NONE;
 
     struct peer *peer = known_peer(search, hello->identity);
+    search->introduced = hello->identity;
     if (peer && peer->state == PEER_OPEN)
         search_ask(search, peer);
     return peer || !search->introductions ? REASON_NONE : dial(search, hello);
@@ -88,14 +89,21 @@ static void empty_mailbox(struct own_fd *mailbox)
     struct search *search = CONTAINER_OF(mailbox, struct search, mailbox);
 
     for (int count = 0; count < HELLOS_AT_ONCE; count++) {
-        struct hello hello;
-        long size =
-            sys(SYS_recvfrom, own_fd(mailbox), &hello, sizeof hello, MSG_DONTWAIT | MSG_TRUNC);
+        struct {
+            struct hello hello;
+            char excess;
+        } datagram;
+        long size = unix_receive(mailbox, &datagram, sizeof datagram, NULL);
 
+        /* The attempt's next step opens a new one. */
+        if (size == -EBADMSG) {
+            counter_add(rejected, 1);
+            rendezvous_leave(search);
+        }
         if (size < 0)
             return;
 
-        enum reason reason = take_hello(search, &hello, size);
+        enum reason reason = take_hello(search, &datagram.hello, size);
         if (reason == REASON_AUTH)
             counter_add(rejected, 1);
         if (reason)
@@ -110,10 +118,9 @@ static bool has_room_for(const struct search *search)
 
     for (const struct search *other = waiting; other; other = other->next_waiting) {
         all++;
-        same +=
-            memcmp(&other->tuple.remote, &search->tuple.remote, sizeof search->tuple.remote) == 0;
+        same += searches_share_service(other, search);
     }
-    return all < MAILBOXES_MAX && same < MAILBOXES_PER_SERVICE;
+    return same < MAILBOXES_PER_SERVICE && all < own_allowance();
 }
 
 enum reason rendezvous_wait(struct search *search)
@@ -123,11 +130,10 @@ enum reason rendezvous_wait(struct search *search)
 
     union any_address address;
     socklen_t size = mailbox_address(search, &search->tuple, &address);
-    int type = SOCK_DGRAM | SOCK_CLOEXEC;
-    long error =
-        own_adopt(&search->mailbox, search->reach.local
-                                        ? sys_unix_socket(type)
-                                        : sys(SYS_socket, address.network.any.sa_family, type, 0));
+    long error = search->reach.local
+                     ? unix_open(&search->mailbox, SOCK_DGRAM)
+                     : own_adopt(&search->mailbox, sys(SYS_socket, address.network.any.sa_family,
+                                                       SOCK_DGRAM | SOCK_CLOEXEC, 0));
     if (!error)
         error = sys(SYS_bind, own_fd(&search->mailbox), &address, size);
     if (!error)

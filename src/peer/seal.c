@@ -4,10 +4,12 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "base/library.h"
-#include "base/lock.h"
-#include "base/log.h"
-#include "base/secret.h"
+#include "config/secret.h"
+#include "runtime/call.h"
+#include "runtime/fork_gate.h"
+#include "runtime/library.h"
+#include "runtime/lock.h"
+#include "runtime/log.h"
 
 static struct {
     LIBRARY_FUNCTION(sodium_init)
@@ -27,12 +29,14 @@ enum reason seal_read_secret(void)
 {
     enum reason reason = REASON_NONE;
     int saved = errno;
-    int cancel_state = 0;
+    int cancel_state = call_disable_cancellation();
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&secret_lock);
-    if (!has_secret)
+    if (!has_secret) {
+        fork_gate_enter();
         reason = secret_read(&secret);
+        fork_gate_leave();
+    }
     has_secret = reason == REASON_NONE;
 
     static bool warned;
@@ -41,9 +45,14 @@ enum reason seal_read_secret(void)
         log_warn("%s", secret.problem);
     }
     lock_release(&secret_lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    call_restore_cancellation(cancel_state);
     errno = saved;
     return reason;
+}
+
+bool seal_has_secret(void)
+{
+    return has_secret;
 }
 
 static bool open_sodium(void)

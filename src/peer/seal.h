@@ -1,8 +1,8 @@
 /* Proof of the cluster's secret, by keyed BLAKE2b. */
 #pragma once
 
-#include "base/reason.h"
-#include "peer/wire.h"
+#include "protocol/greeting.h"
+#include "stats/reason.h"
 
 /* One direction of a control channel. */
 struct seal {
@@ -10,10 +10,11 @@ struct seal {
     uint64_t sequence;
 };
 
-/* Any thread. Reads the secret if it has not been read. */
+/* Any thread but the service thread, since it waits for a disk. Reads the secret only once. */
 enum reason seal_read_secret(void);
+bool seal_has_secret(void);
 
-/* On the service thread. Everything below needs it to have succeeded. */
+/* On the worker. Everything below needs it to have succeeded. */
 enum reason seal_init(void);
 
 void seal_hello(struct hello *hello);

@@ -1,8 +1,10 @@
 #include "peer/search.h"
 
-#include "base/counters.h"
+#include <string.h>
+
 #include "peer/pairing.h"
 #include "peer/rendezvous.h"
+#include "stats/counters.h"
 
 enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2 };
 
@@ -35,13 +37,14 @@ void search_found(struct search *search, struct pairing *pairing)
 {
     end_attempt(search);
     search->pairing = pairing;
-    search->seeker->client->report(search->seeker, REASON_UPGRADING);
+    search->discovery->last_peer = pairing->peer->identity;
+    search->discovery->client->report(search->discovery, REASON_UPGRADING);
 }
 
 void search_fail(struct search *search, enum reason reason)
 {
     end_attempt(search);
-    search->seeker->client->report(search->seeker, reason);
+    search->discovery->client->report(search->discovery, reason);
 }
 
 bool search_trusts_user(struct search *search, uid_t user)
@@ -69,8 +72,8 @@ void search_ask(struct search *search, struct peer *peer)
     struct frame frame = {.type = FRAME_SEEK};
 
     frame.seek.tuple = search->tuple;
-    frame.seek.connector = search->seeker->connector;
-    frame.seek.context = (uint8_t)search->seeker->context;
+    frame.seek.connector = search->discovery->connector;
+    frame.seek.context = (uint8_t)search->discovery->context;
     frame.seek.paths = search->reach.paths;
     peer_send(peer, &frame);
 }
@@ -98,19 +101,20 @@ static void take_step(struct task *task)
     }
 
     enum reason reason =
-        search->seeker->connector ? rendezvous_wait(search) : rendezvous_call(search);
+        search->discovery->connector ? rendezvous_wait(search) : rendezvous_call(search);
     if (reason)
         search->outcome = reason;
     task_schedule(task, steps[search->step++]);
 }
 
-static struct search *new_search(struct seeker *seeker)
+static struct search *new_search(struct discovery *discovery)
 {
     struct search *search = heap_new(struct search);
 
     if (!search)
         return NULL;
-    *search = (struct search){.seeker = seeker, .tuple = seeker->tuple, .task.run = take_step};
+    *search =
+        (struct search){.discovery = discovery, .tuple = discovery->tuple, .task.run = take_step};
     HASH_ADD(hh, searches.by_tuple, tuple, sizeof search->tuple, search);
     if (search->hh.tbl)
         return search;
@@ -118,18 +122,36 @@ static struct search *new_search(struct seeker *seeker)
     return NULL;
 }
 
-void seeker_seek(struct seeker *seeker)
+/* With their control channel, two ends meet again whenever either tries. */
+static void keep_last_peer(struct discovery *discovery)
 {
-    if (!seeker->search)
-        seeker->search = new_search(seeker);
+    discovery->out_of_touch = discovery->last_peer;
+    for (struct peer *peer = peer_first(); discovery->last_peer && peer; peer = peer->next) {
+        if (peer->state == PEER_OPEN && peer->identity == discovery->last_peer) {
+            peer_touch(peer);
+            discovery->out_of_touch = false;
+            return;
+        }
+    }
+}
 
-    struct search *search = seeker->search;
+void discovery_start(struct discovery *discovery)
+{
+    keep_last_peer(discovery);
+    if (!discovery->search)
+        discovery->search = new_search(discovery);
+
+    struct search *search = discovery->search;
     if (search && (search->pairing || is_attempting(search)))
         return;
 
     enum reason reason = search ? reach_find(&search->tuple, &search->reach) : REASON_NO_RESOURCES;
+    if (search)
+        search->awaits_reach = reason == REASON_PENDING;
+    if (reason == REASON_PENDING)
+        return;
     if (reason) {
-        seeker->client->report(seeker, reason);
+        discovery->client->report(discovery, reason);
         return;
     }
     search->step = 0;
@@ -142,9 +164,16 @@ void seeker_seek(struct seeker *seeker)
         take_step(&search->task);
 }
 
-void seeker_withdraw(struct seeker *seeker, enum reason reason)
+void searches_resume(void)
 {
-    struct search *search = seeker->search;
+    for (struct search *search = searches.by_tuple; search; search = search->hh.next)
+        if (search->awaits_reach)
+            discovery_start(search->discovery);
+}
+
+void discovery_stop(struct discovery *discovery, enum reason reason)
+{
+    struct search *search = discovery->search;
 
     if (!search)
         return;
@@ -153,7 +182,7 @@ void seeker_withdraw(struct seeker *seeker, enum reason reason)
         pairing_release(search->pairing, reason);
     HASH_DELETE(hh, searches.by_tuple, search);
     heap_delete(search);
-    seeker->search = NULL;
+    discovery->search = NULL;
 }
 
 struct search *searches_find(const struct tuple *theirs)
@@ -168,7 +197,7 @@ struct search *searches_find(const struct tuple *theirs)
 bool searches_admit(const struct tuple *tuple, uid_t user)
 {
     for (struct search *search = searches.attempting; search; search = search->next) {
-        if (search->seeker->connector || !search->introductions)
+        if (search->discovery->connector || !search->introductions)
             continue;
         if (tuple ? is_between(search, tuple)
                   : search->reach.local && search_trusts_user(search, user)) {
@@ -179,10 +208,37 @@ bool searches_admit(const struct tuple *tuple, uid_t user)
     return false;
 }
 
+bool searches_share_service(const struct search *a, const struct search *b)
+{
+    return memcmp(&a->tuple.remote, &b->tuple.remote, sizeof a->tuple.remote) == 0;
+}
+
+/* It may have been admitted for another peer's connection, whose own caller is still to come. */
+static void return_introduction(const struct peer *peer)
+{
+    for (struct search *search = searches.attempting; search; search = search->next) {
+        if (!search->discovery->connector && search->introductions < INTRODUCTIONS_MAX &&
+            search_trusts(search, peer)) {
+            search->introductions++;
+            return;
+        }
+    }
+}
+
+/*
+ * Asking for every search would take a frame for each pair of a search and a new peer. So only the
+ * end that dialled asks, about its connections to the service that sent the hello.
+ */
 void searches_meet(struct peer *peer)
 {
-    for (struct search *search = searches.attempting; search; search = search->next)
-        if (search_trusts(search, peer))
+    const struct search *introduced = NULL;
+
+    if (!peer->control.dialled)
+        return_introduction(peer);
+    DL_SEARCH_SCALAR(searches.attempting, introduced, introduced, peer->identity);
+    for (struct search *search = searches.attempting; introduced && search; search = search->next)
+        if ((search->introduced == peer->identity || searches_share_service(search, introduced)) &&
+            search_trusts(search, peer))
             search_ask(search, peer);
 }
 
@@ -207,10 +263,10 @@ void searches_take_seek(struct peer *peer, const struct frame *frame)
 {
     struct search *search = find_trusting(peer, frame);
 
-    if (!search || search->seeker->connector == (bool)frame->seek.connector)
+    if (!search || search->discovery->connector == (bool)frame->seek.connector)
         return;
     peer_touch(peer);
-    if (search->seeker->connector)
+    if (search->discovery->connector)
         pairing_propose(peer, search, frame);
     else
         search_ask(search, peer);
@@ -220,5 +276,5 @@ bool searches_take_pair(struct peer *peer, const struct frame *frame)
 {
     struct search *search = find_trusting(peer, frame);
 
-    return pairing_accept(peer, search && !search->seeker->connector ? search : NULL, frame);
+    return pairing_accept(peer, search && !search->discovery->connector ? search : NULL, frame);
 }

@@ -1,18 +1,19 @@
 /*
- * What src/peer keeps for a seeker. An attempt first asks the peers that are known already, and
+ * What src/peer keeps for a discovery. An attempt first asks the peers that are known already, and
  * then tries to be introduced to a new one. The service thread's alone.
  */
 #pragma once
 
-#include "base/containers.h"
+#include "memory/containers.h"
+#include "peer/discovery.h"
 #include "peer/peer.h"
 #include "peer/reach.h"
-#include "peer/seeker.h"
 
 struct search {
-    struct seeker *seeker;
+    struct discovery *discovery;
     struct tuple tuple;
     struct reach reach; /* no paths: it cannot be paired */
+    bool awaits_reach;
     struct pairing *pairing;
     UT_hash_handle hh;
 
@@ -21,6 +22,7 @@ struct search {
     struct task task;
     unsigned step;
     unsigned introductions; /* control channels that it may still cause */
+    uint64_t introduced;    /* the identity in the last hello */
     enum reason outcome;    /* unless it succeeds */
     struct own_fd mailbox;  /* where the connecting end waits for a hello */
     struct search *prev_waiting, *next_waiting;
@@ -33,6 +35,11 @@ void search_fail(struct search *search, enum reason reason);
 bool search_trusts_user(struct search *search, uid_t user);
 bool search_trusts(struct search *search, const struct peer *peer);
 void search_ask(struct search *search, struct peer *peer);
+
+bool searches_share_service(const struct search *a, const struct search *b);
+
+/* Starts the attempts that were waiting for reach_find. */
+void searches_resume(void);
 
 /* The unpaired search for a connection as its other end sees it; or NULL. */
 struct search *searches_find(const struct tuple *theirs);

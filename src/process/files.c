@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/real.h"
 #include "event/poller.h"
 #include "event/set.h"
+#include "runtime/real.h"
 #include "socket/close.h"
 #include "socket/deferred.h"
 #include "socket/enter.h"
@@ -42,8 +42,10 @@ long files_close(int fd)
     enum caller caller = who_changes();
 
     /* rdma-core closes what it opened. */
-    if (caller == CALLER_SHUNT && descriptor_is(fd, DESCRIPTOR_OWN))
-        own_forget((struct own_fd *)descriptor_get(fd));
+    if (caller == CALLER_SHUNT && descriptor_is(fd, DESCRIPTOR_OWN)) {
+        own_close((struct own_fd *)descriptor_get(fd));
+        return 0;
+    }
     if (caller == CALLER_BORROWER || caller == CALLER_SHUNT)
         return NOT_OURS;
     if (descriptor_is(fd, DESCRIPTOR_OWN))
@@ -119,16 +121,19 @@ long files_duplicate(int source, int command, int lowest)
     return alias;
 }
 
-static int move_aside(int fd)
+static long move_aside_and_replace(int source, int target, int flags)
 {
-    struct own_fd *own = (struct own_fd *)descriptor_get(fd);
-    int error = service_move(own);
+    struct own_fd *own = (struct own_fd *)descriptor_get(target);
 
-    if (!error) {
+    if (own && own_is_open(own)) {
+        int error = service_move(own);
+
+        if (error)
+            return error;
         sets_follow_move(own);
-        pollers_rouse();
+        pollers_wake_all();
     }
-    return error;
+    return own_replace(source, target, flags);
 }
 
 long files_replace(int source, int target, int flags)
@@ -138,9 +143,9 @@ long files_replace(int source, int target, int flags)
     if (descriptor_is(source, DESCRIPTOR_OWN) || sys(SYS_fcntl, source, F_GETFD) < 0)
         return -EBADF;
 
-    long result = descriptor_is(target, DESCRIPTOR_OWN) ? move_aside(target) : 0;
-    if (result == 0)
-        result = remove_number(&(struct removal){target, source, flags});
+    long result = descriptor_is(target, DESCRIPTOR_OWN)
+                      ? move_aside_and_replace(source, target, flags)
+                      : remove_number(&(struct removal){target, source, flags});
     if (result >= 0)
         add_alias(source, target);
     return result;

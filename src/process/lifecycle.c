@@ -2,13 +2,19 @@
 
 #include <unistd.h>
 
-#include "base/real.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "event/set.h"
 #include "process/open_files.h"
+#include "runtime/real.h"
+#include "socket/background.h"
 #include "socket/enter.h"
 #include "socket/kernel.h"
-#include "socket/quest.h"
+
+/* Forks nest when a pthread_atfork handler makes one. */
+static THREAD_LOCAL struct {
+    unsigned depth;
+    sigset_t signals;
+} forking;
 
 static void mark_if_inherited(int fd)
 {
@@ -21,7 +27,7 @@ static void load(void)
     process.pid = (pid_t)sys(SYS_getpid);
     settings_load(environ);
     open_files_each(mark_if_inherited);
-    pthread_atfork(lifecycle_share, lifecycle_share, lifecycle_forked);
+    pthread_atfork(lifecycle_begin_fork, lifecycle_end_fork, lifecycle_forked);
 }
 
 void lifecycle_load(void)
@@ -36,13 +42,50 @@ void lifecycle_share(void)
     process.epoch++;
 }
 
+/* A handler that left by a jump would leave the fork under way for ever. */
+static void hold_signals(void)
+{
+    sigset_t held;
+
+    /* libc and other libraries run meanwhile, and a fault that is blocked kills the process. */
+    sigfillset(&held);
+    sigdelset(&held, SIGSEGV);
+    sigdelset(&held, SIGBUS);
+    sigdelset(&held, SIGSYS);
+    if (!forking.depth)
+        pthread_sigmask(SIG_BLOCK, &held, &forking.signals);
+    forking.depth++;
+}
+
+/* A fork by a raw system call has held none. */
+static void release_signals(void)
+{
+    if (forking.depth && !--forking.depth)
+        thread_restore_signals(&forking.signals);
+}
+
+void lifecycle_begin_fork(void)
+{
+    hold_signals();
+    fork_gate_begin_fork();
+    lifecycle_share();
+}
+
+void lifecycle_end_fork(void)
+{
+    lifecycle_share();
+    fork_gate_end_fork();
+    own_finish_closing();
+    release_signals();
+}
+
 /*
  * A socket that is on TCP for good needs nothing of the child. That matters to one that enters a
  * sandbox, where any system call of Shunt's would be fatal.
  */
 static bool can_be_forgotten(const struct socket *socket)
 {
-    return socket->pinned && !socket->managed && socket->phase != PHASE_LISTENING &&
+    return socket->connection.tcp_only && !socket->managed && socket->phase != PHASE_LISTENING &&
            socket->claim != CLAIM_CONTESTED;
 }
 
@@ -51,6 +94,7 @@ void lifecycle_forked(void)
 {
     own_close_all();
     process_forked();
+    fork_gate_forked();
     for (int fd = 0; fd < descriptor_end(); fd++) {
         if (socket_peek(fd) && can_be_forgotten(socket_peek(fd)))
             descriptor_set(fd, NULL);
@@ -69,11 +113,12 @@ void lifecycle_forked(void)
         descriptor->fd = fd;
         descriptor->aliases++;
     }
+    release_signals();
 }
 
 void lifecycle_use_io_uring(void)
 {
-    quest_forbid(REASON_IO_URING);
+    background_forbid(REASON_IO_URING);
     for (int fd = 0; fd < descriptor_end(); fd++)
         socket_settle(fd, REASON_IO_URING);
 }

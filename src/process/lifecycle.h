@@ -4,8 +4,12 @@
 /* Reads the settings and finds inherited sockets. A hook may need it before the constructor. */
 void lifecycle_load(void);
 
-/* Before and after anything that gives another process copies of the descriptors. */
+/* Before anything but fork that gives another process copies of the descriptors. */
 void lifecycle_share(void);
+
+/* Around a fork, in the parent. */
+void lifecycle_begin_fork(void);
+void lifecycle_end_fork(void);
 
 /* In a forked child, first of all. */
 void lifecycle_forked(void);

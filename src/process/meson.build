@@ -1,1 +1,1 @@
-process_sources = files('departure.c', 'files.c', 'lifecycle.c', 'open_files.c')
+process_sources = files('exit.c', 'files.c', 'lifecycle.c', 'open_files.c')

@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/select.h>
+#include <sys/resource.h>
 
-#include "base/descriptors.h"
-#include "base/real.h"
+#include "runtime/descriptors.h"
+#include "runtime/real.h"
 
 /* The size that the kernel gives a process's table of descriptors at first. */
 enum { FIRST_TABLE_SIZE = 64 };
@@ -22,50 +22,61 @@ static int number_of(const char *name)
     return number;
 }
 
-static void try_each_number(void (*visit)(int fd))
-{
-    for (int fd = 0; fd < FD_SETSIZE || fd < descriptor_end(); fd++)
-        if (sys(SYS_fcntl, fd, F_GETFD) >= 0)
-            visit(fd);
-}
-
-/* Every process does this as it starts, and /proc would add a tenth to the start of a small one. */
-static bool try_first_table(void (*visit)(int fd))
+static void try_numbers(int first, void (*visit)(int fd))
 {
     struct pollfd entries[FIRST_TABLE_SIZE];
 
-    for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
-        entries[fd] = (struct pollfd){.fd = fd};
-    if (kernel_table_exceeds(FIRST_TABLE_SIZE) ||
-        sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) < 0)
-        return false;
-    for (int fd = 0; fd < FIRST_TABLE_SIZE; fd++)
-        if (!(entries[fd].revents & POLLNVAL))
-            visit(fd);
-    return true;
+    for (int i = 0; i < FIRST_TABLE_SIZE; i++)
+        entries[i] = (struct pollfd){.fd = first + i};
+
+    bool polled = sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) >= 0;
+    for (int i = 0; i < FIRST_TABLE_SIZE; i++)
+        if (polled ? !(entries[i].revents & POLLNVAL) : sys(SYS_fcntl, first + i, F_GETFD) >= 0)
+            visit(first + i);
 }
 
-void open_files_each(void (*visit)(int fd))
+/* In a mount or pid namespace that has no /proc of its own. */
+static void try_every_number(void (*visit)(int fd))
 {
-    if (try_first_table(visit))
-        return;
+    struct rlimit limit = {.rlim_max = KERNEL_TABLE_PROBE_MAX};
 
+    if (kernel_table_exceeds(KERNEL_TABLE_PROBE_MAX))
+        getrlimit(RLIMIT_NOFILE, &limit);
+    for (uint64_t first = 0; first < min_u64(limit.rlim_max, DESCRIPTOR_LIMIT);
+         first += FIRST_TABLE_SIZE)
+        try_numbers((int)first, visit);
+}
+
+/* A listing that lacks the folder's own descriptor is not this process's. */
+static bool try_proc(void (*visit)(int fd))
+{
     long folder = sys(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char buffer[2048];
+    bool genuine = false;
 
-    if (folder < 0) {
-        try_each_number(visit);
-        return;
-    }
+    if (folder < 0)
+        return false;
     for (long size = 0; (size = sys(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
         for (long offset = 0; offset < size;) {
             const struct dirent64 *entry = (const void *)(buffer + offset);
             int fd = number_of(entry->d_name);
 
-            if (fd >= 0 && fd != folder)
+            if (fd == folder)
+                genuine = true;
+            else if (fd >= 0)
                 visit(fd);
             offset += entry->d_reclen;
         }
     }
     sys(SYS_close, folder);
+    return genuine;
+}
+
+void open_files_each(void (*visit)(int fd))
+{
+    /* Every process does this as it starts, and /proc would add a tenth to a small one's start. */
+    if (!kernel_table_exceeds(FIRST_TABLE_SIZE))
+        try_numbers(0, visit);
+    else if (!try_proc(visit))
+        try_every_number(visit);
 }

@@ -2,131 +2,65 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/real.h"
+#include "runtime/real.h"
 #include "socket/holders.h"
 #include "socket/kernel.h"
-#include "socket/path.h"
+#include "socket/publish.h"
+#include "socket/step.h"
 #include "socket/wait.h"
-
-/* A parked socket's replay waits this long for a slow reader, and then for a stopped one. */
-#define PARKED_UNTIL_HURRY (10 * SECONDS)
-#define PARKED_AT_MOST (120 * SECONDS)
+#include "util/clock.h"
 
 /* With no descriptor to park it under, close itself has to wait. */
 #define UNPARKED_AT_MOST SECONDS
 
-static bool lingers_for_no_time(const struct socket *socket)
+static enum linger_mode mode_of(struct linger linger)
 {
-    struct linger linger = kernel_linger(socket);
-
-    return linger.l_onoff && !linger.l_linger;
+    return !linger.l_onoff ? LINGER_OFF : linger.l_linger ? LINGER_WAIT : LINGER_RESET;
 }
 
 static bool lingers_a_while(const struct socket *socket)
 {
-    struct linger linger = kernel_linger(socket);
-
-    return linger.l_onoff && linger.l_linger;
+    return mode_of(kernel_linger(socket)) == LINGER_WAIT;
 }
 
-static void close_begin(struct socket *socket)
+static bool is_closed(const struct socket *socket)
 {
-    struct stream *stream = &socket->stream;
+    return socket->connection.close.state == CLOSE_CLOSED;
+}
 
-    if (!socket->managed)
+void close_parked(struct socket *socket)
+{
+    if (!is_closed(socket) || !own_is_open(&socket->parked))
         return;
-    socket->closed_at = clock_now();
-    /* Only the last holder's close resets, and only the kernel knows who that is. */
-    if (!socket_was_forked(socket) && stream->in.state != IN_CUT &&
-        (!stream->handed_back || stream->out.state != OUT_TCP) &&
-        (lingers_for_no_time(socket) || path_unread(socket)))
-        path_abort(socket);
-    else
-        path_leave(socket, REASON_ENDED);
-}
-
-static bool close_is_safe(struct socket *socket)
-{
-    const struct stream *stream = &socket->stream;
-
-    if (!socket->managed)
-        return true;
-    /* There is nothing to skip, so whatever still arrives may reset, as on TCP. */
-    return stream->handed_back && stream->out.state == OUT_TCP && stream->in.exact &&
-           stream->in.announced == stream->in.consumed && !socket_was_forked(socket) &&
-           !path_unread(socket);
-}
-
-/* Bytes that were left unread in the window must reach the kernel, or it would not reset. */
-static bool awaits_unread(const struct socket *socket)
-{
-    const struct stream *stream = &socket->stream;
-
-    return stream_has_unread_replay(stream) && !stream->was_reset &&
-           !(sys_poll_now(socket_fd(socket)) & (POLLIN | POLLHUP));
-}
-
-bool close_is_exact(struct socket *socket)
-{
-    return close_is_safe(socket) && !awaits_unread(socket);
-}
-
-void close_give_up(struct socket *socket)
-{
-    /* Another holder would carry on in a stream with a piece missing. */
-    if (!socket_was_forked(socket))
-        return;
-    stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
-    path_leave(socket, REASON_ENDED);
-}
-
-void close_tend(struct socket *socket)
-{
-    if (!own_is_open(&socket->parked) || socket->users)
-        return;
-
-    uint64_t age = clock_now() - socket->closed_at;
-    if (age >= PARKED_AT_MOST) {
-        close_give_up(socket);
-    } else if (!close_is_safe(socket)) {
-        if (age >= PARKED_UNTIL_HURRY)
-            stream_hurry(&socket->stream, !socket_was_forked(socket));
-        task_schedule(&socket->owner.task, DELAY_1_S);
-        return;
-    } else if (age < SECONDS && awaits_unread(socket)) {
-        task_schedule(&socket->owner.task, DELAY_2_MS);
-        return;
-    }
-    path_abandon(socket);
-    if (lingers_a_while(socket)) /* this thread must not block */
+    if (!socket->borrowed.guarded && lingers_a_while(socket)) /* this thread must not block */
         sys(SYS_setsockopt, socket_fd(socket), SOL_SOCKET, SO_LINGER, &(struct linger){0},
             sizeof(struct linger));
     own_close(&socket->parked);
 }
 
+/* As on TCP, a socket ends only when the last call on it has returned. */
 void close_reap(struct socket *socket)
 {
+    const struct connection *c = &socket->connection;
     bool parked = own_is_open(&socket->parked);
 
-    if (socket->users) {
-        socket_unlock(socket);
-    } else if (parked || socket->quest != QUEST_NONE) {
-        if (parked && !socket->closed_at)
-            close_begin(socket);
+    if (!socket->users && parked && c->close.state < CLOSE_FINISHING) {
+        socket_step(socket, EVENT_CLOSE, .linger = mode_of(kernel_linger(socket)));
         task_schedule(&socket->owner.task, DELAY_NONE);
-        socket_unlock(socket);
-    } else {
-        socket_free(socket);
+    } else if (!socket->users && !parked && !is_closed(socket) && !connection_is_released(c)) {
+        socket_step(socket, EVENT_ABANDON);
     }
+    if (socket->users || parked || !connection_is_released(c))
+        socket_unlock(socket);
+    else
+        socket_free(socket);
 }
 
-static void wait_until_safe(struct socket *socket, uint64_t duration)
+static void wait_until_closed(struct socket *socket, uint64_t duration)
 {
     uint64_t deadline = deadline_after(duration);
 
-    stream_hurry(&socket->stream, !socket_was_forked(socket));
-    while (!close_is_safe(socket) && wait_quietly(socket, deadline))
+    while (!is_closed(socket) && wait_quietly(socket, deadline))
         continue;
 }
 
@@ -136,21 +70,23 @@ static void end_or_park(struct socket *socket, int fd)
     struct linger linger = kernel_linger(socket);
 
     if (!socket->users) {
-        close_begin(socket);
-        if (linger.l_onoff && linger.l_linger > 0)
-            wait_until_safe(socket, (uint64_t)linger.l_linger * SECONDS);
-        if (!socket_is_named(socket, fd) || socket->descriptor.aliases > 1)
+        socket_step(socket, EVENT_CLOSE, .linger = mode_of(linger));
+        if (mode_of(linger) == LINGER_WAIT && linger.l_linger > 0)
+            wait_until_closed(socket, (uint64_t)linger.l_linger * SECONDS);
+
+        /* Another thread may have duplicated it, or closed it, meanwhile. */
+        bool is_named = socket_is_named(socket, fd);
+        unsigned other_names = socket->descriptor.aliases - is_named;
+        if (other_names)
+            socket_step(socket, EVENT_RESUME);
+        if (other_names || !is_named || is_closed(socket))
             return;
-        if (close_is_exact(socket)) {
-            path_abandon(socket);
-            return;
-        }
     }
     if (own_duplicate(&socket->parked, fd) == 0)
         return;
-    close_begin(socket);
-    wait_until_safe(socket, UNPARKED_AT_MOST);
-    path_abandon(socket);
+    socket_step(socket, EVENT_CLOSE, .linger = linger.l_onoff ? mode_of(linger) : LINGER_WAIT);
+    wait_until_closed(socket, UNPARKED_AT_MOST);
+    socket_step(socket, EVENT_ABANDON);
 }
 
 static void drop_number(struct socket *socket, int fd)
@@ -192,9 +128,9 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     if (last)
         dismiss_watchers(socket);
     if (rewatch)
-        path_watch(socket, false);
+        socket_watch(socket, false);
     socket->replaced_fd = removal->source < 0 ? 0 : fd + 1;
-    if (last && !own_is_open(&socket->parked) && (!socket->channel || lingers_a_while(socket))) {
+    if (last && !own_is_open(&socket->parked) && (!socket->lane || lingers_a_while(socket))) {
         /* The call may linger, so it must not hold the lock. */
         drop_number(socket, fd);
         socket_leave(socket);
@@ -205,10 +141,13 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     long result = make_call(removal);
     drop_number(socket, fd);
     if (rewatch && socket_fd(socket) >= 0 && (socket->managed || !last))
-        path_watch(socket, true);
+        socket_watch(socket, true);
     if (socket->claim == CLAIM_USER && !last && !socket->managed &&
         !holders_use_alone(socket_fd(socket)))
         socket->claim = CLAIM_CONTESTED;
+    /* The call has dropped this process's record locks, which the service thread renews. */
+    if (socket->managed && socket_was_forked(socket))
+        task_schedule(&socket->owner.task, DELAY_NONE);
     socket_leave(socket);
     return result;
 }
@@ -219,43 +158,10 @@ void close_forget(struct socket *socket, int fd)
         dismiss_watchers(socket);
         /* The number may belong to another file by now, which nothing here may touch. */
         socket->descriptor.fd = -1;
-        stream_cut(&socket->stream, REASON_UNSEEN_IO, ECONNRESET);
-        path_abandon(socket);
+        if (socket->managed)
+            socket_step(socket, EVENT_ABANDON, .reason = REASON_UNSEEN_IO);
         socket->watched = false;
     }
     drop_number(socket, fd);
     socket_leave(socket);
-}
-
-int close_shutdown(struct socket *socket, int how)
-{
-    struct stream *stream = &socket->stream;
-
-    if (!socket->managed || how < SHUT_RD || how > SHUT_RDWR) {
-        int result = (int)sys(SYS_shutdown, socket_fd(socket), how);
-
-        if (result == 0 && socket->phase == PHASE_CONNECTED && !socket->pinned) {
-            /* The kernel's state does not show SHUT_RD, so an upgrade could not tell. */
-            enum reason reason = socket->reason;
-
-            path_pin(socket, REASON_ENDED);
-            path_set_reason(socket, reason);
-            socket_wake(socket);
-        }
-        return result;
-    }
-    if (stream->in.state == IN_CUT && (stream->was_reset || stream->ending))
-        return -ENOTCONN;
-    if (stream->handed_back && stream->out.state == OUT_TCP && how == SHUT_WR &&
-        !socket->shut_read) {
-        socket->was_shut_write = true;
-        return (int)sys(SYS_shutdown, socket_fd(socket), how);
-    }
-    socket->shut_both |= how == SHUT_RDWR || (how == SHUT_RD && socket->was_shut_write) ||
-                         (how == SHUT_WR && socket->shut_read);
-    socket->was_shut_write |= how != SHUT_RD;
-    socket->shut_write |= how != SHUT_RD;
-    socket->shut_read |= how != SHUT_WR;
-    path_pin(socket, REASON_ENDED);
-    return 0;
 }

@@ -17,16 +17,8 @@ long close_descriptor(struct socket *socket, const struct removal *removal);
  */
 void close_forget(struct socket *socket, int fd);
 
-int close_shutdown(struct socket *socket, int how);
-
-/* Whether closing the kernel's socket now would have just the effect that it has on TCP. */
-bool close_is_exact(struct socket *socket);
-
-/* The kernel's socket is about to be closed all the same. */
-void close_give_up(struct socket *socket);
-
-/* On the service thread: closes a parked socket once that is safe. */
-void close_tend(struct socket *socket);
+/* Closes the descriptor under which it was parked, once the state machine allows. */
+void close_parked(struct socket *socket);
 
 void close_reap(struct socket *socket);
 

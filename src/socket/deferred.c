@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
-#include "base/containers.h"
-#include "base/real.h"
-#include "base/thread.h"
+#include "memory/containers.h"
+#include "runtime/call.h"
+#include "runtime/real.h"
 #include "socket/io.h"
+#include "util/clock.h"
 
 struct deferred {
     struct deferred *next;
@@ -42,11 +42,15 @@ static void send_all(const struct deferred *deferred)
 static void run_queue(void)
 {
     sigset_t saved;
-    int cancel_state = 0;
 
     thread_block_signals(&saved);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+    int cancel_state = call_disable_cancellation();
     thread.deferred = false;
+
+    /* These calls were made before the handler left, so none of them may be abandoned. */
+    bool leaving = thread.leaving;
+    thread.leaving = false;
     while (queue) {
         struct deferred *deferred = queue;
 
@@ -57,7 +61,8 @@ static void run_queue(void)
             send_all(deferred);
         munmap(deferred, sizeof *deferred + deferred->size);
     }
-    pthread_setcancelstate(cancel_state, NULL);
+    thread.leaving = leaving;
+    call_restore_cancellation(cancel_state);
     thread_restore_signals(&saved);
 }
 

@@ -2,19 +2,17 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/real.h"
+#include "runtime/real.h"
+#include "socket/background.h"
 #include "socket/close.h"
 #include "socket/holders.h"
 #include "socket/kernel.h"
-#include "socket/path.h"
-#include "socket/quest.h"
+#include "socket/step.h"
 #include "socket/wait.h"
+#include "socket/window.h"
+#include "util/clock.h"
 
-/* A reader that keeps up is spared the hurry, after which it could not hand back itself. */
-#define TIME_UNTIL_HURRY (50 * MILLISECONDS)
 #define REPLAY_TIME (250 * MILLISECONDS)
-#define HAND_BACK_TIME (10 * SECONDS)
 
 enum caller who_calls_if_unusual(void)
 {
@@ -54,14 +52,14 @@ static void claim(struct socket *socket, int fd)
         return;
     if (socket->claim == CLAIM_NONE && holders_use_alone(fd)) {
         socket->claim = CLAIM_USER;
-        socket->recount_read = socket->recount_written = true;
+        socket->connection.discovery.uncounted = BOTH_DIRECTIONS;
     } else {
-        path_pin(socket, REASON_SHARED);
+        socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_SHARED);
         evict_unlocked(socket, fd, REASON_SHARED);
     }
     /* A forked child counts the connection only once it uses it. */
     if (socket->phase == PHASE_CONNECTED && socket->record == &socket->private_record)
-        quest_begin(socket);
+        background_begin(socket);
 }
 
 static void adopt_inherited(int fd)
@@ -78,8 +76,8 @@ static void adopt_inherited(int fd)
     struct socket *socket = socket_new(fd, PHASE_FRESH);
     if (socket) {
         socket->claim = CLAIM_SHARED;
-        socket->pinned = fd <= STDERR_FILENO ? REASON_STDIO : REASON_INHERITED;
-        quest_begin(socket);
+        socket->connection.tcp_only = fd <= STDERR_FILENO ? REASON_STDIO : REASON_INHERITED;
+        background_begin(socket);
         socket_unlock(socket);
     }
 }
@@ -108,28 +106,12 @@ struct socket *socket_enter_slowly(int fd)
     return NULL;
 }
 
-static void await_kernel(struct socket *socket)
-{
-    uint64_t hurry_at = deadline_after(TIME_UNTIL_HURRY);
-    uint64_t deadline = deadline_after(HAND_BACK_TIME);
-
-    while (!path_has_yielded(socket) && wait_quietly(socket, hurry_at))
-        continue;
-    stream_hurry(&socket->stream, false);
-    while (!path_has_yielded(socket) && wait_quietly(socket, deadline))
-        continue;
-    if (!path_has_yielded(socket)) {
-        stream_cut(&socket->stream, REASON_PEER_DIED, ECONNRESET);
-        path_leave(socket, REASON_PEER_DIED);
-    }
-}
-
 /* Bytes that had arrived should not be on their way again, as far as the kernel has room. */
 static void await_replay(struct socket *socket, uint64_t unread)
 {
     uint64_t deadline = deadline_after(REPLAY_TIME);
 
-    while (!socket->managed && !socket->kernel_readers &&
+    while (unread && !socket->managed && !socket->kernel_readers &&
            kernel_unread(socket_fd(socket)) < min_u64(unread, 64 * KIB) &&
            !(sys_poll_now(socket_fd(socket)) & (POLLHUP | POLLNVAL)) && time_until(deadline))
         wait_quietly(socket, deadline_after(100 * MICROSECONDS));
@@ -150,10 +132,9 @@ static struct socket *settle(int fd, enum reason reason)
     if (!socket || (socket->phase == PHASE_LISTENING && reason != REASON_OPTION))
         return socket;
 
-    uint64_t unread = socket->managed ? path_unread(socket) : 0;
-    path_pin(socket, reason);
-    path_yield(socket, reason);
-    await_kernel(socket);
+    uint64_t unread = socket->managed ? window_unread(socket) : 0;
+    socket_step(socket, EVENT_YIELD, .reason = reason);
+    wait_for_kernel(socket);
     await_replay(socket, unread);
     socket_wake(socket);
     if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED && socket_is_named(socket, fd))

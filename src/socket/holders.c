@@ -2,35 +2,42 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 
-#include "base/address.h"
-#include "base/clock.h"
-#include "base/real.h"
-#include "base/service.h"
+#include "runtime/real.h"
+#include "runtime/service.h"
+#include "runtime/unix_socket.h"
 #include "socket/kernel.h"
+#include "util/address.h"
+#include "util/clock.h"
 
 /* Offsets that no program locks. They lie apart, since the kernel merges neighbouring locks. */
-#define MARK_TCP (INT64_C(1) << 61)
+#define MARK_TCP (INT64_C(1) << 61) /* it reaches down from here by the reason's number */
+#define MARK_ALIVE (MARK_TCP - 1024)
 #define MARK_USER (MARK_TCP + 2)
 #define MARK_OWNERS (MARK_TCP + 4) /* plus the owner's identity */
 
 /* Longer than the owner's own deadline. */
 #define EVICTION_TIME (12 * SECONDS)
+/* How long an owner that cannot be reached by name has to renew MARK_ALIVE. */
+#define RENEWAL_TIME (2 * SECONDS)
 #define LONGEST_NAP (20 * MILLISECONDS)
 
 enum { REQUESTS_AT_ONCE = 16 };
 
+enum answer { OWNER_ASKED, OWNER_UNREACHABLE, OWNER_GONE };
+
 /* Anybody can send one, so it only makes the owner look at the socket's marks. */
 struct request {
     uint64_t inode;
-    uint64_t reason;
+    uint64_t reason; /* only the first release reads it */
 };
 
 static PER_PROCESS struct {
     struct own_fd socket;
-    void (*on_request)(uint64_t inode, enum reason reason);
+    void (*on_request)(uint64_t inode);
 } listener;
 
 static bool change_mark(int fd, int command, short type, int64_t offset)
@@ -63,14 +70,26 @@ static socklen_t owner_address(struct sockaddr_un *address, int64_t mark)
     return abstract_address(address, "shunt/owner/%" PRIx64, (uint64_t)(mark - MARK_OWNERS));
 }
 
-bool holders_want_tcp(int fd)
+static enum reason find_request(int fd)
 {
-    return find_mark(fd, MARK_TCP, 1);
+    int64_t start = find_mark(fd, MARK_TCP, 1);
+    int64_t reason = MARK_TCP - start;
+
+    if (!start)
+        return REASON_NONE;
+    return reason && reason < REASON_COUNT ? (enum reason)reason : REASON_SHARED;
+}
+
+enum reason holders_want_tcp(int fd)
+{
+    if (find_owner(fd) == own_mark())
+        change_mark(fd, F_SETLK, F_RDLCK, MARK_ALIVE);
+    return find_request(fd);
 }
 
 bool holders_use_alone(int fd)
 {
-    return change_mark(fd, F_SETLK, F_WRLCK, MARK_USER) && !find_owner(fd) && !holders_want_tcp(fd);
+    return change_mark(fd, F_SETLK, F_WRLCK, MARK_USER) && !find_owner(fd) && !find_request(fd);
 }
 
 /* Each side marks first and looks second, so an owner and an evictor cannot miss each other. */
@@ -78,15 +97,22 @@ bool holders_own(int fd)
 {
     if (!holders_use_alone(fd) || !change_mark(fd, F_OFD_SETLK, F_RDLCK, own_mark()))
         return false;
-    if (!holders_want_tcp(fd))
+    change_mark(fd, F_SETLK, F_RDLCK, MARK_ALIVE);
+    if (!find_request(fd))
         return true;
     holders_disown(fd);
     return false;
 }
 
+bool holders_have_owner(int fd)
+{
+    return find_owner(fd);
+}
+
 void holders_disown(int fd)
 {
     change_mark(fd, F_OFD_SETLK, F_UNLCK, own_mark());
+    change_mark(fd, F_SETLK, F_UNLCK, MARK_ALIVE);
 }
 
 uint64_t holders_inode(int fd)
@@ -96,30 +122,69 @@ uint64_t holders_inode(int fd)
     return sys(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
 }
 
-/* False if the owner is dead. */
-static bool ask_owner(int64_t mark, const struct request *request)
+/* 0 before Linux 5.14. */
+static uint64_t network_of(int fd)
 {
+    uint64_t cookie = 0;
+
+    sys(SYS_getsockopt, fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+static enum answer ask_owner(int fd, int64_t mark, enum reason reason)
+{
+    struct request request = {holders_inode(fd), reason};
     struct sockaddr_un address;
     socklen_t size = owner_address(&address, mark);
-    long fd = sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    enum answer answer = OWNER_UNREACHABLE;
 
-    if (fd < 0)
-        return true;
+    fork_gate_enter();
+    int sender = (int)sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (sender >= 0) {
+        long sent = sys(SYS_sendto, sender, &request, sizeof request, MSG_NOSIGNAL, &address, size);
 
-    long sent = sys(SYS_sendto, fd, request, sizeof *request, MSG_NOSIGNAL, &address, size);
-    sys(SYS_close, fd);
-    return sent != -ECONNREFUSED;
+        if (sent >= 0 || sent == -EAGAIN)
+            answer = OWNER_ASKED;
+        else if (sent == -ECONNREFUSED && network_of(fd) && network_of(fd) == network_of(sender))
+            answer = OWNER_GONE;
+        /* A vfork child's numbers are not those of the table. */
+        if (process_is_borrowed())
+            sys(SYS_close, sender);
+        else
+            own_close_number(sender);
+    }
+    fork_gate_leave();
+    return answer;
+}
+
+/* Setting this option, even to the value that it has, wakes whoever watches for EPOLLOUT. */
+static void wake_owner(int fd)
+{
+    int value = 0;
+
+    if (sys(SYS_getsockopt, fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &value,
+            &(socklen_t){sizeof value}) == 0)
+        sys_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, value);
 }
 
 void holders_evict(int fd, enum reason reason)
 {
+    struct flock request = {.l_type = F_RDLCK, .l_start = MARK_TCP - reason, .l_len = reason + 1};
     uint64_t deadline = deadline_after(EVICTION_TIME);
+    uint64_t presumed_dead_at = deadline_after(RENEWAL_TIME);
     uint64_t nap = 50 * MICROSECONDS;
 
-    change_mark(fd, F_OFD_SETLK, F_RDLCK, MARK_TCP);
+    sys(SYS_fcntl, fd, F_OFD_SETLK, &request);
     for (int64_t owner = find_owner(fd); owner; owner = find_owner(fd)) {
-        if (ask_owner(owner, &(struct request){holders_inode(fd), reason}) &&
-            time_until(deadline)) {
+        enum answer answer = ask_owner(fd, owner, reason);
+
+        if (answer != OWNER_ASKED || nap == LONGEST_NAP)
+            wake_owner(fd);
+        if (answer == OWNER_ASKED || owner == own_mark() || find_mark(fd, MARK_ALIVE, 1))
+            presumed_dead_at = deadline_after(RENEWAL_TIME);
+        else if (answer == OWNER_GONE)
+            presumed_dead_at = 0;
+        if (time_until(min_u64(deadline, presumed_dead_at))) {
             thread_nap(nap);
             nap = min_u64(2 * nap, LONGEST_NAP);
         } else if (find_owner(fd) == owner) {
@@ -136,24 +201,26 @@ static void take_requests(struct own_fd *own)
     struct request request;
 
     for (int count = 0; count < REQUESTS_AT_ONCE; count++) {
-        long size = sys(SYS_recvfrom, own_fd(own), &request, sizeof request, MSG_DONTWAIT);
+        long size = unix_receive(own, &request, sizeof request, NULL);
 
+        /* The name must stay, as a sign of life. Holders that get no answer raise an edge. */
+        if (size == -EBADMSG)
+            service_watch(own, 0, NULL);
         if (size < 0)
             return;
-        if (size == sizeof request && request.inode && request.reason &&
-            request.reason < REASON_COUNT)
-            listener.on_request(request.inode, (enum reason)request.reason);
+        if (size == sizeof request && request.inode)
+            listener.on_request(request.inode);
     }
 }
 
-enum reason holders_listen(void (*on_request)(uint64_t inode, enum reason reason))
+enum reason holders_listen(void (*on_request)(uint64_t inode))
 {
     if (own_is_open(&listener.socket))
         return REASON_NONE;
 
     struct sockaddr_un address;
     socklen_t size = owner_address(&address, own_mark());
-    long error = own_adopt(&listener.socket, sys_unix_socket(SOCK_DGRAM | SOCK_CLOEXEC));
+    long error = unix_open(&listener.socket, SOCK_DGRAM);
 
     listener.on_request = on_request;
     if (!error)

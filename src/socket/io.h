@@ -3,9 +3,11 @@
 
 #include "socket/transfer.h"
 
-/* One buffer on a connection that is fully upgraded, if it takes no wait. Otherwise NOT_OURS. */
-long send_quickly(int fd, const void *buffer, size_t size, int flags);
-long receive_quickly(int fd, void *buffer, size_t size, int flags);
+/* Flags that need the kernel's data path. It ignores those that mean nothing to TCP. */
+#define KERNEL_FLAGS (MSG_OOB | MSG_FASTOPEN)
+
+/* These read other queues than the stream's. */
+#define OTHER_QUEUES (MSG_OOB | MSG_ERRQUEUE)
 
 long send_transfer(struct transfer *transfer);
 long receive_transfer(struct transfer *transfer);

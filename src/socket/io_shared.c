@@ -1,9 +1,9 @@
 #include "socket/io_shared.h"
 
-#include "base/real.h"
+#include "runtime/real.h"
+#include "socket/background.h"
 #include "socket/close.h"
-#include "socket/path.h"
-#include "socket/quest.h"
+#include "socket/step.h"
 
 struct kernel_call {
     struct socket *socket;
@@ -22,7 +22,8 @@ static void abandon_kernel_call(void *argument)
     const struct kernel_call *call = argument;
 
     return_from_kernel(call);
-    path_update(call->socket);
+    call->socket->connection.discovery.uncounted = BOTH_DIRECTIONS;
+    socket_update(call->socket);
     socket_leave(call->socket);
 }
 
@@ -36,15 +37,16 @@ static void count(struct socket *socket, struct transfer *transfer, size_t size,
 {
     transfer_advance(transfer, size);
     if (sending) {
-        socket->stream.tcp_written += size;
+        socket->connection.send.tcp_bytes += size;
         socket->record->bytes.sent[SHUNT_PATH_TCP] += size;
     } else if (transfer->flags & MSG_PEEK) {
         return;
     } else {
-        socket->stream.tcp_read += size;
+        socket->connection.receive.tcp_bytes += size;
         socket->record->bytes.received[SHUNT_PATH_TCP] += size;
     }
-    quest_count(socket, size);
+    if (unlikely(connection_count_call(&socket->connection, size)))
+        background_qualify(socket);
 }
 
 static bool is_connection_error(long result)
@@ -56,13 +58,11 @@ static bool is_connection_error(long result)
 /* The kernel reports an error once, and has just done so. A call with progress cannot return it. */
 static void pass_on_error(struct socket *socket, const struct transfer *transfer, int error)
 {
-    if (socket->stream.in.state == IN_TCP) {
+    if (connection_receives_on_tcp(&socket->connection)) {
         socket->withheld_error = transfer->done ? error : 0;
         return;
     }
-    stream_tcp_ended(&socket->stream, error);
-    if (!transfer->done)
-        stream_take_ending(&socket->stream, false);
+    socket_step(socket, EVENT_TCP_ERROR, .error = error, .done = !transfer->done);
 }
 
 int io_take_withheld_error(struct socket *socket)
@@ -82,10 +82,11 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
         return io_orphaned(socket, transfer);
     if (unlikely(socket->withheld_error) && sending)
         return transfer->done ? 0 : -io_take_withheld_error(socket);
-    if (is_long)
-        quest_expect(socket, transfer_left(transfer));
+    if (is_long && unlikely(connection_expect_call(&socket->connection, transfer_left(transfer))))
+        background_qualify(socket);
 
-    size_t limit = is_long && quest_is_promising(socket) ? LARGE_TRANSFER : SIZE_MAX;
+    size_t limit =
+        is_long && connection_may_upgrade_soon(&socket->connection) ? LARGE_TRANSFER : SIZE_MAX;
     ++*call.callers;
     socket->users++;
     socket_unlock(socket);
@@ -93,8 +94,8 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     long moved =
         UNDO_IF_ABANDONED(call_kernel(transfer, &limit, sending), abandon_kernel_call, &call);
     return_from_kernel(&call);
-    /* The stream was cut meanwhile, and reports that itself, once. */
-    if (sending && is_connection_error(moved) && socket->stream.out.state == OUT_CUT)
+    /* The connection was reset meanwhile, and reports that itself, once. */
+    if (sending && is_connection_error(moved) && connection_is_reset(&socket->connection))
         return GO_ON;
     if (moved > 0)
         count(socket, transfer, (size_t)moved, sending);
@@ -105,7 +106,7 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     if (unlikely(socket->managed)) {
         if (sending && (moved < 0 || (size_t)moved < limit))
             socket->readiness.shortages++;
-        path_update(socket);
+        socket_update(socket);
     }
     if (moved > 0 && (size_t)moved == limit && is_long && transfer_left(transfer))
         return GO_ON;
@@ -130,6 +131,11 @@ long io_wait(struct socket *socket, const struct transfer *transfer, struct wait
     return result ? result : GO_ON;
 }
 
+static void release_hold(void *socket)
+{
+    socket_drop_hold(socket, HOLD_BOTH);
+}
+
 long io_from_handler(const struct transfer *transfer, bool sending)
 {
     struct socket *socket = socket_peek(transfer->fd);
@@ -137,11 +143,11 @@ long io_from_handler(const struct transfer *transfer, bool sending)
 
     if (!socket)
         return NOT_OURS;
-    if (!path_hold(socket, HOLD_BOTH))
+    if (!socket_hold(socket, HOLD_BOTH))
         return MUST_WAIT;
 
     /* These bytes go uncounted, which keeps the connection on TCP. */
-    long moved = call_kernel(transfer, &limit, sending);
-    path_release(socket, HOLD_BOTH);
+    long moved = UNDO_IF_ABANDONED(call_kernel(transfer, &limit, sending), release_hold, socket);
+    release_hold(socket);
     return moved;
 }

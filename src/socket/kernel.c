@@ -4,13 +4,19 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
-#include "base/real.h"
+#include "runtime/real.h"
+#include "util/clock.h"
 
 /* tcpi_state, which linux/tcp.h leaves to netinet/tcp.h; the two cannot be included together. */
-enum { STATE_ESTABLISHED = 1 };
-
-/* Well inside the idle limit of common firewalls. */
-enum { KEEPALIVE_SECONDS = 60 };
+enum {
+    STATE_ESTABLISHED = 1,
+    STATE_SYN_SENT = 2,
+    STATE_SYN_RECEIVED = 3,
+    STATE_FIN_WAIT1 = 4,
+    STATE_FIN_WAIT2 = 5,
+    STATE_CLOSE = 7,
+    STATE_CLOSE_WAIT = 8,
+};
 
 static uint64_t queue_length(int fd, unsigned long request)
 {
@@ -37,33 +43,69 @@ static bool read_info(int fd, struct tcp_info *info)
            size >= offsetof(struct tcp_info, tcpi_segs_out);
 }
 
-bool kernel_count(const struct socket *socket, struct kernel_counts *counts)
+uint64_t kernel_round_trip(int fd)
 {
-    int fd = socket_fd(socket);
-    struct tcp_info before;
-    struct tcp_info after;
+    struct tcp_info info = {0};
 
-    if (!read_info(fd, &after))
-        return false;
-    /* Nobody reads or writes meanwhile, so the queues come to rest and this ends. */
-    do {
-        before = after;
-        /* The connector's SYN counts as a byte. */
-        counts->written = before.tcpi_bytes_acked + kernel_unacknowledged(fd) - socket->connector;
-        counts->read = before.tcpi_bytes_received - kernel_unread(fd);
-        if (!read_info(fd, &after))
-            return false;
-    } while (after.tcpi_bytes_acked != before.tcpi_bytes_acked ||
-             after.tcpi_bytes_received != before.tcpi_bytes_received);
-    counts->established = after.tcpi_state == STATE_ESTABLISHED;
-    return true;
+    return read_info(fd, &info) && info.tcpi_min_rtt != UINT32_MAX
+               ? info.tcpi_min_rtt * MICROSECONDS
+               : 0;
 }
 
-bool kernel_is_established(int fd)
+static unsigned open_directions(const struct tcp_info *info)
+{
+    switch (info->tcpi_state) {
+    case STATE_ESTABLISHED:
+        return BOTH_DIRECTIONS;
+    case STATE_FIN_WAIT1:
+    case STATE_FIN_WAIT2:
+        return RECEIVING;
+    default:
+        return info->tcpi_state == STATE_CLOSE_WAIT ? SENDING : 0;
+    }
+}
+
+static uint64_t bytes_passed(const struct tcp_info *info, enum direction direction)
+{
+    return direction == SENDING ? info->tcpi_bytes_acked : info->tcpi_bytes_received;
+}
+
+bool kernel_count(const struct socket *socket, enum direction direction, uint64_t *count)
+{
+    int fd = socket_fd(socket);
+    struct tcp_info info;
+    uint64_t passed = 0;
+
+    *count = UINT64_MAX;
+    if (!read_info(fd, &info))
+        return false;
+    /* No call moves bytes this way meanwhile, so the queue comes to rest and this ends. */
+    do {
+        passed = bytes_passed(&info, direction);
+        /* The connector's SYN counts as a byte. */
+        *count = direction == SENDING ? passed + kernel_unacknowledged(fd) - socket->connector
+                                      : passed - kernel_unread(fd);
+    } while (read_info(fd, &info) && bytes_passed(&info, direction) != passed);
+    return open_directions(&info) & direction;
+}
+
+enum tcp_phase kernel_phase(int fd)
 {
     struct tcp_info info;
 
-    return read_info(fd, &info) && info.tcpi_state == STATE_ESTABLISHED;
+    if (!read_info(fd, &info))
+        return TCP_PHASE_OVER;
+    if (info.tcpi_state == STATE_SYN_SENT || info.tcpi_state == STATE_SYN_RECEIVED)
+        return TCP_PHASE_CONNECTING;
+    return open_directions(&info) ? TCP_PHASE_OPEN : TCP_PHASE_OVER;
+}
+
+bool kernel_has_timed_out(int fd)
+{
+    struct tcp_info info;
+
+    return read_info(fd, &info) && info.tcpi_state == STATE_CLOSE &&
+           (info.tcpi_retransmits || info.tcpi_probes);
 }
 
 bool kernel_is_tcp(int fd)
@@ -124,106 +166,12 @@ void kernel_guard(struct socket *socket, bool on)
         set_linger(socket_fd(socket), borrowed->linger);
 }
 
-void kernel_keep_alive(struct socket *socket, bool on)
+/* Turning this option on sends what is pending, even past a cork. */
+void kernel_push(int fd)
 {
-    struct borrowed_options *borrowed = &socket->borrowed;
-    int fd = socket_fd(socket);
-
-    if (on == borrowed->kept_alive)
-        return;
-    borrowed->kept_alive = on;
-    if (on) {
-        borrowed->keepalive = sys_get_option(fd, SOL_SOCKET, SO_KEEPALIVE);
-        borrowed->keepidle = sys_get_option(fd, IPPROTO_TCP, TCP_KEEPIDLE);
-    }
-    if (borrowed->keepidle > KEEPALIVE_SECONDS)
-        sys_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, on ? KEEPALIVE_SECONDS : borrowed->keepidle);
-    if (!borrowed->keepalive)
-        sys_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, on);
-}
-
-static struct socket *socket_of(struct stream *stream)
-{
-    return CONTAINER_OF(stream, struct socket, stream);
-}
-
-static int fd_of(struct stream *stream)
-{
-    return socket_fd(socket_of(stream));
-}
-
-static void send_frame(struct stream *stream, struct frame *frame)
-{
-    channel_send(socket_of(stream)->channel, frame);
-}
-
-static long tcp_send(struct stream *stream, const char *data, size_t size)
-{
-    /* A send would take the error, which is the program's to find. */
-    if (sys_poll_now(fd_of(stream)) & POLLERR)
-        return -EPIPE;
-
-    long sent = sys(SYS_sendto, fd_of(stream), data, size, MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
-    if (sent > 0)
-        counter_add(replayed_bytes, sent);
-    return sent;
-}
-
-static long tcp_skip(struct stream *stream, size_t size)
-{
-    return sys(SYS_recvfrom, fd_of(stream), NULL, size, MSG_DONTWAIT | MSG_TRUNC);
-}
-
-static uint64_t tcp_unread(struct stream *stream)
-{
-    return kernel_unread(fd_of(stream));
-}
-
-static bool tcp_agrees(struct stream *stream)
-{
-    struct kernel_counts counts;
-
-    return kernel_count(socket_of(stream), &counts) && counts.written == stream->tcp_written;
-}
-
-static bool tcp_failed(struct stream *stream)
-{
-    return sys_poll_now(fd_of(stream)) & (POLLERR | POLLHUP);
-}
-
-static void tcp_push(struct stream *stream)
-{
-    int fd = fd_of(stream);
-
-    /* Turning this on sends what is pending, even past a cork. */
     int nodelay = sys_get_option(fd, IPPROTO_TCP, TCP_NODELAY);
+
     sys_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     if (!nodelay)
         sys_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
 }
-
-static void tcp_guard(struct stream *stream, bool on)
-{
-    kernel_guard(socket_of(stream), on);
-}
-
-static void tcp_reset(struct stream *stream)
-{
-    if (!socket_of(stream)->aborted && stream->reason != REASON_PEER &&
-        stream->reason != REASON_ENDED)
-        counter_add(resets, 1);
-    kernel_reset(fd_of(stream));
-    kernel_guard(socket_of(stream), false);
-}
-
-const struct stream_host kernel_host = {
-    .send_frame = send_frame,
-    .tcp_send = tcp_send,
-    .tcp_skip = tcp_skip,
-    .tcp_unread = tcp_unread,
-    .tcp_agrees = tcp_agrees,
-    .tcp_failed = tcp_failed,
-    .tcp_push = tcp_push,
-    .tcp_guard = tcp_guard,
-    .tcp_reset = tcp_reset,
-};

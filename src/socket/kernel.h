@@ -1,30 +1,38 @@
-/* The kernel's socket, as the stream and the upgrade need it. All under the socket's lock. */
+/* The kernel's socket, as the state machine needs it. All under the socket's lock. */
 #pragma once
 
+#include "connection/step.h"
 #include "socket/socket.h"
 
-extern const struct stream_host kernel_host;
+/* The bytes that anybody has moved in one direction. False if that direction has ended. */
+bool kernel_count(const struct socket *socket, enum direction direction, uint64_t *count);
 
-/* The bytes that have been written to and read from a connection, by anybody. */
-struct kernel_counts {
-    uint64_t written;
-    uint64_t read;
-    bool established;
-};
-
-bool kernel_count(const struct socket *socket, struct kernel_counts *counts);
-bool kernel_is_established(int fd);
+enum tcp_phase kernel_phase(int fd);
 bool kernel_is_tcp(int fd);
 bool kernel_tuple(int fd, struct tuple *tuple);
 uint64_t kernel_unread(int fd);
 uint64_t kernel_unacknowledged(int fd);
 
+/* The shortest that the connection has seen, in nanoseconds; or 0. */
+uint64_t kernel_round_trip(int fd);
+
+/* Whether it has ended with a probe or a retransmission unanswered. That leaves its error there. */
+bool kernel_has_timed_out(int fd);
+
+/* Sends what Nagle's rule or a cork holds back. */
+void kernel_push(int fd);
+
+/* The argument of shutdown for a set of directions. */
+INLINE int kernel_how(uint64_t directions)
+{
+    return directions == BOTH_DIRECTIONS ? SHUT_RDWR : directions == SENDING ? SHUT_WR : SHUT_RD;
+}
+
 /* Resets the connection for every process that holds it. */
 void kernel_reset(int fd);
 
-/* The options in `borrowed`. */
+/* Borrows SO_LINGER, so that closing resets. */
 void kernel_guard(struct socket *socket, bool on);
-void kernel_keep_alive(struct socket *socket, bool on);
 
 /* SO_LINGER as the program set it. */
 struct linger kernel_linger(const struct socket *socket);

@@ -7,11 +7,14 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/real.h"
+#include "runtime/real.h"
 #include "socket/enter.h"
+#include "socket/holders.h"
 #include "socket/io_shared.h"
+#include "socket/keepalive.h"
 #include "socket/kernel.h"
-#include "socket/path.h"
+#include "socket/step.h"
+#include "socket/window.h"
 
 static long give(void *value, socklen_t *size, const void *answer, size_t answer_size)
 {
@@ -44,44 +47,47 @@ static long give_info(const struct socket *socket, void *value, socklen_t *size)
         info.received_fast += record->bytes.received[path];
     }
     if (!both)
-        snprintf(info.reason, sizeof info.reason, "%s",
-                 reason_name(socket->reason ? socket->reason : REASON_UPGRADING));
+        snprintf(
+            info.reason, sizeof info.reason, "%s",
+            reason_name(socket->connection.reason ? socket->connection.reason : REASON_UPGRADING));
     return give(value, size, &info, sizeof info);
 }
 
-static bool is_borrowed(const struct socket *socket, int level, int name)
+static bool is_guarded(const struct socket *socket, int level, int name)
 {
-    if (level == SOL_SOCKET && name == SO_LINGER)
-        return socket->borrowed.guarded;
-    return socket->borrowed.kept_alive && ((level == SOL_SOCKET && name == SO_KEEPALIVE) ||
-                                           (level == IPPROTO_TCP && name == TCP_KEEPIDLE));
-}
-
-static long give_borrowed(const struct socket *socket, int name, void *value, socklen_t *size)
-{
-    const struct borrowed_options *borrowed = &socket->borrowed;
-
-    if (name == SO_LINGER)
-        return give(value, size, &borrowed->linger, sizeof borrowed->linger);
-    return give(value, size, name == SO_KEEPALIVE ? &borrowed->keepalive : &borrowed->keepidle,
-                sizeof(int));
+    return level == SOL_SOCKET && name == SO_LINGER && socket->borrowed.guarded;
 }
 
 static long give_error(struct socket *socket, void *value, socklen_t *size)
 {
     long result = 0;
 
-    if (socket->stream.in.state == IN_TCP && !socket->withheld_error) {
+    if (connection_receives_on_tcp(&socket->connection) && !socket->withheld_error) {
         result = sys(SYS_getsockopt, socket_fd(socket), SOL_SOCKET, SO_ERROR, value, size);
     } else {
         int error = socket->withheld_error ? io_take_withheld_error(socket)
-                                           : stream_take_ending(&socket->stream, false);
+                                           : connection_take_error(&socket->connection, false);
 
         result = give(value, size, &error, sizeof error);
     }
-    if (socket->stream.handed_back)
-        path_update(socket);
+    if (socket->connection.hand_back.wanted)
+        socket_update(socket);
     return result;
+}
+
+/* Another process that owns the socket may have borrowed the option, and must return it first. */
+static void recall_keepalive(int fd, int level, int name)
+{
+    if (!keepalive_is_option(level, name))
+        return;
+
+    struct socket *socket = socket_inspect(fd);
+    bool may_have_owner = socket ? !socket->managed && socket_was_forked(socket)
+                                 : descriptor_is(fd, DESCRIPTOR_INHERITED);
+    if (socket)
+        socket_unlock(socket);
+    if (may_have_owner && keepalive_looks_borrowed(fd) && holders_have_owner(fd))
+        socket_settle(fd, REASON_SHARED);
 }
 
 long options_get(int fd, int level, int name, void *value, socklen_t *size)
@@ -93,6 +99,7 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
 
         return give(value, size, &info, sizeof info);
     }
+    recall_keepalive(fd, level, name);
 
     struct socket *socket = socket_inspect(fd);
     long result = NOT_OURS;
@@ -100,8 +107,10 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
         return NOT_OURS;
     if (is_info)
         result = give_info(socket, value, size);
-    else if (is_borrowed(socket, level, name))
-        result = give_borrowed(socket, name, value, size);
+    else if (is_guarded(socket, level, name))
+        result = give(value, size, &socket->borrowed.linger, sizeof(struct linger));
+    else if (keepalive_own_value(socket, level, name))
+        result = give(value, size, keepalive_own_value(socket, level, name), sizeof(int));
     else if ((socket->managed || socket->withheld_error) && level == SOL_SOCKET && name == SO_ERROR)
         result = give_error(socket, value, size);
     socket_unlock(socket);
@@ -137,9 +146,9 @@ static void note_send_buffer(int fd, int size)
 
     if (!socket)
         return;
-    socket->modest = (unsigned)size < MODEST_BACKLOG / 4;
-    if (socket->channel)
-        socket->channel->backlog.modest = socket->modest;
+    socket->small_buffer = (unsigned)size < SMALL_BACKLOG / 4;
+    if (socket->lane)
+        socket->lane->backlog.small_buffer = socket->small_buffer;
     socket_unlock(socket);
 }
 
@@ -155,37 +164,47 @@ long options_set(int fd, int level, int name, const void *value, socklen_t size)
         socket_settle(fd, REASON_OPTION);
         return NOT_OURS;
     }
+    recall_keepalive(fd, level, name);
     /* Shunt changes these too, under the lock. */
-    if (name != SO_LINGER && name != SO_KEEPALIVE && name != TCP_KEEPIDLE && name != TCP_NODELAY)
+    if (name != SO_LINGER && name != TCP_NODELAY && !keepalive_is_option(level, name))
         return NOT_OURS;
 
     struct socket *socket = socket_inspect(fd);
     if (!socket)
         return NOT_OURS;
 
-    bool borrowed = is_borrowed(socket, level, name);
-    void (*borrow)(struct socket *, bool) = name == SO_LINGER ? kernel_guard : kernel_keep_alive;
-    if (borrowed)
-        borrow(socket, false);
+    bool guarded = is_guarded(socket, level, name);
+    bool kept_alive = keepalive_own_value(socket, level, name);
+    if (guarded)
+        kernel_guard(socket, false);
+    if (kept_alive)
+        keepalive_return(socket);
 
     long result = sys(SYS_setsockopt, fd, level, name, value, size);
-    if (borrowed)
-        borrow(socket, true);
+    if (guarded)
+        kernel_guard(socket, true);
+    if (kept_alive)
+        keepalive_borrow(socket);
     socket_unlock(socket);
     return result;
 }
 
+/* All holders share the mode, but an owner remembers it. So a change elsewhere evicts the owner. */
 static long set_mode(int fd, long call, unsigned long request, long argument, bool nonblocking)
 {
     struct socket *socket = socket_inspect(fd);
 
-    if (!socket)
+    if (!socket && !descriptor_is(fd, DESCRIPTOR_INHERITED))
         return NOT_OURS;
 
     long result = sys(call, fd, request, argument);
-    if (result == 0)
+    bool may_have_owner = !socket || (!socket->managed && socket_was_forked(socket));
+    if (socket && result == 0)
         socket->nonblocking = nonblocking;
-    socket_unlock(socket);
+    if (socket)
+        socket_unlock(socket);
+    if (may_have_owner && result == 0 && holders_have_owner(fd))
+        socket_settle(fd, REASON_SHARED);
     return result;
 }
 
@@ -197,15 +216,12 @@ long options_set_file_flags(int fd, int flags)
 }
 
 /* Bytes in the peer's window count as delivered, like those in its kernel's buffer. */
-static uint64_t unsent_bytes(const struct stream *stream)
+static uint64_t unsent_bytes(const struct connection *c, struct lane *lane)
 {
-    const struct channel_operations *operations = stream->channel->operations;
-
-    if (stream->out.state == OUT_REPLAYING)
-        return stream->out.end - stream->out.replayed;
-    return stream->out.state == OUT_WINDOW && operations->unsent
-               ? operations->unsent(stream->channel)
-               : 0;
+    if (c->send.state == SEND_REPLAYING)
+        return c->send.end - c->send.replayed;
+    return c->send.state == SEND_FAST && lane->operations->unsent ? lane->operations->unsent(lane)
+                                                                  : 0;
 }
 
 static long measure_queue(int fd, unsigned long request, int *length)
@@ -216,13 +232,13 @@ static long measure_queue(int fd, unsigned long request, int *length)
     if (!socket)
         return NOT_OURS;
 
-    const struct stream *stream = &socket->stream;
-    if (request == SIOCINQ && stream->in.state != IN_TCP) {
-        *length = (int)min_u64(path_unread(socket), INT_MAX);
+    const struct connection *c = &socket->connection;
+    if (request == SIOCINQ && !connection_receives_on_tcp(c)) {
+        *length = (int)min_u64(window_unread(socket), INT_MAX);
         result = 0;
-    } else if (request != SIOCINQ && stream->channel) {
+    } else if (request != SIOCINQ && connection_has_lane(c)) {
         result = sys(SYS_ioctl, fd, request, length);
-        *length += (int)unsent_bytes(stream);
+        *length += (int)unsent_bytes(c, socket->lane);
     }
     socket_unlock(socket);
     return result;

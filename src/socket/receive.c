@@ -1,70 +1,18 @@
 
-#include "base/copy.h"
-#include "base/real.h"
+#include "runtime/real.h"
 #include "socket/close.h"
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
 #include "socket/kernel.h"
-#include "socket/path.h"
-
-/* These read other queues than the stream's. */
-#define OTHER_QUEUES (MSG_OOB | MSG_ERRQUEUE)
-
-INLINE void consume(struct socket *socket, size_t size)
-{
-    socket->record->bytes.received[socket->stream.channel->path] += size;
-    stream_consume(&socket->stream, size);
-}
-
-/* The bytes known to be in the window. It looks again only if they are fewer than `wanted`. */
-INLINE uint64_t window_bytes(struct stream *stream, uint64_t wanted)
-{
-    uint64_t consumed = load_relaxed(&stream->in.consumed);
-
-    if (stream->in.landed >= consumed + wanted)
-        return stream->in.landed - consumed;
-    if (load_relaxed(stream->channel->landed) < consumed + wanted)
-        channel_poll(stream->channel);
-    return stream_refresh_window(stream);
-}
-
-long receive_quickly(int fd, void *buffer, size_t size, int flags)
-{
-    struct socket *socket = socket_peek(fd);
-
-    if (!socket || !load_relaxed(&socket->readiness.reading) || thread.unusual)
-        return NOT_OURS;
-    pthread_testcancel();
-    socket_lock(socket);
-
-    struct stream *stream = &socket->stream;
-    long result = NOT_OURS;
-    if (likely(socket->steady && socket_is_named(socket, fd) && buffer && size - 1 < SSIZE_MAX &&
-               !(flags & (OTHER_QUEUES | MSG_PEEK | MSG_TRUNC)))) {
-        uint64_t count = min_u64(window_bytes(stream, size), size);
-        size_t length = 0;
-        const char *data = count ? stream_peek(stream, 0, &length) : NULL;
-
-        if (likely(data && length >= count && (count == size || !(flags & MSG_WAITALL)))) {
-            copy_bytes(buffer, data, count);
-            consume(socket, count);
-            result = (long)count;
-        } else if (unlikely(stream->handed_back)) {
-            path_update(socket);
-        } else if (!count && wait_is_forbidden(socket, flags)) {
-            result = -EAGAIN;
-        }
-    }
-    socket_unlock(socket);
-    return result;
-}
+#include "socket/step.h"
+#include "socket/window.h"
+#include "util/copy.h"
 
 /* Credits chunk by chunk, so the sender refills one while the next is copied. */
 static long copy_from_window(struct socket *socket, struct transfer *transfer)
 {
-    struct stream *stream = &socket->stream;
-    uint64_t available = window_bytes(stream, max_u64(transfer_left(transfer), 1));
+    uint64_t available = window_bytes(socket, max_u64(transfer_left(transfer), 1));
     uint64_t peeked = 0;
 
     if (available && !transfer->size)
@@ -72,7 +20,7 @@ static long copy_from_window(struct socket *socket, struct transfer *transfer)
     while (available && transfer_left(transfer)) {
         size_t length = 0;
         size_t room = 0;
-        const char *data = stream_peek(stream, peeked, &length);
+        const char *data = window_peek(socket, peeked, &length);
         char *target = transfer_next(transfer, &room);
 
         if (!data)
@@ -88,7 +36,7 @@ static long copy_from_window(struct socket *socket, struct transfer *transfer)
         if (transfer->flags & MSG_PEEK)
             peeked += length;
         else
-            consume(socket, length);
+            window_consume(socket, length);
     }
     return transfer->size && !transfer_left(transfer) ? 0 : MUST_WAIT;
 }
@@ -96,17 +44,12 @@ static long copy_from_window(struct socket *socket, struct transfer *transfer)
 /* Reads what must come before the window. Returns GO_ON once all of that has been read. */
 static long copy_from_tcp(struct socket *socket, struct transfer *transfer)
 {
-    struct stream *stream = &socket->stream;
-    uint64_t ahead = stream_tcp_ahead(stream);
+    uint64_t ahead = connection_tcp_ahead(&socket->connection);
     int fd = socket_fd(socket);
 
-    if (!kernel_unread(fd)) {
-        /* While the peer can still explain an ending, its error stays with the kernel. */
-        if (!(sys_poll_now(fd) & (POLLRDHUP | POLLHUP)) || kernel_unread(fd))
-            return MUST_WAIT;
-        stream_tcp_ended(stream, 0);
-        return stream_tcp_ahead(stream) ? MUST_WAIT : GO_ON;
-    }
+    /* While the peer can still explain an ending, its error stays with the kernel. */
+    if (!kernel_unread(fd))
+        return MUST_WAIT;
     if (!transfer->size)
         return 0;
 
@@ -115,7 +58,7 @@ static long copy_from_tcp(struct socket *socket, struct transfer *transfer)
         return got == -EFAULT ? got : MUST_WAIT;
     transfer_advance(transfer, (size_t)got);
     if (!(transfer->flags & MSG_PEEK)) {
-        stream->tcp_read += (uint64_t)got;
+        socket->connection.receive.tcp_bytes += (uint64_t)got;
         socket->record->bytes.received[SHUNT_PATH_TCP] += (uint64_t)got;
     }
     return !transfer_left(transfer) ? 0 : (uint64_t)got == ahead ? GO_ON : MUST_WAIT;
@@ -123,28 +66,28 @@ static long copy_from_tcp(struct socket *socket, struct transfer *transfer)
 
 static long receive_managed(struct socket *socket, struct transfer *transfer)
 {
-    struct stream *stream = &socket->stream;
-    uint64_t peekable = unlikely(transfer->flags & MSG_PEEK) ? path_unread(socket) : 0;
-    long result = stream_tcp_ahead(stream) ? copy_from_tcp(socket, transfer) : GO_ON;
+    struct connection *c = &socket->connection;
+    uint64_t peekable = unlikely(transfer->flags & MSG_PEEK) ? window_unread(socket) : 0;
+    long result = connection_tcp_ahead(c) ? copy_from_tcp(socket, transfer) : GO_ON;
 
     if (result == GO_ON)
-        result = stream->channel && !stream->in.window_closed ? copy_from_window(socket, transfer)
-                                                              : MUST_WAIT;
-    if (likely(socket->steady && !stream->handed_back))
+        result = connection_has_window(c) ? copy_from_window(socket, transfer) : MUST_WAIT;
+    if (likely(socket->steady))
         return result;
 
-    enum in_state before = stream->in.state;
-    path_update(socket);
+    enum receive_state before = c->receive.state;
+    socket_update(socket);
     if (result != MUST_WAIT)
         return result;
-    if (stream->in.state != before || path_unread(socket) > peekable)
+    if (c->receive.state != before || connection_receives_on_tcp(c) ||
+        window_unread(socket) > peekable)
         return GO_ON;
-    if (stream->in.state != IN_CUT || (stream_tcp_ahead(stream) && !transfer->done))
-        return socket->shut_read ? 0 : MUST_WAIT;
-    if (transfer->done)
+    if (connection_is_reset(c) && transfer->done)
         return 0;
-    result = -stream_take_ending(stream, true);
-    path_update(socket);
+    result = connection_receive_nothing(c);
+    if (result == -EAGAIN)
+        return MUST_WAIT;
+    socket_update(socket);
     return result;
 }
 
@@ -152,12 +95,12 @@ static long receive_some(struct socket *socket, struct transfer *transfer)
 {
     if (unlikely(transfer->flags & MSG_PEEK))
         transfer_rewind(transfer);
-    if (socket->stream.in.state != IN_TCP)
+    if (!connection_receives_on_tcp(&socket->connection))
         return receive_managed(socket, transfer);
     if (transfer->done && !(transfer->flags & MSG_WAITALL) && !kernel_unread(socket_fd(socket)))
         return 0;
     /* Asleep in the kernel, this thread would hold up the upgrade that the sender waits for. */
-    if (unlikely(socket->hope_until) &&
+    if (unlikely(socket->connection.discovery.wait_until) &&
         !(sys_poll_now(socket_fd(socket)) & (POLLIN | POLLHUP | POLLERR)))
         return MUST_WAIT;
     return io_on_tcp(socket, transfer, false);
@@ -166,7 +109,8 @@ static long receive_some(struct socket *socket, struct transfer *transfer)
 static long receive_on_socket(struct socket *socket, struct transfer *transfer)
 {
     struct wait wait = {0};
-    bool from_kernel = socket->stream.in.state == IN_TCP && !socket->hope_until;
+    bool from_kernel =
+        connection_receives_on_tcp(&socket->connection) && !socket->connection.discovery.wait_until;
     long result = GO_ON;
 
     while (result == GO_ON) {

@@ -3,18 +3,17 @@
 
 #include <sys/stat.h>
 
-#include "base/clock.h"
-#include "base/copy.h"
-#include "base/real.h"
+#include "runtime/real.h"
 #include "socket/close.h"
 #include "socket/deferred.h"
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
-#include "socket/path.h"
-
-/* Flags that need the kernel's data path. It ignores those that mean nothing to TCP. */
-#define KERNEL_FLAGS (MSG_OOB | MSG_FASTOPEN)
+#include "socket/publish.h"
+#include "socket/step.h"
+#include "socket/window.h"
+#include "util/clock.h"
+#include "util/copy.h"
 
 /* What one work request can carry. On shm, too, each commit stalls the copying. */
 #define BATCH (4 * CHUNK_SIZE)
@@ -22,45 +21,13 @@
 /* The chunks that one read of a file fills. */
 enum { FILE_PARTS = 8 };
 
-INLINE void commit(struct socket *socket, size_t size)
-{
-    socket->record->bytes.sent[socket->stream.channel->path] += size;
-    stream_commit(&socket->stream, size);
-}
-
-long send_quickly(int fd, const void *buffer, size_t size, int flags)
-{
-    struct socket *socket = socket_peek(fd);
-
-    if (!socket || !load_relaxed(&socket->readiness.writing) || thread.unusual)
-        return NOT_OURS;
-    pthread_testcancel();
-    socket_lock(socket);
-
-    struct channel *channel = load_relaxed(&socket->readiness.writing);
-    long result = NOT_OURS;
-    if (likely(channel && socket_is_named(socket, fd) && buffer && !(flags & KERNEL_FLAGS))) {
-        struct backlog *backlog = &channel->backlog;
-        uint64_t end = load_relaxed(&backlog->end);
-
-        if (likely(size - 1 < CHUNK_SIZE - end % CHUNK_SIZE &&
-                   end != backlog->next_chunk * CHUNK_SIZE)) {
-            copy_bytes(backlog_at(backlog, end), buffer, size);
-            commit(socket, size);
-            result = (long)size;
-        }
-    }
-    socket_unlock(socket);
-    return result;
-}
-
 /* Copies up to BATCH bytes after the backlog's end. Returns why it stopped short, or 0. */
-INLINE long fill(struct stream *stream, struct transfer *transfer, size_t *filled)
+INLINE long fill(struct socket *socket, struct transfer *transfer, size_t *filled)
 {
     while (*filled < BATCH && transfer_left(transfer)) {
         size_t room = 0;
         size_t length = 0;
-        char *target = stream_reserve(stream, *filled, &room);
+        char *target = window_reserve(socket, *filled, transfer_left(transfer), &room);
         const char *source = transfer_next(transfer, &length);
 
         if (unlikely(!target || !source))
@@ -81,9 +48,9 @@ static long copy_from_memory(struct socket *socket, struct transfer *transfer)
     while (!result && transfer_left(transfer)) {
         size_t filled = 0;
 
-        result = fill(&socket->stream, transfer, &filled);
+        result = fill(socket, transfer, &filled);
         if (filled)
-            commit(socket, filled);
+            window_commit(socket, socket->lane, filled);
     }
     return result;
 }
@@ -96,13 +63,16 @@ static long copy_from_file(struct socket *socket, struct transfer *transfer)
         size_t count = 0;
 
         for (; count < FILE_PARTS && wanted < transfer_left(transfer); count++) {
-            parts[count].iov_base = stream_reserve(&socket->stream, wanted, &parts[count].iov_len);
+            if (count && (load_relaxed(&socket->lane->backlog.end) + wanted) % CHUNK_SIZE)
+                break;
+            parts[count].iov_base = window_reserve(socket, wanted, transfer_left(transfer) - wanted,
+                                                   &parts[count].iov_len);
             if (!parts[count].iov_base)
                 break;
             parts[count].iov_len = min_u64(parts[count].iov_len, transfer_left(transfer) - wanted);
             wanted += parts[count].iov_len;
         }
-        if (!count || socket->stream.out.state != OUT_WINDOW)
+        if (!count || socket->connection.send.state != SEND_FAST)
             return MUST_WAIT;
 
         long got = transfer->file_offset
@@ -113,7 +83,7 @@ static long copy_from_file(struct socket *socket, struct transfer *transfer)
         if (transfer->file_offset)
             *transfer->file_offset += got;
         transfer->done += (size_t)got;
-        commit(socket, (size_t)got);
+        window_commit(socket, socket->lane, (size_t)got);
         if ((size_t)got < wanted)
             break;
     }
@@ -125,22 +95,17 @@ static long send_to_window(struct socket *socket, struct transfer *transfer)
     long result =
         transfer->from_file ? copy_from_file(socket, transfer) : copy_from_memory(socket, transfer);
 
-    path_count_window(socket);
+    socket_publish_window(socket);
     if (result != MUST_WAIT)
         return result;
-    if (socket->stream.out.state != OUT_WINDOW) {
-        path_update(socket);
-        return GO_ON;
-    }
 
     /* On RDMA, the credit may be waiting in the completion queue. */
-    uint64_t credited = load_relaxed(&socket->stream.out.credited);
-    channel_poll(socket->stream.channel);
-    if (stream_refresh_credit(&socket->stream) / CHUNK_SIZE > credited / CHUNK_SIZE)
-        return GO_ON;
-    if (socket->stream.out.state != OUT_WINDOW)
-        path_update(socket);
-    return socket->stream.out.state == OUT_WINDOW ? MUST_WAIT : GO_ON;
+    uint64_t credited = load_relaxed(&socket->connection.send.credited);
+    lane_poll(socket->lane);
+    return window_refresh_credit(socket) / CHUNK_SIZE > credited / CHUNK_SIZE ||
+                   socket->connection.send.state != SEND_FAST
+               ? GO_ON
+               : MUST_WAIT;
 }
 
 static long send_after_ending(struct socket *socket, const struct transfer *transfer)
@@ -148,27 +113,26 @@ static long send_after_ending(struct socket *socket, const struct transfer *tran
     if (transfer->done)
         return 0;
 
-    int ending = stream_take_ending(&socket->stream, false);
-    path_update(socket);
-    return ending ? -ending : -EPIPE;
+    int error = connection_take_error(&socket->connection, false);
+    socket_update(socket);
+    return error ? -error : -EPIPE;
 }
 
 /* Sets `*broken` if it is Shunt, not the kernel, that finds the connection broken. */
 static long send_some(struct socket *socket, struct transfer *transfer, bool *broken)
 {
-    enum out_state state = socket->stream.out.state;
+    const struct connection *c = &socket->connection;
 
-    if (state == OUT_WINDOW)
+    if (c->send.state == SEND_FAST)
         return send_to_window(socket, transfer);
-    if (state == OUT_CUT || socket->shut_write) {
+    if (connection_is_reset(c) || connection_pending_shutdown(c) & SENDING) {
         *broken = true;
         return send_after_ending(socket, transfer);
     }
-    if (state == OUT_TCP) {
-        if (unlikely(socket->hope_until) && wait_quietly(socket, socket->hope_until))
-            return GO_ON;
+    if (unlikely(connection_awaits_switch(c)) && wait_quietly(socket, c->discovery.wait_until))
+        return GO_ON;
+    if (connection_sends_on_tcp(c))
         return io_on_tcp(socket, transfer, true);
-    }
     return transfer->size ? MUST_WAIT : 0;
 }
 
@@ -236,7 +200,7 @@ long send_transfer(struct transfer *transfer)
 
         if (!socket)
             return NOT_OURS;
-        if (transfer->from_file && !socket->pinned && !is_ordinary_file(transfer)) {
+        if (transfer->from_file && !socket->connection.tcp_only && !is_ordinary_file(transfer)) {
             socket_unlock(socket);
             /* The kernel refuses most other sources, and that is no reason to hand back. */
             result = sys(SYS_sendfile, transfer->fd, transfer->file, transfer->file_offset, 0);

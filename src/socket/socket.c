@@ -2,41 +2,24 @@
 
 #include <string.h>
 
-#include "base/containers.h"
-#include "base/real.h"
+#include "memory/containers.h"
+#include "runtime/counters_file.h"
+#include "runtime/real.h"
 
-static PER_PROCESS struct {
-    struct lock lock;
-    struct socket *_Atomic made;
-    struct socket *free;
-} sockets;
+PER_PROCESS struct object_pool all_sockets;
 
-static void notify_from_link(struct channel_owner *owner)
+static void notify_from_link(struct lane_owner *owner)
 {
     socket_notify_watchers(CONTAINER_OF(owner, struct socket, owner));
 }
 
-static void enlist(struct socket *socket)
+/* Other threads read these without the lock, so they are set only once. */
+static void construct(struct socket *socket)
 {
+    if (socket->owner.notify)
+        return;
     socket->descriptor.kind = DESCRIPTOR_SOCKET;
     socket->owner.notify = notify_from_link;
-    socket->next_made = sockets.made;
-    sockets.made = socket;
-}
-
-static struct socket *take_free_socket(void)
-{
-    lock_take(&sockets.lock);
-    struct socket *socket = sockets.free;
-    if (socket) {
-        sockets.free = socket->next_free;
-    } else {
-        socket = heap_new(struct socket);
-        if (socket)
-            enlist(socket);
-    }
-    lock_release(&sockets.lock);
-    return socket;
 }
 
 static void start_afresh(struct socket *socket, enum phase phase)
@@ -44,16 +27,17 @@ static void start_afresh(struct socket *socket, enum phase phase)
     memset(&socket->phase, 0, sizeof *socket - offsetof(struct socket, phase));
     socket->phase = phase;
     socket->record = &socket->private_record;
-    socket->reason = REASON_SHORT;
+    socket->connection.reason = REASON_SHORT;
 }
 
 struct socket *socket_new(int fd, enum phase phase)
 {
-    struct socket *socket = fd < DESCRIPTOR_LIMIT ? take_free_socket() : NULL;
+    struct socket *socket = fd < DESCRIPTOR_LIMIT ? object_new(&all_sockets, struct socket) : NULL;
 
     if (!socket)
         return NULL;
     socket_lock(socket);
+    construct(socket);
     start_afresh(socket, phase);
     socket->epoch = process.epoch;
     socket->descriptor.fd = fd;
@@ -67,16 +51,7 @@ void socket_free(struct socket *socket)
     socket_close_record(socket);
     socket->phase = PHASE_FREE;
     socket_unlock(socket);
-
-    lock_take(&sockets.lock);
-    socket->next_free = sockets.free;
-    sockets.free = socket;
-    lock_release(&sockets.lock);
-}
-
-struct socket *socket_first_made(void)
-{
-    return sockets.made;
+    object_free(&all_sockets, socket);
 }
 
 void socket_inherit(struct socket *socket)
@@ -85,10 +60,11 @@ void socket_inherit(struct socket *socket)
 
     memset(socket, 0, offsetof(struct socket, phase));
     start_afresh(socket, parents.phase);
-    enlist(socket);
+    construct(socket);
+    object_adopt(&all_sockets, socket);
     socket->connector = parents.connector;
-    socket->modest = parents.modest;
-    socket->pinned = parents.pinned;
+    socket->small_buffer = parents.small_buffer;
+    socket->connection.tcp_only = parents.connection.tcp_only;
     socket->epoch = parents.epoch;
     socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.watchers);
     /* The parent's waiters are out of reach, and would sleep on if this process upgraded. */
@@ -105,7 +81,6 @@ void socket_open_record(struct socket *socket)
     if (record) {
         socket->record = record;
         record->fd = socket->descriptor.fd;
-        record->reason = socket->reason;
     }
 }
 
@@ -151,9 +126,9 @@ void socket_wake(struct socket *socket)
 {
     socket->readiness.changes++;
     if (socket->sleepers) {
-        bell_ring(&socket->bell);
-        if (socket->channel)
-            bell_ring(socket->channel->bell);
+        wake_word_signal(&socket->wake_word);
+        if (socket->lane)
+            wake_word_signal(socket->lane->wake_word);
     }
     socket_notify_watchers(socket);
 }

@@ -6,26 +6,12 @@
  */
 #pragma once
 
-#include <poll.h>
-
-#include "base/counters.h"
-#include "peer/seeker.h"
-#include "stream/stream.h"
-
-#define READABLE (POLLIN | POLLRDNORM)
-#define WRITABLE (POLLOUT | POLLWRNORM)
+#include "connection/connection.h"
+#include "memory/object_pool.h"
+#include "peer/discovery.h"
+#include "stats/counters.h"
 
 enum phase { PHASE_FREE, PHASE_FRESH, PHASE_LISTENING, PHASE_CONNECTED };
-
-/* The search for the other end. */
-enum quest {
-    QUEST_NONE,    /* the service thread has no part in this socket */
-    QUEST_WANTED,  /* it is to make an attempt */
-    QUEST_SEEKING, /* one is under way */
-    QUEST_RESTING, /* it failed; more traffic, or the other end, starts the next */
-    QUEST_PAIRED,
-    QUEST_OVER, /* it is to withdraw */
-};
 
 /* What this process has done about other processes that may hold the socket. See holders.h. */
 enum claim {
@@ -39,98 +25,90 @@ enum claim {
 struct watcher {
     /* Readiness may have changed. Under the socket's `watch_lock`, and perhaps a link's lock. */
     void (*notify)(struct watcher *watcher);
-    /* Optional, under the socket's lock: it has gained or lost its channel, or is closing. */
+    /* Optional, under the socket's lock: it has gained or lost its lane, or is closing. */
     void (*follow)(struct watcher *watcher);
     struct watcher *prev, *next;
 };
 
 /* Readiness of a managed socket. It may be read without the lock, by a watcher or a user. */
 struct readiness {
-    _Atomic unsigned mask;           /* all that does not depend on the channel */
-    struct channel *_Atomic reading; /* set while the next byte comes from the window */
-    struct channel *_Atomic writing; /* set while the next byte goes to the backlog */
-    _Atomic unsigned changes;        /* counts everything that a waiter should look at */
-    _Atomic unsigned edges;          /* counts the events on TCP */
-    _Atomic unsigned shortages;      /* counts the sends that ran out of room */
+    _Atomic unsigned mask;        /* all that does not depend on the lane */
+    struct lane *_Atomic reading; /* set while the next byte comes from the window */
+    struct lane *_Atomic writing; /* set while the next byte goes to the backlog */
+    _Atomic unsigned changes;     /* counts everything that a waiter should look at */
+    _Atomic unsigned edges;       /* counts the events on TCP */
+    _Atomic unsigned shortages;   /* counts the sends that ran out of room */
 };
+
+enum { KEEPALIVE_OPTIONS = 5 };
 
 /* Socket options that Shunt has changed for the time being, with the program's own values. */
 struct borrowed_options {
     bool guarded;
     bool kept_alive;
     struct linger linger;
-    int keepalive;
-    int keepidle;
+    int keepalive[KEEPALIVE_OPTIONS];
+};
+
+/* The states of a connection that a thread may wait for. */
+struct stage {
+    uint8_t discovery, send, receive, close;
+    bool has_reset, awaits_upgrade;
 };
 
 struct socket {
     /* These outlive a reuse. */
     struct descriptor descriptor;
     struct lock lock;
-    struct lock watch_lock;   /* `watchers` is changed under both locks, and read under either */
-    _Atomic unsigned holds;   /* see path_hold */
-    _Atomic bool managed;     /* the kernel's socket is not the whole truth */
-    _Atomic bool has_channel; /* `stream.channel`, for a user without the lock */
-    _Atomic uint64_t inode;   /* while it is managed */
-    _Atomic unsigned epoch;   /* the process's, when the socket was made */
-    struct channel_owner owner;
-    struct socket *next_made;
-    struct socket *next_free;
+    struct lock watch_lock; /* `watchers` is changed under both locks, and read under either */
+    _Atomic unsigned holds; /* see socket_hold */
+    _Atomic bool managed;   /* the kernel's socket is not the whole truth */
+    _Atomic bool has_lane;  /* whether socket_lane gives one, for those without the lock */
+    _Atomic uint64_t inode; /* while it is managed */
+    _Atomic unsigned epoch; /* the process's, when the socket was made */
+    struct lane_owner owner;
+    struct pool_entry pooled;
     struct readiness readiness;
+    struct news *news; /* the service thread's: what it found the socket too busy for ... */
+    bool was_busy;     /* ... and whether that was so at its last try */
 
     /* These start at zero. */
     enum phase phase;
     bool steady; /* it reads from the window, and no hand-back has begun */
     bool nonblocking;
     struct connection_record *record; /* never NULL */
-    struct stream stream;
-    struct channel *channel; /* the stream's, until the service thread gives it up */
+    struct lane *lane;                /* from pairing until the service thread releases it */
+    struct connection connection;
 
-    unsigned users;           /* threads in a call on it, with the lock released */
-    unsigned sleepers;        /* those of them that wait on a bell */
-    unsigned channel_users;   /* those that need the channel to stay */
-    unsigned kernel_readers;  /* those in the kernel's recv ... */
-    unsigned kernel_writers;  /* ... and send */
-    unsigned kernel_watchers; /* epoll registrations that the kernel serves */
-    _Atomic uint32_t bell;    /* for sleepers when there is no channel */
+    unsigned users;             /* threads in a call on it, with the lock released */
+    unsigned sleepers;          /* those of them that wait on a wake word */
+    unsigned lane_users;        /* those that need the lane to stay */
+    unsigned kernel_readers;    /* those in the kernel's recv ... */
+    unsigned kernel_writers;    /* ... and send */
+    unsigned kernel_watchers;   /* epoll registrations that the kernel serves */
+    _Atomic uint32_t wake_word; /* for sleepers when there is no lane */
     struct watcher *watchers;
 
-    uint64_t calls, next_calls;
-    uint64_t bytes, next_bytes;
-    enum quest quest;
-    enum reason reason;   /* why it is on TCP */
-    enum reason pinned;   /* why it stays there */
-    enum reason obstacle; /* a watcher's reason to pin it */
+    enum reason obstacle; /* a watcher's reason to keep it on TCP */
+    uint64_t tcp_arrived; /* how far the kernel's bytes have counted as edges */
+    struct stage stage;   /* as last published */
+    bool watched;         /* by the service thread */
+    bool closing;         /* tells the watchers to go */
+
+    /* What the program has said of it. */
     bool connector;
-    bool modest;        /* the program has asked for a small send buffer */
-    bool upgraded;      /* on this channel */
-    bool ever_upgraded; /* on any */
-    bool counted_hand_back;
-    bool reconnected; /* it qualified while the last search was being withdrawn */
+    bool small_buffer;
     unsigned context;
     int node;
-    uint64_t hope_until; /* SHUNT_WAIT_MS */
-    unsigned idle_attempts;
-    uint64_t retry_at;
-    uint64_t retry_pause;
-    uint64_t patient_until;
-    uint64_t tcp_arrived;
-    struct seeker seeker; /* the service thread's */
+    struct discovery discovery; /* the service thread's */
 
     enum claim claim;
     bool watched_at_fork;
-    bool recount_read, recount_written;
 
-    bool watched;               /* by the service thread */
-    bool shut_read, shut_write; /* still to be done to the kernel's socket */
-    bool was_shut_write, shut_both;
-    bool closing; /* tells the watchers to go */
-    bool aborted;
-    int withheld_error; /* taken from the kernel by a call that had a count to return */
-    int replaced_fd;    /* the last number that dup2 took from it, plus one */
-    int surrendered_fd; /* the same for stdio, where the number still names the kernel's socket */
-    uint64_t closed_at;
-    struct own_fd parked;
+    int withheld_error;   /* taken from the kernel by a call that had a count to return */
+    int replaced_fd;      /* the last number that dup2 took from it, plus one */
+    int surrendered_fd;   /* the same for stdio, where the number still names the kernel's socket */
+    struct own_fd parked; /* keeps it open after close, while the peer is owed something */
     struct borrowed_options borrowed;
     struct connection_record private_record;
 };
@@ -177,6 +155,12 @@ INLINE int socket_fd(const struct socket *socket)
                                       : own_fd(&socket->parked);
 }
 
+/* The lane, for as long as the connection has a use for it. */
+INLINE struct lane *socket_lane(const struct socket *socket)
+{
+    return connection_has_lane(&socket->connection) ? socket->lane : NULL;
+}
+
 INLINE bool socket_was_forked(const struct socket *socket)
 {
     return load_relaxed(&socket->epoch) != load_relaxed(&process.epoch);
@@ -186,16 +170,17 @@ INLINE bool socket_was_forked(const struct socket *socket)
 INLINE unsigned socket_readiness(const struct socket *socket)
 {
     unsigned mask = load_acquire(&socket->readiness.mask);
-    const struct channel *reading = load_acquire(&socket->readiness.reading);
-    const struct channel *writing = load_acquire(&socket->readiness.writing);
+    const struct lane *reading = load_acquire(&socket->readiness.reading);
+    const struct lane *writing = load_acquire(&socket->readiness.writing);
 
-    if (reading && atomic_load(reading->landed) > load_relaxed(&socket->stream.in.consumed))
+    if (reading &&
+        atomic_load(reading->landed) > load_relaxed(&socket->connection.receive.consumed))
         mask |= READABLE;
     if (writing) {
         uint64_t needed = backlog_writable_at(&writing->backlog);
 
         /* The checked credit spares a look at a line that the reader keeps writing. */
-        if (load_relaxed(&socket->stream.out.credited) >= needed ||
+        if (load_relaxed(&socket->connection.send.credited) >= needed ||
             atomic_load(writing->credited) >= needed)
             mask |= WRITABLE;
     }
@@ -208,8 +193,7 @@ struct socket *socket_new(int fd, enum phase phase);
 /* Unlocks and frees a socket that nothing refers to any more. */
 void socket_free(struct socket *socket);
 
-/* Every socket ever made, the free ones too, follows by `next_made`. */
-struct socket *socket_first_made(void);
+extern struct object_pool all_sockets;
 
 /* In a forked child: keeps only what is true of the kernel's socket. */
 void socket_inherit(struct socket *socket);
@@ -221,6 +205,8 @@ void socket_close_record(struct socket *socket);
 void socket_add_watcher(struct socket *socket, struct watcher *watcher);
 void socket_remove_watcher(struct socket *socket, struct watcher *watcher);
 void socket_notify_watchers(struct socket *socket);
+
+/* Calls each watcher's `follow`, so epoll registrations move out of the kernel's set or back. */
 void socket_lead_watchers(struct socket *socket);
 
 /* Has every thread that waits for the socket look again. */

@@ -3,7 +3,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "base/real.h"
+#include "runtime/real.h"
 
 /* The kernel moves no more in one call. */
 #define TRANSFER_MAX ((size_t)0x7ffff000)

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#include "base/compiler.h"
+#include "util/compiler.h"
 
 struct transfer {
     int fd;

@@ -3,123 +3,124 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 
-#include "base/clock.h"
-#include "base/real.h"
-#include "base/spin.h"
+#include "runtime/real.h"
+#include "runtime/spin.h"
 #include "socket/close.h"
+#include "socket/step.h"
+#include "util/clock.h"
 
 /* What a waiter saw under the lock. */
-struct lookout {
+struct waiter {
     struct socket *socket;
-    struct channel *channel;
+    struct lane *lane;
     unsigned changes;
-    uint32_t wish; /* 0 if the channel cannot help it */
-    const _Atomic uint64_t *gauge;
-    uint64_t seen; /* the gauge's value that is no news: for credit, any up to this */
+    uint32_t interest; /* 0 if the lane cannot help it */
+    const _Atomic uint64_t *counter;
+    uint64_t seen; /* the counter's value that is no news: for credit, any up to this */
     const char *next_bytes;
-    bool entrusted;
+    bool delegated;
 };
 
-struct channel *wait_enter(struct socket *socket)
+struct lane *wait_enter(struct socket *socket)
 {
     socket->users++;
-    socket->channel_users += socket->stream.channel != NULL;
-    return socket->stream.channel;
+    socket->lane_users += socket_lane(socket) != NULL;
+    return socket_lane(socket);
 }
 
-void wait_exit(struct socket *socket, const struct channel *channel)
+void wait_exit(struct socket *socket, const struct lane *lane)
 {
     socket->users--;
-    if (channel && --socket->channel_users == 0 && unlikely(!socket->stream.channel))
+    if (lane && --socket->lane_users == 0 && unlikely(!socket_lane(socket)))
         task_schedule(&socket->owner.task, DELAY_NONE);
 }
 
-INLINE struct lookout begin(struct socket *socket)
+INLINE struct waiter begin(struct socket *socket)
 {
     socket->sleepers++;
-    return (struct lookout){.socket = socket,
-                            .channel = wait_enter(socket),
-                            .changes = load_relaxed(&socket->readiness.changes)};
+    return (struct waiter){.socket = socket,
+                           .lane = wait_enter(socket),
+                           .changes = load_relaxed(&socket->readiness.changes)};
 }
 
-INLINE void end(struct lookout *lookout)
+INLINE void end(struct waiter *waiter)
 {
-    if (lookout->entrusted)
-        link_reclaim(lookout->channel->link);
-    socket_lock(lookout->socket);
-    lookout->socket->sleepers--;
-    wait_exit(lookout->socket, lookout->channel);
+    if (waiter->delegated)
+        context_undelegate(waiter->lane->link->context);
+    socket_lock(waiter->socket);
+    waiter->socket->sleepers--;
+    wait_exit(waiter->socket, waiter->lane);
 }
 
 static void abandon(void *argument)
 {
-    struct lookout *lookout = argument;
+    struct waiter *waiter = argument;
 
-    end(lookout);
-    socket_leave(lookout->socket);
+    end(waiter);
+    socket_leave(waiter->socket);
 }
 
-INLINE bool has_news(const struct lookout *lookout)
+INLINE bool has_news(const struct waiter *waiter)
 {
-    if (lookout->wish) {
-        channel_poll(lookout->channel);
+    if (waiter->interest) {
+        lane_poll(waiter->lane);
 
-        uint64_t value = atomic_load(lookout->gauge);
-        if (lookout->wish == BELL_DATA_FUTEX ? value != lookout->seen : value > lookout->seen)
+        uint64_t value = atomic_load(waiter->counter);
+        if (waiter->interest == WAKE_DATA_FUTEX ? value != waiter->seen : value > waiter->seen)
             return true;
     }
-    return atomic_load(&lookout->socket->readiness.changes) != lookout->changes;
+    return atomic_load(&waiter->socket->readiness.changes) != waiter->changes;
 }
 
 /* With no deadline the kernel restarts this after a handler with SA_RESTART, as it does recv. */
-static long sleep_on(_Atomic uint32_t *bell, uint32_t value, uint64_t deadline)
+static long sleep_on(_Atomic uint32_t *wake_word, uint32_t value, uint64_t deadline)
 {
     struct timespec time = to_timespec(deadline);
 
-    return sys(SYS_futex, bell, FUTEX_WAIT_BITSET, value, deadline == FOREVER ? NULL : &time, NULL,
-               FUTEX_BITSET_MATCH_ANY);
+    return INTERRUPTIBLE(sys(SYS_futex, wake_word, FUTEX_WAIT_BITSET, value,
+                             deadline == FOREVER ? NULL : &time, NULL, FUTEX_BITSET_MATCH_ANY));
 }
 
-static long sleep_cancellably(_Atomic uint32_t *bell, uint32_t value, uint64_t deadline)
+static long sleep_cancellably(_Atomic uint32_t *wake_word, uint32_t value, uint64_t deadline)
 {
     int type = 0;
 
     /* NOLINTNEXTLINE(cert-pos47-c): as libc does around a system call that may block. */
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-    long result = sleep_on(bell, value, deadline);
+    long result = sleep_on(wake_word, value, deadline);
     pthread_setcanceltype(type, NULL);
     return result;
 }
 
-static _Atomic uint32_t *bell_of(const struct lookout *lookout)
+static _Atomic uint32_t *wake_word_of(const struct waiter *waiter)
 {
-    return lookout->channel ? lookout->channel->bell : &lookout->socket->bell;
+    return waiter->lane ? waiter->lane->wake_word : &waiter->socket->wake_word;
 }
 
-static long sleep_for_news(struct lookout *lookout, uint64_t deadline)
+static long sleep_for_news(struct waiter *waiter, uint64_t deadline)
 {
-    struct channel *channel = lookout->channel;
-    uint32_t value = lookout->wish ? channel->operations->listen(channel, lookout->wish)
-                                   : atomic_load(bell_of(lookout));
+    struct lane *lane = waiter->lane;
+    uint32_t value = waiter->interest ? lane->operations->listen(lane, waiter->interest)
+                                      : atomic_load(wake_word_of(waiter));
 
-    if (lookout->wish && !channel->shares_memory) {
-        link_entrust(channel->link);
-        lookout->entrusted = true;
+    if (waiter->interest && !lane->shares_memory) {
+        context_delegate(lane->link->context);
+        waiter->delegated = true;
     }
-    if (has_news(lookout))
+    if (has_news(waiter))
         return 0;
     counter_add(sleeps, 1);
-    return sleep_cancellably(bell_of(lookout), value, deadline);
+    return sleep_cancellably(wake_word_of(waiter), value, deadline);
 }
 
-static bool spin_for_news(const struct lookout *lookout)
+static bool spin_for_news(const struct waiter *waiter)
 {
     struct spin spin;
 
     for (spin_begin(&spin, FOREVER); spin_again(&spin);) {
         /* Otherwise the bytes would start to cross between the cores only after the news had. */
-        __builtin_prefetch(lookout->next_bytes);
-        if (has_news(lookout)) {
+        __builtin_prefetch(waiter->next_bytes);
+        if (has_news(waiter)) {
             spin_succeed(&spin);
             return true;
         }
@@ -143,35 +144,35 @@ static uint64_t deadline_of(const struct socket *socket, struct wait *wait)
     return wait->deadline == FOREVER && wait->has_progress ? FOREVER - 1 : wait->deadline;
 }
 
-static void choose_gauge(struct lookout *lookout, bool for_room)
+static void choose_counter(struct waiter *waiter, bool for_room)
 {
-    const struct socket *socket = lookout->socket;
+    const struct socket *socket = waiter->socket;
 
-    if (!lookout->channel)
+    if (!waiter->lane)
         return;
     if (for_room && load_relaxed(&socket->readiness.writing)) {
-        lookout->wish = BELL_ROOM_FUTEX;
-        lookout->gauge = lookout->channel->credited;
-        lookout->seen = max_u64(backlog_writable_at(&lookout->channel->backlog), 1) - 1;
+        waiter->interest = WAKE_ROOM_FUTEX;
+        waiter->counter = waiter->lane->credited;
+        waiter->seen = max_u64(backlog_writable_at(&waiter->lane->backlog), 1) - 1;
     } else if (!for_room && load_relaxed(&socket->readiness.reading)) {
-        lookout->wish = BELL_DATA_FUTEX;
-        lookout->gauge = lookout->channel->landed;
-        lookout->seen = socket->stream.in.landed;
-        if (lookout->channel->shares_memory && lookout->seen % CHUNK_SIZE)
-            lookout->next_bytes =
-                lookout->channel->operations->locate(lookout->channel, lookout->seen, &(size_t){0});
+        waiter->interest = WAKE_DATA_FUTEX;
+        waiter->counter = waiter->lane->landed;
+        waiter->seen = socket->connection.receive.landed;
+        if (waiter->lane->shares_memory && waiter->seen % CHUNK_SIZE)
+            waiter->next_bytes =
+                waiter->lane->operations->locate(waiter->lane, waiter->seen, &(size_t){0});
     }
 }
 
 int wait_for_change(struct socket *socket, struct wait *wait)
 {
-    struct lookout lookout = begin(socket);
+    struct waiter waiter = begin(socket);
 
-    choose_gauge(&lookout, wait->for_room);
-    if (lookout.wish) {
+    choose_counter(&waiter, wait->for_room);
+    if (waiter.interest) {
         socket_unlock(socket);
-        if (UNDO_IF_ABANDONED(spin_for_news(&lookout), abandon, &lookout)) {
-            end(&lookout);
+        if (UNDO_IF_ABANDONED(spin_for_news(&waiter), abandon, &waiter)) {
+            end(&waiter);
             return 0;
         }
         socket_lock(socket);
@@ -180,8 +181,8 @@ int wait_for_change(struct socket *socket, struct wait *wait)
     uint64_t deadline = deadline_of(socket, wait);
     socket_unlock(socket);
 
-    long result = UNDO_IF_ABANDONED(sleep_for_news(&lookout, deadline), abandon, &lookout);
-    end(&lookout);
+    long result = UNDO_IF_ABANDONED(sleep_for_news(&waiter, deadline), abandon, &waiter);
+    end(&waiter);
     return result == -ETIMEDOUT ? -EAGAIN : result == -EINTR ? -EINTR : 0;
 }
 
@@ -190,20 +191,29 @@ bool wait_quietly(struct socket *socket, uint64_t deadline)
     if (!time_until(deadline))
         return false;
 
-    struct lookout lookout = begin(socket);
-    uint32_t value = atomic_load(bell_of(&lookout));
+    struct waiter waiter = begin(socket);
+    uint32_t value = atomic_load(wake_word_of(&waiter));
 
     socket_unlock(socket);
-    (void)UNDO_IF_ABANDONED(sleep_on(bell_of(&lookout), value, deadline), abandon, &lookout);
-    end(&lookout);
+    (void)UNDO_IF_ABANDONED(sleep_on(wake_word_of(&waiter), value, deadline), abandon, &waiter);
+    end(&waiter);
     return true;
+}
+
+/* The state machine's deadline ends this, and must do so even if the service thread has died. */
+void wait_for_kernel(struct socket *socket)
+{
+    while (!connection_has_yielded(&socket->connection)) {
+        wait_quietly(socket, deadline_after(SECONDS));
+        socket_update(socket);
+    }
 }
 
 bool wait_is_forbidden(const struct socket *socket, int flags)
 {
     if (flags & MSG_DONTWAIT)
         return true;
-    if (likely(!socket_was_forked(socket)))
+    if (likely(socket->managed || !socket_was_forked(socket)))
         return socket->nonblocking;
     return sys(SYS_fcntl, socket_fd(socket), F_GETFL) & O_NONBLOCK;
 }
@@ -211,7 +221,7 @@ bool wait_is_forbidden(const struct socket *socket, int flags)
 void wait_disturb(struct socket *socket)
 {
     socket->readiness.changes++;
-    socket->bell += BELL_RING;
-    if (socket->channel)
-        atomic_fetch_add(socket->channel->bell, BELL_RING);
+    socket->wake_word += WAKE_COUNT_ONE;
+    if (socket->lane)
+        atomic_fetch_add(socket->lane->wake_word, WAKE_COUNT_ONE);
 }

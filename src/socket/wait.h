@@ -20,12 +20,15 @@ int wait_for_change(struct socket *socket, struct wait *wait);
 /* The same for Shunt's own waits, which neither signals nor cancellation end. False: too late. */
 bool wait_quietly(struct socket *socket, uint64_t deadline);
 
+/* After EVENT_YIELD or EVENT_ABORT: until the kernel's socket is the whole truth, or is reset. */
+void wait_for_kernel(struct socket *socket);
+
 /* Whether a call with these flags must return instead of waiting. */
 bool wait_is_forbidden(const struct socket *socket, int flags);
 
 /* Has sleepers look at their descriptor again if a signal restarts them, but does not wake them. */
 void wait_disturb(struct socket *socket);
 
-/* Around any other time without the lock. `channel` is what wait_enter returned, or NULL. */
-struct channel *wait_enter(struct socket *socket);
-void wait_exit(struct socket *socket, const struct channel *channel);
+/* Around any other time without the lock. `lane` is what wait_enter returned, or NULL. */
+struct lane *wait_enter(struct socket *socket);
+void wait_exit(struct socket *socket, const struct lane *lane);

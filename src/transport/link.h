@@ -1,22 +1,18 @@
 /*
- * A link's news: any thread that waits for one of its channels drains it, and wakes the others
- * whose channels it finds. The service thread stands in only for those that cannot, its wards.
- *
- * `lock` guards the fields below it. A link outlives its channels.
+ * What carries many lanes to one peer. Its context's lock guards the fields that are not the
+ * service thread's. A link outlives its lanes.
  */
 #pragma once
 
-#include "base/service.h"
+#include "protocol/limits.h"
+#include "transport/context.h"
 #include "transport/transport.h"
-
-/* As many as a page of bits can name. Slot 0 is no channel. */
-enum { LINK_SLOTS = 28672 };
 
 enum link_state { LINK_NEW, LINK_CONNECTING, LINK_READY, LINK_FAILED };
 
 struct link {
     const struct link_operations *operations;
-    struct own_fd doorbell; /* readable when the link is armed and has news */
+    struct context *context; /* it does not change once the link is ready */
     _Atomic enum link_state state;
     _Atomic enum reason trouble;
 
@@ -25,19 +21,22 @@ struct link {
     uint64_t id;
     bool active;            /* this end asked for it */
     unsigned first_address; /* which of the peer's to try first */
+    unsigned thread; /* the thread_context and NUMA node of the thread that it was made for */
+    int node;
     unsigned users;
+    enum reason peers_reason; /* if the peer ended it */
+    bool stopping;            /* it has failed, but its device may still touch the lanes' memory */
     uint64_t deadline;
     struct task task;
     struct link *prev, *next;
 
-    struct lock lock;
-    unsigned sleepers; /* on the doorbell */
-    unsigned wards;
-    bool served; /* the service thread is one of the sleepers */
-    struct channel **channels;
+    struct lane **lanes;
     uint32_t slots;
     uint32_t slots_used;
     uint32_t last_slot;
+    struct link *prev_in_context, *next_in_context;
+
+    struct context own_context; /* unless the transport moves it to a shared one */
 };
 
 INLINE bool link_is_slot(uint32_t slot)
@@ -45,35 +44,33 @@ INLINE bool link_is_slot(uint32_t slot)
     return slot && slot < LINK_SLOTS;
 }
 
-void link_drain(struct link *link);
-
-INLINE void link_poll(struct link *link)
+INLINE struct link *link_of_own_context(struct context *context)
 {
-    if (!link->operations->has_news || link->operations->has_news(link))
-        link_drain(link);
+    return CONTAINER_OF(context, struct link, own_context);
 }
 
-/* Around a sleep on the doorbell. */
-void link_begin_sleep(struct link *link);
-void link_end_sleep(struct link *link);
+INLINE void link_lock(const struct link *link)
+{
+    lock_take(&link->context->lock);
+}
 
-/* Call when the doorbell was found readable. */
-void link_acknowledge(struct link *link);
+INLINE void link_unlock(const struct link *link)
+{
+    lock_release(&link->context->lock);
+}
 
-/* Around a time when news must be handled although no thread may be watching. */
-void link_entrust(struct link *link);
-void link_reclaim(struct link *link);
+/* On the service thread, under the lock of `context`. */
+void link_join(struct link *link, struct context *context);
 
-/* For transports, under the link's lock. */
-void link_add_ward(struct link *link);
+/* For transports, under the lock. */
 void link_report(struct link *link, enum reason trouble);
-bool link_add_channel(struct link *link, struct channel *channel);
-void link_remove_channel(struct link *link, struct channel *channel);
+bool link_add_lane(struct link *link, struct lane *lane);
+void link_remove_lane(struct link *link, struct lane *lane);
 
-INLINE struct channel *link_channel(const struct link *link, uint32_t slot)
+INLINE struct lane *link_lane(const struct link *link, uint32_t slot)
 {
-    return slot < link->slots ? link->channels[slot] : NULL;
+    return slot < link->slots ? link->lanes[slot] : NULL;
 }
 
-/* Takes in what has arrived, stops the transport and tells every channel. */
+/* Takes in what has arrived, stops the transport and tells every lane. */
 void link_halt(struct link *link, enum reason reason);

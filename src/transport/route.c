@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/containers.h"
-#include "base/counters.h"
-#include "base/log.h"
+#include "memory/containers.h"
+#include "runtime/log.h"
+#include "stats/counters.h"
+#include "util/clock.h"
 
-/* rdma_cm would wait a minute for a silent peer. */
 #define CONNECT_TIME (10 * SECONDS)
 #define KEEP_IDLE_LINK (10 * SECONDS)
 #define PAUSE_AFTER_FAILURE (500 * MILLISECONDS)
@@ -48,9 +47,9 @@ static void free_link(struct link *link)
 {
     task_cancel(&link->task);
     link->operations->close(link);
-    service_close(&link->doorbell);
+    context_close(&link->own_context);
     DL_DELETE(link->route->links, link);
-    heap_free(link->channels, link->slots * sizeof(struct channel *));
+    heap_free(link->lanes, link->slots * sizeof(struct lane *));
     heap_free(link, link->operations->size);
 }
 
@@ -66,16 +65,23 @@ void link_send(struct link *link, struct frame *frame, int fd)
     send_about(link->route, link->id, frame, fd);
 }
 
+void link_announce(struct link *link)
+{
+    link->route->control->link_changed(link->route->control, link);
+}
+
 void link_ready(struct link *link)
 {
     if (link->state != LINK_CONNECTING)
         return;
     link->state = LINK_READY;
+    if (link->context == &link->own_context)
+        context_start(link->context);
     link->deadline = clock_now() + KEEP_IDLE_LINK;
     counter_add(links, 1);
     counter_add(links_made, 1);
     log_debug("link %" PRIu64 " is ready", link->id);
-    link->route->control->link_changed(link->route->control, link);
+    link_announce(link);
 }
 
 void link_fail(struct link *link, enum reason reason)
@@ -98,18 +104,33 @@ void link_fail(struct link *link, enum reason reason)
     }
     link_halt(link, reason);
     link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);
-    route->control->link_changed(route->control, link);
+    if (link->stopping)
+        link_announce(link);
+    else
+        link_stopped(link);
+}
+
+void link_stopped(struct link *link)
+{
+    link->stopping = false;
+    if (!link->route->control) {
+        route_close(link->route);
+        return;
+    }
+    /* Waiters may still hold its number. */
+    own_mute(&link->own_context.doorbell);
+    link_announce(link);
     task_schedule(&link->task, DELAY_NONE);
 }
 
 /* Only the end that names a link in new pairings may retire it, so none can name a dead one. */
-static void tend_link(struct task *task)
+static void update_link(struct task *task)
 {
     struct link *link = CONTAINER_OF(task, struct link, task);
     bool overdue = clock_now() >= link->deadline;
 
     if (link->state == LINK_FAILED) {
-        if (!link->users)
+        if (!link->users && !link->stopping)
             free_link(link);
     } else if (link->trouble) {
         link_fail(link, link->trouble);
@@ -131,22 +152,27 @@ static struct link *new_link(struct route *route, uint64_t id, bool active)
     if (!link)
         return NULL;
     link->operations = route->transport->link;
+    link->own_context.operations = &link->operations->context;
+    link->own_context.shares_memory = route->transport->shares_memory;
+    link_join(link, &link->own_context);
     link->route = route;
     link->id = id;
     link->active = active;
     link->first_address = route->first_address;
-    link->task.run = tend_link;
+    link->task.run = update_link;
     link->deadline = clock_now() + CONNECT_TIME;
     DL_APPEND(route->links, link);
     task_schedule(&link->task, DELAY_1_S);
     return link;
 }
 
-void link_open(struct link *link)
+void link_open(struct link *link, unsigned thread_number, int node)
 {
     if (link->state != LINK_NEW)
         return;
     link->state = LINK_CONNECTING;
+    link->thread = thread_number;
+    link->node = node;
     link->operations->open(link);
 }
 
@@ -229,17 +255,17 @@ bool route_take_frame(struct route *route, const struct frame *frame, struct own
     if (!link || link->state == LINK_FAILED)
         return true;
     if (frame->type == FRAME_LINK_FAILED) {
+        link->peers_reason = frame->reason;
         link_fail(link, frame->reason == REASON_ENDED ? REASON_ENDED : REASON_LINK_FAILED);
         return true;
     }
-    return link->active && link->state == LINK_CONNECTING &&
-           link->operations->take_frame(link, frame, passed);
+    return link->state == LINK_CONNECTING && link->operations->take_frame(link, frame, passed);
 }
 
 void route_drain(struct route *route)
 {
     for (struct link *link = route->links; link; link = link->next)
-        link_acknowledge(link);
+        context_acknowledge(link->context);
 }
 
 void route_fail(struct route *route, enum reason reason)
@@ -250,8 +276,14 @@ void route_fail(struct route *route, enum reason reason)
 
 void route_close(struct route *route)
 {
-    while (route->links)
-        free_link(route->links);
+    route->control = NULL;
+    for (struct link *link = route->links, *next = NULL; link; link = next) {
+        next = link->next;
+        if (!link->stopping)
+            free_link(link);
+    }
+    if (route->links)
+        return;
     if (route->transport->close_route)
         route->transport->close_route(route);
     heap_free(route, route->transport->route_size);

@@ -7,8 +7,10 @@
 struct control {
     /* Any thread may send. `fd` travels with the frame unless it is -1. */
     void (*send)(struct control *control, const struct frame *frame, int fd);
-    /* A link became ready, or failed. */
+    /* A link became ready, got buffers for more lanes, failed or stopped. */
     void (*link_changed)(struct control *control, struct link *link);
+    /* While no frame passes: the time by which a peer that lives knows so too. Otherwise 0. */
+    _Atomic uint64_t cut;
     struct endpoint local;
     bool dialled; /* the two ends differ in this, which keeps the ids they choose apart */
 };
@@ -20,7 +22,7 @@ enum {
 
 struct route {
     const struct transport *transport;
-    struct control *control;
+    struct control *control; /* NULL once the route is closed */
     struct link *links;
     struct link *chosen[LINKS_PER_ROUTE]; /* the working links that this end asked for */
     uint64_t links_asked;
@@ -36,10 +38,10 @@ enum reason route_open(const struct transport *transport, struct control *contro
 /* Takes in all that has arrived. */
 void route_drain(struct route *route);
 
-/* The peer is gone: nothing it does can reach our memory after this. */
+/* The peer is gone. Nothing it does can reach our memory once the links have stopped. */
 void route_fail(struct route *route, enum reason reason);
 
-/* Every link must have lost its last user. */
+/* Every link must have lost its last user. The route is freed when all have stopped. */
 void route_close(struct route *route);
 
 /*
@@ -51,10 +53,13 @@ enum reason route_grant_link(struct route *route, uint64_t id, struct link **lin
 
 bool route_take_frame(struct route *route, const struct frame *frame, struct own_fd *passed);
 
-void link_open(struct link *link);
+/* The first thread to use a link decides where it is placed. */
+void link_open(struct link *link, unsigned thread_number, int node);
 void link_leave(struct link *link);
 
 /* For transports. link_send fills in the frame's path and id. */
 void link_send(struct link *link, struct frame *frame, int fd);
 void link_ready(struct link *link);
 void link_fail(struct link *link, enum reason reason);
+void link_stopped(struct link *link);
+void link_announce(struct link *link); /* calls `link_changed` */

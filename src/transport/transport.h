@@ -2,49 +2,53 @@
  * What a transport provides. It has three levels:
  *
  *   route    all that it holds for one peer process
- *   link     a few per route: a source of news for many channels, with one descriptor to sleep on
- *   channel  one connection: a backlog to send from and a window to read
+ *   link     a few per route: it carries many lanes, and gets their news from a context
+ *   lane     one connection: a backlog to send from and a window to read
  *
  * Each of those structs starts the transport's own, larger one. Unless it says otherwise, an
  * operation runs on the service thread. Those that take a frame return false if it is malformed.
  */
 #pragma once
 
-#include "base/frame.h"
-#include "base/reason.h"
+#include "protocol/frame.h"
 #include "shunt.h"
+#include "transport/context.h"
 
-struct channel;
-struct link;
-struct own_fd;
+struct lane;
 struct route;
 
-struct channel_operations {
+struct lane_operations {
     size_t size;
 
-    /* Gets buffers near `node`, and says in `frame` where they are. */
-    enum reason (*open)(struct channel *channel, int node, struct frame *frame);
-    enum reason (*connect)(struct channel *channel, const struct frame *frame);
+    /*
+     * Gets buffers near `node`, and says in `frame` where they are. After REASON_PENDING, the
+     * control channel's `link_changed` says when to try again.
+     */
+    enum reason (*open)(struct lane *lane, int node, struct frame *frame);
+    enum reason (*connect)(struct lane *lane, const struct frame *frame);
     /* Stops sending. True once nothing of ours can still reach the peer's window. */
-    bool (*quiesce)(struct channel *channel);
-    void (*close)(struct channel *channel);
+    bool (*quiesce)(struct lane *lane);
+    void (*close)(struct lane *lane);
 
     /* Under the socket's lock: whether the backlog's memory is out of use until the next send. */
-    bool (*is_at_rest)(struct channel *channel);
+    bool (*is_at_rest)(struct lane *lane);
 
     /* Optional, and under the socket's lock. `sweep` returns whether it wants to run again. */
-    bool (*take_frame)(struct channel *channel, const struct frame *frame);
-    bool (*sweep)(struct channel *channel);
-    void (*run_short)(struct channel *channel);  /* the backlog could not grow */
-    uint64_t (*unsent)(struct channel *channel); /* bytes that wait for room in the window */
+    bool (*take_frame)(struct lane *lane, const struct frame *frame);
+    bool (*sweep)(struct lane *lane);
+    void (*resume)(struct lane *lane, uint64_t credited); /* the lane's waiter has been woken */
+    void (*run_short)(struct lane *lane, bool full);      /* the backlog is full, or spills */
+    uint64_t (*unsent)(struct lane *lane); /* bytes that wait for room in the window */
+    bool (*is_flushed)(struct lane *lane); /* all that the window has room for is in it */
+    bool (*has_landed)(struct lane *lane); /* the whole backlog; it can tell even after a failure */
 
     /* Any thread, under the socket's lock. */
-    void (*publish)(struct channel *channel); /* the backlog has new bytes */
-    const char *(*locate)(struct channel *channel, uint64_t offset, size_t *length);
-    void (*credit)(struct channel *channel, uint64_t from, uint64_t consumed);
+    void (*publish)(struct lane *lane); /* the backlog has new bytes */
+    const char *(*locate)(struct lane *lane, uint64_t offset, size_t *length);
+    void (*credit)(struct lane *lane, uint64_t from, uint64_t consumed);
 
-    /* Any thread, with no lock: have the peer ring the bell for these. Returns the bell's value. */
-    uint32_t (*listen)(struct channel *channel, uint32_t wishes);
+    /* Any thread, with no lock: asks to be woken for these, and returns the wake word's value. */
+    uint32_t (*listen)(struct lane *lane, uint32_t interests);
 };
 
 struct link_operations {
@@ -53,17 +57,15 @@ struct link_operations {
     /* The link becomes ready, or fails, now or later. */
     void (*open)(struct link *link);
     bool (*take_frame)(struct link *link, const struct frame *frame, struct own_fd *passed);
-    /* Lets go of the device, once the link has failed. Windows stay readable. */
+    /*
+     * Lets go of the device, once the link has failed. Windows stay readable. If that takes time,
+     * it sets the link's `stopping`, and calls link_stopped later.
+     */
     void (*stop)(struct link *link);
     void (*close)(struct link *link);
 
-    /* Any thread, with no lock. Optional: false if `drain` would certainly find nothing. */
-    bool (*has_news)(struct link *link);
-
-    /* Any thread, under the link's lock, while it is ready. */
-    void (*drain)(struct link *link);
-    void (*arm)(struct link *link, bool armed); /* whether news makes the doorbell readable */
-    void (*acknowledge)(struct link *link);     /* empties the doorbell */
+    /* For a link that keeps its own context. */
+    struct context_operations context;
 };
 
 struct transport {
@@ -72,7 +74,7 @@ struct transport {
     /* Whether the window is the sender's own memory: accepted bytes then outlive their sender. */
     bool shares_memory;
 
-    /* Whether this process can use it now. */
+    /* Whether this process can use it now. For RDMA, on the worker thread. */
     enum reason (*probe)(void);
 
     size_t route_size;
@@ -83,7 +85,7 @@ struct transport {
     void (*close_route)(struct route *route);
 
     const struct link_operations *link;
-    const struct channel_operations *channel;
+    const struct lane_operations *lane;
 };
 
 extern const struct transport shm_transport;

@@ -7,14 +7,18 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import PYTHON, Process, Unavailable, local_host
+from harness import PYTHON, SECRET, Model, Process, Unavailable, local_host
 
 from .trial import Trial
 
-MODULES = ["test_socket", "test_asyncio", "test_epoll", "test_selectors"]
+MODULES = ["test_socket", "test_asyncio", "test_epoll"]
+NO_TCP = "test_selectors"  # it uses only Unix sockets and pipes
 
 # A network namespace does not confine these families, and Shunt has nothing to do with them.
 UNCONFINED = ["*VSOCK*", "*Bluetooth*", "*QIPCRTR*"]
+
+# It needs bytes to have arrived when send returns, which only loopback and shm promise.
+NEEDS_LOOPBACK = {"test.test_epoll.TestEPoll.test_control_and_wait"}
 
 
 class Run(NamedTuple):
@@ -45,26 +49,31 @@ def runs(request):
     """The modules mostly sleep, so all run at once, each in a namespace of its own."""
     if not Path("/usr/lib/python3.11/test/test_socket.py").exists():
         raise Unavailable("not installed: libpython3.11-testsuite")
-    selected = [item.callspec.params["module"] for item in request.session.items
+    selected = [item.callspec.params for item in request.session.items
                 if item.module is request.module]
     with contextlib.ExitStack() as hosts:
+        bare = {module: start(hosts.enter_context(local_host()), module, {})
+                for module in {each["module"] for each in selected}}
         started = {}
-        for module in selected:
-            bare, preloaded = (hosts.enter_context(local_host()) for _ in range(2))
+        for module, path in ((each["module"], each["path"]) for each in selected):
+            host = (hosts.enter_context(local_host()) if path == "shm"
+                    else hosts.enter_context(Model())[0])
             # Their connections are brief, and would otherwise end before they qualified.
-            trial = Trial(preloaded, after=0, wait_ms=50)
-            started[module] = start(bare, module, {}), start(preloaded, module, trial.env), trial
+            trial = Trial(host, after=0, wait_ms=50, transports=path, secret=SECRET)
+            started[module, path] = bare[module], start(host, module, trial.env), trial
         yield started
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_passes_what_it_passes_bare(runs, report, module):
-    bare, preloaded, trial = runs[module]
+@pytest.mark.parametrize("module, path", [
+    *((module, path) for module in MODULES for path in ("shm", "verbs")), (NO_TCP, "shm")])
+def test_passes_what_it_passes_bare(runs, report, module, path):
+    bare, preloaded, trial = runs[module, path]
     expected, passed = bare.passed(), preloaded.passed()
     counters = trial.counters()
     report(f"{len(passed)} pass, {len(expected)} bare; {counters.upgrades} upgrades; "
            f"{counters.fast_share:.1%} of {counters.sent.total():,} bytes accelerated")
     assert expected
-    assert not expected - passed, preloaded.process.output()[-20_000:]
-    if module != "test_selectors":  # which uses only Unix sockets and pipes
-        assert counters.bytes["shm"] > 0, counters
+    excused = NEEDS_LOOPBACK if path == "verbs" else set()
+    assert not expected - passed - excused, preloaded.process.output()[-20_000:]
+    if module != NO_TCP:
+        assert counters.bytes[path] > 0, counters

@@ -49,8 +49,8 @@ def test_one_end_preloaded_on_one_host(local, name, preloaded):
 
 @pytest.mark.parametrize("preloaded", ["client", "server"])
 @pytest.mark.parametrize("name", ONE_OF_EACH_PROGRAM)
-def test_one_end_preloaded_between_rdma_hosts(lab, name, preloaded):
-    run_one_sided(name, preloaded, lab[0], lab[1], 16)
+def test_one_end_preloaded_between_rdma_hosts(model, name, preloaded):
+    run_one_sided(name, preloaded, *model, MEGABYTES)
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

@@ -10,7 +10,8 @@ from .workloads import WORKLOADS, End, finish, ports
 # Enough to outweigh what flows before the upgrade, and the window that each close writes again.
 SHM_MEGABYTES = {"redis": 400, "socat": 300, "java-nio": 2000}
 IPERF3_SHM_MEGABYTES = 4000
-VERBS_MEGABYTES = {"redis": 16, "iperf3-parallel": 200}
+MODEL_MEGABYTES = {"redis": 100, "socat": 100}
+GUEST_MEGABYTES = {"redis": 16, "iperf3-parallel": 200}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -22,17 +23,27 @@ def test_runs_on_shm_with_default_settings(local, report, name):
     trial.assert_accelerated("shm", payload)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_runs_on_verbs_between_two_hosts(lab, report, name):
-    trial = Trial(lab[0], **ON_VERBS)
-    server, client = (End(host, trial.env) for host in lab)
-    payload = WORKLOADS[name](server, client, VERBS_MEGABYTES.get(name, 40)).payload
+def run_on_verbs(hosts, name, megabytes, report):
+    trial = Trial(hosts[0], **ON_VERBS)
+    server, client = (End(host, trial.env) for host in hosts)
+    payload = WORKLOADS[name](server, client, megabytes).payload
     report(trial.summary(payload))
     trial.assert_accelerated("verbs", payload)
 
 
-def test_a_running_stream_moves_to_verbs_with_only_a_secret_set(lab):
-    server, client = lab
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_runs_on_verbs_between_modelled_hosts(model, report, name):
+    run_on_verbs(model, name, MODEL_MEGABYTES.get(name, 500), report)
+
+
+@pytest.mark.parametrize("name", [
+    pytest.param(name, marks=[] if name == "iperf3" else [pytest.mark.slow]) for name in WORKLOADS])
+def test_runs_on_verbs_between_guests(lab, report, name):
+    run_on_verbs(lab, name, GUEST_MEGABYTES.get(name, 40), report)
+
+
+def test_a_running_stream_moves_to_verbs_with_only_a_secret_set(model):
+    server, client = model
     trial, port = Trial(server, secret=SECRET), next(ports)
     receiver = End(server, trial.env).serve(port, "socat", "-u", f"TCP-LISTEN:{port}", "/dev/null")
     sender = client.start(["socat", "-u", "/dev/zero", f"TCP:{server.address}:{port}"], trial.env)

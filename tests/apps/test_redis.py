@@ -4,7 +4,6 @@ import signal
 
 from harness import wait_until
 
-from .trial import Trial
 from .workloads import End, finish
 
 
@@ -16,7 +15,8 @@ class Redis:
         self.process = end.serve(port, "redis-server", "--port", port, "--dir", self.folder,
                                  "--save", "", "--unixsocket", self.folder / "socket",
                                  "--repl-diskless-sync-delay", 0, "--enable-debug-command", "yes",
-                                 "--client-output-buffer-limit", "replica 0 0 0")
+                                 "--client-output-buffer-limit", "replica 0 0 0",
+                                 "--protected-mode", "no")
         self.process.wait_for_output("[Rr]eady to accept")
 
     def ask(self, *command):
@@ -30,19 +30,21 @@ class Redis:
         wait_until(lambda: int(self.info("total_commands_processed")) > target, "more commands")
 
 
-def test_stays_accelerated_through_bgsave_and_replication(local, report):
-    trial = Trial(local)
-    end = End(local, trial.env)
-    primary, replica = Redis(end, 6379), Redis(end, 6380)
-    load = local.start(["redis-benchmark", "-q", "-c", 10, "-n", 10**8, "-r", 5000,
-                        "set", "key:__rand_int__", "__rand_int__" + "x" * 2000], trial.env)
+def test_stays_accelerated_through_bgsave_and_replication(setup, report):
+    trial, address = setup.trial(), setup.server.address
+    primary = Redis(End(setup.server, trial.env), 6379)
+    replica = Redis(End(setup.client, trial.env), 6380)
+    load = setup.client.start(["redis-benchmark", "-h", address, "-q", "-c", 10, "-n", 10**8,
+                               "-r", 5000, "set", "key:__rand_int__", "__rand_int__" + "x" * 2000],
+                              trial.env)
     primary.wait_for_more_load()
 
     assert primary.ask("bgsave") == "Background saving started"
     wait_until(lambda: primary.info("rdb_bgsave_in_progress") == "0", "the snapshot")
-    assert "RDB looks OK" in local.run(["redis-check-rdb", primary.folder / "dump.rdb"]).stdout
+    check = primary.host.run(["redis-check-rdb", primary.folder / "dump.rdb"])
+    assert "RDB looks OK" in check.stdout
 
-    assert replica.ask("replicaof", "127.0.0.1", 6379) == "OK"
+    assert replica.ask("replicaof", address, 6379) == "OK"
     wait_until(lambda: replica.info("master_link_status") == "up", "the replica's first copy")
     primary.wait_for_more_load()
     assert trial.counters(primary.process.pid).hand_backs == 0
@@ -59,4 +61,4 @@ def test_stays_accelerated_through_bgsave_and_replication(local, report):
     for server in (replica, primary):
         finish(server.process, signal.SIGTERM)
     report(trial.summary(payload))
-    trial.assert_accelerated("shm", payload)
+    trial.assert_accelerated(setup.path, payload)

@@ -1,9 +1,11 @@
 """One run under Shunt, seen twice: by the kernel's counters and by Shunt's own."""
 
-from harness import SECRET, read_counters, shunt_env
+from typing import NamedTuple
 
-# A guest takes a second or so to load rdma-core and make a link. In that time TCP would carry more
-# than an emulated link can make up for in a minute, so the first send waits.
+from harness import SECRET, Host, read_counters, shunt_env
+
+# Loading rdma-core and making a link take a while, in which TCP may carry more than a guest's link
+# or the model can make up for in a short test. With these settings the first send waits.
 ON_VERBS = {"secret": SECRET, "after": 0, "wait_ms": 20_000}
 
 
@@ -42,3 +44,15 @@ class Trial:
         counters = self.counters()
         assert set(counters.bytes) == {"tcp"}, counters
         assert set(counters.reasons) - {"short"} == {reason}, counters
+
+
+class Setup(NamedTuple):
+    """Where a server and its clients run so that they take `path`, and the settings that needs."""
+
+    path: str
+    server: Host
+    client: Host
+    settings: dict
+
+    def trial(self):
+        return Trial(self.server, **self.settings)

@@ -3,10 +3,11 @@ import re
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, PROFILES, ROOT
 
 PROGRAM = "tests/differential/differential"
 RDMA_IPV6 = "2001:db8::{}"
+ON_THE_MODEL = ["--transport", "verbs", "--ipv4", "192.0.2.1", "--ipv6", RDMA_IPV6.format(1)]
 
 
 def start(host, *options, build=BUILD, env=None):
@@ -20,6 +21,12 @@ def matching_runs(process, timeout=900):
     return int(re.search(r"(\d+) the same, 0 failed, 0 skipped", differences)[1])
 
 
+@pytest.fixture
+def slow(request):
+    """Without --slow, the costly places each take only a share of the runs."""
+    return request.config.getoption("slow")
+
+
 def test_shm(local, report):
     report(f"{matching_runs(start(local, '--seeds', '1-100', '--jobs', 4))} runs")
 
@@ -28,26 +35,60 @@ def test_connections_left_on_tcp(local, report):
     report(f"{matching_runs(start(local, '--transport', 'tcp', '--jobs', 4))} runs")
 
 
-def test_threaded_cases_under_thread_sanitizer(local, tsan_build, report):
-    process = start(local, "--threaded", "--slowness", 3, build=tsan_build,
-                    env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0"})
+@pytest.mark.parametrize("model", PROFILES, indirect=True)
+def test_verbs_on_the_model(model, slow, request, report):
+    profile = request.node.callspec.params["model"]
+    part = "1/1" if slow or profile == "irdma" else f"{PROFILES.index(profile) + 1}/{len(PROFILES)}"
+    process = start(model[0], *ON_THE_MODEL, "--slowness", 1, "--jobs", 4, "--part", part)
     report(f"{matching_runs(process)} runs")
 
 
-def test_shm_under_address_sanitizer(local, asan_build, report):
+@pytest.fixture(params=["shm", "verbs"])
+def place(request):
+    """A host, and the options that choose the transport."""
+    if request.param == "shm":
+        return [request.getfixturevalue("local")]
+    return [request.getfixturevalue("model")[0], *ON_THE_MODEL]
+
+
+def test_threaded_cases_under_thread_sanitizer(place, tsan_build, report):
+    process = start(*place, "--threaded", "--slowness", 3, build=tsan_build,
+                    env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0:"
+                                         f"suppressions={ROOT}/tests/differential/tsan.supp"})
+    report(f"{matching_runs(process)} runs")
+
+
+def test_under_address_sanitizer(place, asan_build, slow, report):
     """The sanitizer's own signal stack does not survive pthread_cancel."""
-    process = start(local, "--slowness", 2, "--jobs", 4, build=asan_build,
+    part = "1/1" if slow else "1/3" if "verbs" in place else "2/3"
+    process = start(*place, "--slowness", 2, "--jobs", 4, "--part", part, build=asan_build,
                     env={"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0:"
                                          "use_sigaltstack=0",
                          "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1"})
     report(f"{matching_runs(process)} runs")
 
 
-@pytest.mark.parametrize("transport", ["verbs", "rsocket"])
-def test_rdma(lab, transport, report):
+def test_the_runner_fails_when_it_has_compared_nothing(local):
+    """The only case selected is skipped, since the host lacks the address."""
+    result = start(local, "--ipv6", RDMA_IPV6.format(1), "*ipv6*").wait()
+    assert re.search(r" 0 the same, 0 failed, [1-9]\d* skipped", result.stdout), result
+    assert (result.returncode, result.stderr) == (2, "differential: nothing was compared\n")
+
+
+@pytest.mark.parametrize("transport, parts", [("verbs", 7), ("rsocket", 10)])
+def test_rdma(lab, transport, parts, slow, report):
     """Each host takes a share of the runs, over its own device."""
-    processes = [start(host, "--transport", transport, "--part", f"{number}/{len(lab)}",
+    parts = len(lab) if slow else parts
+    processes = [start(host, "--transport", transport, "--part", f"{number}/{parts}",
                        "--ipv4", host.rdma_address,
                        "--ipv6", RDMA_IPV6.format(number) if lab.emulated else "::1")
                  for number, host in enumerate(lab, 1)]
+    report(f"{sum(matching_runs(process) for process in processes)} runs")
+
+
+def test_cancellation_inside_librdmacm(lab, report):
+    """Only on rsocket does a call pass cancellation points in a library, under Shunt's locks."""
+    processes = [start(host, "--transport", "rsocket", "--ipv4", host.rdma_address,
+                       f"handlers.any_call_can_be_abandoned.{way}*")
+                 for host, way in zip(lab, ("asynchronous_cancellation", "cancellation_in"))]
     report(f"{sum(matching_runs(process) for process in processes)} runs")

@@ -1,13 +1,13 @@
 /*
- * Makes one call fail. FAULT=NAME:N picks the Nth call of that name, in each process. Every call is
- * counted, and the counts go to standard error at exit.
+ * Makes one call fail. FAULT=NAME:N picks the Nth call of that name, in each process, and NAME:N+
+ * all later ones too. Every call is counted, and the counts go to standard error at exit.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/own_fd.h"
-#include "base/real.h"
+#include "runtime/own_fd.h"
+#include "runtime/real.h"
 #include "transport/rdma/rdma_core.h"
 
 /* X(name, type, what it returns on failure, parameters, arguments) */
@@ -15,7 +15,7 @@
     X(heap_alloc, void *, NULL, (size_t size), (size))                                             \
     X(heap_grow, void *, NULL, (void *old, size_t from, size_t to), (old, from, to))               \
     X(sys_map, void *, NULL, (size_t size, int flags, int fd, uint64_t at), (size, flags, fd, at)) \
-    X(own_adopt, int, drop(fd), (struct own_fd * own, long fd), (own, fd))                         \
+    X(own_take, int, drop(fd), (struct own_fd * own, long fd), (own, fd))                          \
     X(own_duplicate, int, -EMFILE, (struct own_fd * own, int fd), (own, fd))                       \
     X(own_adopt_foreign, int, -EMFILE, (struct own_fd * own, int *copy), (own, copy))              \
     X(thread_start, bool, false, (void *(*run)(void *), void *argument), (run, argument))
@@ -24,37 +24,30 @@
     X(ibv_get_device_list, struct ibv_device **, NULL, (int *count), (count))                      \
     X(ibv_query_device, int, ENOMEM, (struct ibv_context * a, struct ibv_device_attr * b), (a, b)) \
     X(ibv_alloc_pd, struct ibv_pd *, NULL, (struct ibv_context * a), (a))                          \
-    X(ibv_reg_mr, struct ibv_mr *, NULL, (struct ibv_pd * a, void *b, size_t c, int d),            \
-      (a, b, c, d))                                                                                \
+    X(ibv_reg_mr_iova2, struct ibv_mr *, NULL,                                                     \
+      (struct ibv_pd * a, void *b, size_t c, uint64_t d, unsigned e), (a, b, c, d, e))             \
     X(ibv_create_comp_channel, struct ibv_comp_channel *, NULL, (struct ibv_context * a), (a))     \
     X(ibv_create_cq, struct ibv_cq *, NULL,                                                        \
       (struct ibv_context * a, int b, void *c, struct ibv_comp_channel *d, int e),                 \
       (intercept_data_path(a), b, c, d, e))                                                        \
+    X(ibv_create_srq, struct ibv_srq *, NULL, (struct ibv_pd * a, struct ibv_srq_init_attr * b),   \
+      (a, b))                                                                                      \
     X(ibv_get_cq_event, int, -1, (struct ibv_comp_channel * a, struct ibv_cq * *b, void **c),      \
       (a, b, c))                                                                                   \
-    X(rdma_create_event_channel, struct rdma_event_channel *, NULL, (void), ())                    \
-    X(rdma_get_cm_event, int, -1, (struct rdma_event_channel * a, struct rdma_cm_event * *b),      \
+    X(ibv_open_device, struct ibv_context *, NULL, (struct ibv_device * a), (a))                   \
+    X(ibv_query_port, int, ENOMEM,                                                                 \
+      (struct ibv_context * a, uint8_t b, struct _compat_ibv_port_attr * c), (a, b, c))            \
+    X(ibv_create_qp, struct ibv_qp *, NULL, (struct ibv_pd * a, struct ibv_qp_init_attr * b),      \
       (a, b))                                                                                      \
-    X(rdma_create_id, int, -1,                                                                     \
-      (struct rdma_event_channel * a, struct rdma_cm_id * *b, void *c, enum rdma_port_space d),    \
-      (a, b, c, d))                                                                                \
-    X(rdma_set_option, int, -1, (struct rdma_cm_id * a, int b, int c, void *d, size_t e),          \
-      (a, b, c, d, e))                                                                             \
-    X(rdma_bind_addr, int, -1, (struct rdma_cm_id * a, struct sockaddr * b), (a, b))               \
-    X(rdma_listen, int, -1, (struct rdma_cm_id * a, int b), (a, b))                                \
-    X(rdma_resolve_addr, int, -1,                                                                  \
-      (struct rdma_cm_id * a, struct sockaddr * b, struct sockaddr * c, int d), (a, b, c, d))      \
-    X(rdma_resolve_route, int, -1, (struct rdma_cm_id * a, int b), (a, b))                         \
-    X(rdma_create_qp, int, -1,                                                                     \
-      (struct rdma_cm_id * a, struct ibv_pd * b, struct ibv_qp_init_attr * c), (a, b, c))          \
-    X(rdma_connect, int, -1, (struct rdma_cm_id * a, struct rdma_conn_param * b), (a, b))          \
-    X(rdma_accept, int, -1, (struct rdma_cm_id * a, struct rdma_conn_param * b), (a, b))
+    X(ibv_modify_qp, int, ENOMEM, (struct ibv_qp * a, struct ibv_qp_attr * b, int c), (a, b, c))
 
 #define PROVIDER_CALLS(X)                                                                          \
     X(post_send, int, ENOMEM,                                                                      \
       (struct ibv_qp * a, struct ibv_send_wr * b, struct ibv_send_wr * *c), (a, b, c))             \
     X(post_recv, int, ENOMEM,                                                                      \
       (struct ibv_qp * a, struct ibv_recv_wr * b, struct ibv_recv_wr * *c), (a, b, c))             \
+    X(post_srq_recv, int, ENOMEM,                                                                  \
+      (struct ibv_srq * a, struct ibv_recv_wr * b, struct ibv_recv_wr * *c), (a, b, c))            \
     X(poll_cq, int, -1, (struct ibv_cq * a, int b, struct ibv_wc *c), (a, b, c))                   \
     X(req_notify_cq, int, ENOMEM, (struct ibv_cq * a, int b), (a, b))
 
@@ -67,6 +60,7 @@ static PER_PROCESS struct {
 
 static char chosen[64];
 static unsigned long chosen_number;
+static bool persists;
 
 __attribute__((constructor)) static void choose(void)
 {
@@ -76,6 +70,7 @@ __attribute__((constructor)) static void choose(void)
     if (colon) {
         snprintf(chosen, sizeof chosen, "%.*s", (int)(colon - fault), fault);
         chosen_number = strtoul(colon + 1, NULL, 10);
+        persists = strchr(colon, '+');
     }
 }
 
@@ -94,9 +89,10 @@ __attribute__((destructor)) static void print_counts(void)
 
 static bool fails(const char *name, unsigned long number)
 {
-    if (number != chosen_number || strcmp(name, chosen) != 0)
+    if ((persists ? number < chosen_number : number != chosen_number) || strcmp(name, chosen) != 0)
         return false;
-    print_line("failed", name, number);
+    if (number == chosen_number)
+        print_line("failed", name, number);
     errno = ENOMEM;
     return true;
 }

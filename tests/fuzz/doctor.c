@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/probe.h"
+#include "cli/doctor/probe.h"
 #include "fuzz.h"
 
 double monotonic_seconds(void)

@@ -1,7 +1,7 @@
 /* A stranger on a control channel between hosts, whose bytes arrive in pieces of any size. */
 #include <unistd.h>
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "fuzz.h"
 #include "peer/control.h"
 
@@ -11,9 +11,9 @@ static void opened(struct control_channel *channel, uint64_t identity)
     abort();
 }
 
-static void ended(struct control_channel *channel, enum departure departure, enum reason reason)
+static void ended(struct control_channel *channel, enum peer_loss loss, enum reason reason)
 {
-    (void)departure, (void)reason;
+    (void)loss, (void)reason;
     control_close(channel);
 }
 

@@ -1,6 +1,6 @@
 fuzzers = {
   'counters': snapshot_sources,
-  'doctor': files('../../src/cli/probe_exchange.c'),
+  'doctor': files('../../src/cli/doctor/probe_exchange.c'),
   'greeting': [],
   'neighbour': [preload_sources, core_sources],
   'notes': [],

@@ -11,13 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/descriptors.h"
-#include "base/real.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "fuzz.h"
 #include "peer/control.h"
-#include "peer/wire.h"
+#include "protocol/greeting.h"
+#include "runtime/descriptors.h"
+#include "runtime/real.h"
+#include "util/clock.h"
 
 enum { STEPS_MAX = 32 };
 
@@ -108,7 +108,7 @@ void __wrap_control_send(struct control_channel *channel, const struct frame *fr
     __real_control_send(channel, &sent, fd);
 }
 
-/* Most of an upgrade's values are in FRAME_CHANNEL. Returns whether there is one. */
+/* Most of an upgrade's values are in FRAME_LANE. Returns whether there is one. */
 static bool choose_alteration(struct input *input)
 {
     uint64_t choice = take_number(input, 1);
@@ -116,7 +116,7 @@ static bool choose_alteration(struct input *input)
 
     if (choice % 4 == 3) {
         take(input, &wanted, sizeof wanted);
-        wanted.type = choice & 4 ? FRAME_CHANNEL : wanted.type % (FRAME_MEMORY + 1);
+        wanted.type = choice & 4 ? FRAME_LANE : wanted.type % (FRAME_MEMORY + 1);
     }
     alteration = wanted;
     return wanted.type;

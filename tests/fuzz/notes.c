@@ -5,11 +5,11 @@
 #include <errno.h>
 
 #include "../unit/manual_service.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "fuzz.h"
-#include "pool/placement.h"
-#include "transport/rsocket/conduit.h"
-#include "transport/rsocket/shelter.h"
+#include "memory/placement.h"
+#include "transport/rsocket/messages.h"
+#include "transport/rsocket/redirect.h"
 
 enum { CONNECTION = 2 };
 
@@ -51,100 +51,103 @@ static void discard_frame(struct control *control, const struct frame *frame, in
     (void)control, (void)frame, (void)fd;
 }
 
-static void write_message(struct channel *channel, struct input *input)
+static void write_message(struct lane *lane, struct input *input)
 {
-    uint32_t note = (uint32_t)take_number(input, 3) << 15 | channel->slot;
+    uint32_t note = (uint32_t)take_number(input, 3) << 15 | lane->slot;
     uint32_t size = (uint32_t)take_number(input, 2);
 
     memcpy(arriving, (uint32_t[]){CONNECTION, 0, note, size}, 16);
     arriving_size = 16 + size;
-    link_drain(channel->link);
+    context_drain(lane->link->context);
 }
 
-static void send_frame(struct channel *channel, struct input *input)
+static void send_frame(struct lane *lane, struct input *input)
 {
     uint64_t choice = take_number(input, 1);
     struct frame frame = {.type = choice & 1 ? FRAME_WINDOW : FRAME_WINDOW_WANTED};
 
-    frame.window.size = choice & 2 ? take_number(input, 8) : UINT64_C(1) << choice / 4 & ~1ULL;
-    if (!mirror_take_frame(channel, &frame))
-        channel->trouble = REASON_PROTOCOL;
+    frame.reason = choice & 128 ? REASON_POOL_FULL : REASON_NONE;
+    frame.window.size = choice & 2 ? take_number(input, 8) : UINT64_C(1) << choice / 4 % 32 & ~1ULL;
+    if (!rdma_lane_take_frame(lane, &frame))
+        lane->trouble = REASON_PROTOCOL;
 }
 
-static void read_window(struct channel *channel, uint64_t *consumed, uint64_t wanted)
+static void read_window(struct lane *lane, uint64_t *consumed, uint64_t wanted)
 {
     static char target[UINT16_MAX];
     size_t length = 0;
-    const char *data = channel->operations->locate(channel, *consumed, &length);
-    const struct buffer *ring = &((struct mirror *)channel)->in.ring;
+    const char *data = lane->operations->locate(lane, *consumed, &length);
+    const struct buffer *ring = &((struct rdma_lane *)lane)->in.ring;
 
-    length = min_u64(length, min_u64(wanted, *channel->landed - *consumed));
+    length = min_u64(length, min_u64(wanted, *lane->landed - *consumed));
     INSIST(data >= ring->data && data + length <= ring->data + buffer_size(ring));
     memcpy(target, data, length);
-    channel->operations->credit(channel, *consumed, *consumed + length);
+    lane->operations->credit(lane, *consumed, *consumed + length);
     *consumed += length;
 }
 
-static void write_backlog(struct channel *channel, uint64_t size)
+static void write_backlog(struct lane *lane, uint64_t size)
 {
-    struct backlog *backlog = &channel->backlog;
+    struct backlog *backlog = &lane->backlog;
 
-    while (backlog->next_chunk * CHUNK_SIZE < backlog->end + size)
-        if (!backlog_extend(backlog, *channel->credited))
+    while (backlog->room < backlog->end + size)
+        if (!backlog_extend(backlog, *lane->credited, size))
             return;
     backlog->end += size;
-    channel->operations->publish(channel);
+    lane->operations->publish(lane);
 }
 
-static void converse(struct channel *channel, struct input *input)
+static void converse(struct lane *lane, struct input *input)
 {
     uint64_t consumed = 0;
 
-    while (input->left && !channel->trouble && !channel->link->trouble) {
+    while (input->left && !lane->trouble && !lane->link->trouble) {
         uint64_t step = take_number(input, 1) % 5;
 
         if (step == 0)
-            write_message(channel, input);
+            write_message(lane, input);
         else if (step == 1)
-            send_frame(channel, input);
+            send_frame(lane, input);
         else if (step == 2)
-            read_window(channel, &consumed, take_number(input, 2));
+            read_window(lane, &consumed, take_number(input, 2));
         else if (step == 3)
-            write_backlog(channel, take_number(input, 2));
+            write_backlog(lane, take_number(input, 2));
         else
-            channel_sweep(channel, *channel->credited);
-        INSIST(*channel->credited <= channel->backlog.end);
-        INSIST(*channel->landed - consumed <= RING_MAX);
+            lane_sweep(lane, *lane->credited);
+        INSIST(*lane->credited <= lane->backlog.end);
+        INSIST(*lane->landed - consumed <= RING_MAX);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct slab_source source = {create_slab, destroy_slab};
-    static struct conduit conduit;
+    static const struct slab_source source = {.create = create_slab, .destroy = destroy_slab};
+    static struct message_link messages;
     struct control control = {.send = discard_frame};
     struct route route = {.transport = &rsocket_transport, .control = &control};
-    struct link *link = &conduit.base.link;
+    struct link *link = &messages.base.link;
     struct pool pool;
-    struct channel *channel = NULL;
+    struct lane *lane = NULL;
     struct frame frame = {0};
 
     settings.pool_max = 64 * MIB;
     rsockets = (struct rsocket_api){.rrecv = receive, .rsend = discard_bytes};
     arriving_size = 0;
-    memset(&conduit, 0, sizeof conduit);
+    memset(&messages, 0, sizeof messages);
     *link = (struct link){rsocket_transport.link, .state = LINK_READY, .route = &route};
+    link->own_context = (struct context){&link->operations->context, .works = true};
+    link_join(link, &link->own_context);
     pool_init(&pool, &source, NODE_ANY);
-    conduit_init(&conduit, &pool);
-    INSIST(channel_open(link, CONNECTION, NODE_ANY, &frame, &channel) == REASON_NONE);
-    INSIST(channel->operations->connect(channel, &frame) == REASON_NONE);
+    messages_init(&messages, &pool);
+    INSIST(lane_open(link, CONNECTION, NODE_ANY, &frame, &lane) == REASON_NONE);
+    INSIST(lane->operations->connect(lane, &frame) == REASON_NONE);
 
-    converse(channel, &(struct input){data, size});
+    converse(lane, &(struct input){data, size});
 
-    channel->operations->quiesce(channel);
-    channel_close(channel);
+    lane->operations->quiesce(lane);
+    lane_close(lane);
     task_cancel(&link->task);
-    free(link->channels);
+    free(link->lanes);
     pool_destroy(&pool);
     INSIST(run_tasks() == 0);
     return 0;

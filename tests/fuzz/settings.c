@@ -1,8 +1,8 @@
 /* The first byte picks a setting, and the rest is its value. */
 #include <stdio.h>
 
-#include "base/secret.h"
-#include "base/settings_table.h"
+#include "config/secret.h"
+#include "config/settings_table.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,12 +5,13 @@ from .build import (BUILD, CACHE, LIBRARY, ROOT, SECRET, Unavailable, require, f
 from .channel import HostError
 from .counters import Counters, read_counters
 from .host import PYTHON, Host, Process, Result, wait_until
+from .model import PROFILES, Model
 from .namespaces import host_pair, local_host
 from .rdma import Lab
 
 __all__ = [
-    "BUILD", "CACHE", "LIBRARY", "PYTHON", "ROOT", "SECRET",
-    "Counters", "Host", "HostError", "Lab", "Process", "Result", "Unavailable",
+    "BUILD", "CACHE", "LIBRARY", "PROFILES", "PYTHON", "ROOT", "SECRET",
+    "Counters", "Host", "HostError", "Lab", "Model", "Process", "Result", "Unavailable",
     "fuzzer_build", "host_pair", "local_host", "read_counters", "require", "sanitized_build",
     "shunt_env", "wait_until",
 ]

@@ -26,13 +26,13 @@ def require(*programs: str | Path) -> None:
         raise Unavailable(f"not installed: {', '.join(missing)} (scripts/test installs them)")
 
 
-def shunt_env(**settings: object) -> dict[str, str]:
+def shunt_env(library: Path = LIBRARY, **settings: object) -> dict[str, str]:
     """shunt_env(after=0) preloads Shunt with SHUNT_AFTER=0. A setting of None is left out."""
-    if not LIBRARY.exists():  # the loader would only warn, and run the program on TCP
-        raise FileNotFoundError(f"{LIBRARY} is not built")
+    if not library.exists():  # the loader would only warn, and run the program on TCP
+        raise FileNotFoundError(f"{library} is not built")
     variables = {f"SHUNT_{name.upper()}": str(value)
                  for name, value in settings.items() if value is not None}
-    return {"LD_PRELOAD": str(LIBRARY), **variables}
+    return {"LD_PRELOAD": str(library), **variables}
 
 
 def _build_step(*argv: str | Path, **env: str) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from .build import ROOT
 
 PATHS = ("tcp", "shm", "verbs", "rsocket")
-REASONS = re.findall(r'X\(\w+, "(.*?)",', (ROOT / "src/base/reason.h").read_text())
-PROCESS_COUNTERS = re.findall(r'X\((\w+), "', (ROOT / "src/base/counters_format.h").read_text())
+REASONS = re.findall(r'X\(\w+, "(.*?)",', (ROOT / "src/stats/reason.h").read_text())
+PROCESS_COUNTERS = re.findall(r'X\((\w+), "', (ROOT / "src/stats/counters_format.h").read_text())
 
 _IDENTITY = struct.Struct("=8s4I16x64x")
 _BYTES = struct.Struct(f"={2 * len(PATHS)}Q")
@@ -25,7 +25,7 @@ class Counters:
 
     processes: int = 0
     open_connections: int = 0
-    window_bytes: int = 0
+    windows: list[int] = field(default_factory=list)  # of the open connections
     sent: Counter[str] = field(default_factory=Counter)  # bytes, by path
     received: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)  # connections; "" is accelerated
@@ -40,6 +40,10 @@ class Counters:
     def bytes(self) -> Counter[str]:
         """Sent plus received, for each path that carried any."""
         return self.sent + self.received
+
+    @property
+    def window_bytes(self) -> int:
+        return sum(self.windows)
 
     @property
     def fast_share(self) -> float:
@@ -83,5 +87,5 @@ def _add_process(counters: Counters, data: bytes) -> None:
         if is_open:
             _add_bytes(counters, data, offset)
             counters.open_connections += 1
-            counters.window_bytes += window
+            counters.windows.append(window)
             counters.reasons[REASONS[reason]] += 1

@@ -12,10 +12,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from .build import ROOT
 from .channel import AGENT, Channel
+
+if TYPE_CHECKING:
+    from .model import Model
 
 T = TypeVar("T")
 Argv = Sequence[object]  # each word goes through str(), so paths and numbers will do
@@ -154,6 +157,8 @@ class Host:
         self.channel = channel
         self.address = address
         self.rdma_address = rdma_address or address
+        self.env: dict[str, object] = {}  # for all that it runs
+        self.model: "Model | None" = None  # if it has modelled adapters
         self._shared = shared
         self._home = self.scratch()
         self._counter_table: str | None = None
@@ -163,7 +168,7 @@ class Host:
 
     def start(self, argv: Argv, env: Env = None, cwd: Path = ROOT, stdin: str = "") -> Process:
         words = [str(word) for word in argv]
-        environment: dict[str, object] = {**BASE_ENV, "HOME": self._home, **(env or {})}
+        environment: dict[str, object] = {**BASE_ENV, "HOME": self._home, **self.env, **(env or {})}
         pid = self.channel.call("start", words, {k: str(v) for k, v in environment.items()},
                                 str(cwd), stdin)
         return Process(self, words, pid)

@@ -1,4 +1,4 @@
-"""Hosts with RDMA: Soft-RoCE guests, or the real machines that LAB_HOSTS names."""
+"""Hosts with RDMA: guests with Soft-RoCE or soft-iWARP, or the machines that LAB_HOSTS names."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ BOOT_TIMEOUT = 180
 
 
 class GuestHost(Host):
-    """A guest. RoCE is rxe0 on eth0; the second NIC, if there is one, is eth1."""
+    """A guest. Its device, rxe0 or siw0, is on eth0; the second NIC, if there is one, is eth1."""
 
     def __init__(self, guest: qemu.Guest, shared: Path) -> None:
         self._guest = guest
@@ -38,13 +38,13 @@ class Lab:
 
     Guests see this machine's files read-only, as they were when first read, except for /tmp and
     /run, which are their own. The checkout, the build and `folders` are always up to date, and are
-    there even if they lie under /tmp.
+    there even if they lie under /tmp. `driver` is "rxe" for Soft-RoCE or "siw" for soft-iWARP.
     """
 
     def __init__(self, guests: int = 2, cpus: int = 1, memory_mb: int = 1536,
                  second_nic: bool = False, numa_nodes: int = 1, lifetime: int = 1800,
-                 folders: Sequence[Path] = ()) -> None:
-        self._shape = qemu.Shape(guests, cpus, memory_mb, second_nic, numa_nodes, lifetime)
+                 folders: Sequence[Path] = (), driver: str = "rxe") -> None:
+        self._shape = qemu.Shape(guests, cpus, memory_mb, second_nic, numa_nodes, lifetime, driver)
         self._folders = [Path(folder).resolve() for folder in (ROOT, BUILD, *folders)]
         self._real_hosts = os.environ.get("LAB_HOSTS", "")
         self._hosts: list[Host] = []
@@ -94,7 +94,7 @@ class Lab:
         if not all(name and address for name, _, address in entries):
             raise ValueError(f"LAB_HOSTS={self._real_hosts}: expected NAME=ADDRESS,NAME=ADDRESS, "
                              "where NAME is `local` or a destination for ssh")
-        if self._shape.second_nic or self._shape.numa_nodes > 1:
+        if self._shape.second_nic or self._shape.numa_nodes > 1 or self._shape.driver != "rxe":
             self.require_emulation()
         if len(entries) < self._shape.guests:
             raise Unavailable(f"LAB_HOSTS names fewer than {self._shape.guests} hosts")

@@ -1,1 +1,1 @@
-"""QEMU guests with Soft-RoCE. Tests reach them through harness.Lab."""
+"""QEMU guests with Soft-RoCE or soft-iWARP. Tests reach them through harness.Lab."""

@@ -3,19 +3,21 @@
 import fcntl
 import hashlib
 import lzma
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-KERNEL_PACKAGE = "linux-image-6.12-amd64"
+SERIES = "6.12"
+KERNEL_PACKAGE = f"linux-image-{SERIES}-amd64"
 BUSYBOX = Path("/bin/busybox")
 INIT = Path(__file__).with_name("init")
-TOOLS = ("apt-get", "dpkg-deb", "depmod", "modprobe", "cpio", str(BUSYBOX))
+TOOLS = ("apt-get", "dpkg-deb", "depmod", "modprobe", "cpio", "make", "xz", str(BUSYBOX))
 MODULES = """
     virtio_pci virtio_net virtio_console 9pnet_virtio 9p
-    crc32_generic crc32c_generic rdma_rxe rdma_ucm ib_uverbs overlay
+    crc32_generic crc32c_generic libcrc32c rdma_rxe rdma_ucm ib_uverbs overlay
     tcp_diag udp_diag unix_diag veth nf_tables nft_numgen sch_netem
 """.split()
 
@@ -42,12 +44,34 @@ def _run(*argv: object, cwd: Path | None = None, stdin: str = "") -> str:
     return done.stdout
 
 
-def _unpack_kernel(work: Path) -> Path:
-    """Downloads the kernel without installing it, and returns the root of its files."""
-    package = re.findall(r"Depends: (\S+)", _run("apt-cache", "depends", KERNEL_PACKAGE))[0]
-    _run("apt-get", "download", package, cwd=work)
-    _run("dpkg-deb", "--extract", next(work.glob("*.deb")), work / "kernel")
-    return work / "kernel"
+def _dependencies(package: str) -> list[str]:
+    return re.findall(r"Depends: (\S+)", _run("apt-cache", "depends", package))
+
+
+def _unpack(root: Path, *packages: str) -> Path:
+    """Downloads packages without installing them, and puts their files under `root`."""
+    root.mkdir()
+    _run("apt-get", "download", *packages, cwd=root)
+    for archive in root.glob("*.deb"):
+        _run("dpkg-deb", "--extract", archive, root)
+    return root
+
+
+def _build_siw(root: Path, version: str) -> Path:
+    """Debian's kernels leave soft-iWARP out, but it builds against their headers."""
+    package, source = f"linux-headers-{version}", f"linux-source-{SERIES}"
+    parts = [name for name in _dependencies(package) if re.match("linux-(headers|kbuild)", name)]
+    _unpack(root, source, package, *parts)
+    _run("tar", "--extract", "--strip-components=4", "--file",
+         root / f"usr/src/{source}.tar.xz", f"{source}/drivers/infiniband/sw/siw", cwd=root)
+
+    headers = root / "usr/src" / package
+    makefile = headers / "Makefile"
+    makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
+    (headers / "vmlinux").unlink(missing_ok=True)  # with it, the build would need pahole
+    _run("make", f"--jobs={os.cpu_count()}", "-C", headers, f"M={root / 'siw'}",
+         "CONFIG_RDMA_SIW=m", "modules")
+    return root / "siw/siw.ko"
 
 
 def _copy_modules(kernel: Path, version: str, target: Path) -> None:
@@ -64,12 +88,13 @@ def _copy_modules(kernel: Path, version: str, target: Path) -> None:
 
 
 def _build(work: Path) -> Path:
-    kernel = _unpack_kernel(work)
+    kernel = _unpack(work / "kernel", _dependencies(KERNEL_PACKAGE)[0])
     version = next((kernel / "lib/modules").iterdir()).name
     root, image = work / "root", work / "image"
     for folder in ("bin", "modules", "host", "fresh", "shared"):
         (root / folder).mkdir(parents=True)
     _copy_modules(kernel, version, root / "modules")
+    shutil.copy(_build_siw(work / "source", version), root / "modules")
     shutil.copy(BUSYBOX, root / "bin")
     shutil.copy(INIT, root / "init")
     (root / "init").chmod(0o755)

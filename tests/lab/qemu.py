@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 QEMU = "qemu-system-x86_64"
-NETWORKS = ("192.0.2", "198.51.100")  # eth0 with RoCE and the plain eth1, as `init` numbers them
+NETWORKS = ("192.0.2", "198.51.100")  # eth0 with RDMA and the plain eth1, as `init` numbers them
+DRIVERS = ("rxe", "siw")  # Soft-RoCE and soft-iWARP
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,15 @@ class Shape:
     second_nic: bool
     numa_nodes: int
     lifetime: int  # seconds
+    driver: str
 
     def __post_init__(self) -> None:
         if not 1 <= self.guests <= 9:
             raise ValueError(f"a lab has 1 to 9 guests, not {self.guests}")
         if not 1 <= self.numa_nodes <= self.cpus or self.memory_mb % self.numa_nodes:
             raise ValueError("each NUMA node needs a CPU and an equal share of the memory")
+        if self.driver not in DRIVERS:
+            raise ValueError(f"the driver is one of {DRIVERS}, not {self.driver!r}")
 
     @property
     def nics(self) -> int:
@@ -96,7 +100,7 @@ def _start(shape: Shape, image: Path, shared: Path, number: int,
         "-smp", f"{shape.cpus},sockets={shape.cpus}", *_numa_options(shape),
         "-kernel", str(image / "vmlinuz"), "-initrd", str(image / "initrd"),
         "-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check "
-                   f'guest={number} run="{shared}"',
+                   f'guest={number} driver={shape.driver} run="{shared}"',
         "-virtfs", f"{root},mount_tag=cached", "-virtfs", f"{root},mount_tag=fresh",
         "-virtfs", f"local,path={shared},security_model=none,mount_tag=shared",
         "-chardev", f"socket,id=agent,fd={guest_port.fileno()}",

@@ -4,20 +4,25 @@ import contextlib
 
 import pytest
 
+from harness import PROFILES, Model
+
 pytest.register_assert_rewrite("endpoints")
 
-from endpoints import RDMA, Site  # noqa: E402
+from endpoints import IN_GUESTS, Site  # noqa: E402
 
 
 @pytest.fixture
 def site(request):
     """One for each path that the test names with `on`."""
-    if request.param in RDMA:
-        hosts = list(request.getfixturevalue("lab"))
-    else:
-        hosts = [request.getfixturevalue("local")] * 2
-    with contextlib.closing(Site(*hosts, request.param)) as made:
-        yield made
+    with contextlib.ExitStack() as cleanup:
+        if request.param in IN_GUESTS:
+            hosts, path = request.getfixturevalue("lab"), IN_GUESTS[request.param]
+        elif request.param in ("verbs", *PROFILES):
+            profile = request.param if request.param in PROFILES else "mlx5"
+            hosts, path = cleanup.enter_context(Model(profile)), "verbs"
+        else:
+            hosts, path = [request.getfixturevalue("local")] * 2, request.param
+        yield cleanup.enter_context(contextlib.closing(Site(*hosts, path)))
 
 
 @pytest.fixture

@@ -15,12 +15,16 @@ MIB = 1 << 20
 GIB = 1 << 30
 FOR_EVER = 1 << 62
 RDMA = ("verbs", "rsocket")
+IN_GUESTS = {"roce": "verbs", "rsocket": "rsocket"}
 
 
 def on(*paths):
-    """Runs a test with a `site` for each path. "tcp" is without Shunt, to show what is right."""
+    """Runs a test with a `site` for each path. "tcp" is without Shunt, to show what is right.
+
+    "verbs" is on the device model, as is the name of a profile. "roce" is verbs in the guests.
+    """
     return pytest.mark.parametrize("site", indirect=True, argvalues=[
-        pytest.param(path, marks=[pytest.mark.lab] if path in RDMA else []) for path in paths])
+        pytest.param(path, marks=[pytest.mark.lab] if path in IN_GUESTS else []) for path in paths])
 
 
 class Program:
@@ -52,6 +56,8 @@ class Program:
 
     def rdma_objects(self, kind):
         """The kernel's numbers for its queue pairs ("qp") or registrations ("mr")."""
+        if self.host.model:
+            return set(self.host.model.handles(self.pid, kind))
         return {entry["lqpn" if kind == "qp" else "mrn"] for entry in self.rdma_resources(kind)}
 
     def await_release(self, path):
@@ -83,6 +89,9 @@ class Endpoint(Program):
     def order(self, *words):
         with self._commands.open("a") as commands:
             print(*words, file=commands)
+        self._wake()
+
+    def _wake(self):
         self.process.signal(signal.SIGUSR1)
 
     def ask(self, *words):
@@ -134,6 +143,24 @@ class Endpoint(Program):
 
     def until_on(self, path, timeout=60):
         return self.until_all(lambda c: c.path == path, f"the path to be {path}", timeout)
+
+
+class Child(Endpoint):
+    """Forked from an endpoint, with which it shares its output and its counters, and is killed."""
+
+    def __init__(self, parent):
+        self.host, self.process, self._stats = parent.host, parent.process, parent._stats
+        self._commands, self._answers = (file.with_name(f"{file.name}.child")
+                                         for file in (parent._commands, parent._answers))
+        for file in (self._commands, self._answers):
+            file.touch()
+            file.chmod(0o666)
+        self._answered = 0
+        self.pid = parent.ask("fork")
+        self._next_answer()
+
+    def _wake(self):
+        self.host.run(["sh", "-c", f"kill -USR1 {self.pid}"])
 
 
 def observe(look, condition, what, timeout):

@@ -16,6 +16,7 @@ import time
 NOBODY = 65534
 HELLO = struct.Struct("<8sQ36s2s2x16s")
 GREETING = struct.Struct("<8sI4xQ40x")
+VERSION = 2
 IDENTITY = 0xbad
 SYS_PIDFD_GETFD = 438
 SO_PASSRIGHTS = 83
@@ -33,7 +34,7 @@ def mailbox_name(connector, acceptor):
     return "\0shunt/seek/" + (endpoint(*connector) + endpoint(*acceptor)).hex()
 
 
-def greeting(version=1):
+def greeting(version=VERSION):
     return GREETING.pack(b"SHUNTCTL", version, IDENTITY)
 
 
@@ -124,7 +125,7 @@ def from_the_future(address, port):
     mailbox.bind(mailbox_name(connection.getsockname(), (address, port)))
     connection.connect((address, int(port)))
     identity = HELLO.unpack(mailbox.recv(4096))[1]
-    say(received=bytes_until_closed(dial_local(identity), greeting(version=2)))
+    say(received=bytes_until_closed(dial_local(identity), greeting(VERSION + 1)))
     time.sleep(600)
 
 

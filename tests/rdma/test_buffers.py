@@ -44,13 +44,32 @@ def test_the_pool_returns_to_its_idle_size_with_no_reply_traffic(site):
     assert total(receiver.connections(), "sent") == 0
 
 
-@on("shm")
+@on("shm", "verbs")
+def test_a_half_close_frees_its_backlog_and_leaves_a_long_reply_fast(site):
+    ends = server, client = site.upgraded(4)
+    idle = pool_bytes(ends)
+
+    server.hold()
+    client.send(WINDOW)
+    client.until_all(lambda c: c.sent == WINDOW, "full windows")
+    client.ask("finish")
+    server.hold(False)
+    server.until_all(lambda c: c.received == WINDOW and c.state == "EOF", "the requests")
+    observe(lambda: pool_bytes(ends), lambda size: size <= idle, f"a pool of {idle} bytes", 20)
+
+    before = site.server_host.tcp_bytes()
+    server.send(256 * MIB)
+    client.until_all(lambda c: c.received == 256 * MIB, "the replies")
+    assert site.server_host.tcp_bytes() - before < MIB
+
+
+@on("shm", "verbs")
 def test_a_stream_passes_4_gib(site):
     size = 4 * GIB + 64 * MIB
     receiver, sender = site.upgraded()
     before = site.server_host.tcp_bytes()
     sender.send(size)
-    assert_carried_by("shm", receiver.until_all(lambda c: c.received == size, "the stream"))
+    assert_carried_by(site.path, receiver.until_all(lambda c: c.received == size, "the stream"))
     assert site.server_host.tcp_bytes() - before < MIB
     finish(receiver, sender)
 

@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from endpoints import KIB, MIB, Endpoint, assert_carried_by, exchange, finish, on, total
+from endpoints import KIB, MIB, Endpoint, assert_carried_by, connect, exchange, finish, on, total
+from faults import ROCE, CountedPackets
 
 UNUSED_PORT = 1
 
@@ -100,20 +101,34 @@ def test_either_end_may_speak_first_and_upgrade_without_an_answer(site, first):
     finish(server, client)
 
 
-@on("verbs")
-def test_a_further_connection_to_a_known_peer_needs_no_new_queue_pair_or_registration(site):
+@on("verbs", "roce")
+def test_further_connections_to_a_known_peer_need_no_queue_pair_and_few_registrations(site):
     def rdma_footprint(end):
-        counters = end.counters()
-        return (counters.links_made, counters.registrations,
-                end.rdma_objects("qp"), end.rdma_objects("mr"))
+        return end.counters().links_made, end.rdma_objects("qp")
 
     ends = server, client = site.upgraded()
     before = [rdma_footprint(end) for end in ends]
     assert all(all(footprint) for footprint in before)
 
-    client.connect(server)
+    client.connect(server, 31)
     for end in ends:
-        end.until_open(2)
+        end.until_open(32)
         end.until_on("verbs")
     assert_carried_by("verbs", exchange(ends, KIB))
+    # The slabs of chunks and of rings have each doubled five times.
+    assert [end.counters().registrations for end in ends] == [2 * 6] * 2
     assert [rdma_footprint(end) for end in ends] == before
+
+
+def test_roce_packets_carry_the_dscp_that_was_set(guests):
+    ends = guests.upgraded(dscp=26)
+    marked = guests.inject(CountedPackets([end.host for end in ends], f"{ROCE} ip dscp 26"))
+    assert_carried_by("verbs", exchange(ends, 256 * KIB))
+    assert marked.count() >= 2 * 256 // 4  # a packet holds 4 KiB at most
+
+
+def test_a_host_that_prefers_verbs_still_serves_a_peer_that_has_only_rsocket(guests):
+    ends = connect(guests.server(transports=None), guests.client(transports="rsocket"))
+    for end in ends:
+        end.until_on("rsocket")
+    assert_carried_by("rsocket", exchange(ends, 64 * KIB))

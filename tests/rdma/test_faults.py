@@ -7,7 +7,7 @@ import pytest
 
 from endpoints import FOR_EVER, KIB, MIB, RDMA, assert_carried_by, finish, on
 from faults import ROCE, DeletedDevice, DroppedPackets
-from harness import BUILD, SECRET, shunt_env
+from harness import SECRET, shunt_env
 
 PORT = 7070
 RESUME_MS = 5000
@@ -40,7 +40,8 @@ def assert_flowing_off_tcp(path, end, index=0):
 def assert_flowing_on_tcp(end, reasons):
     end.until_on("tcp")
     before, after = await_progress(end)
-    assert after.kernel_received > before.kernel_received
+    # The reader may so far have only been emptying the kernel's buffer, which can hold megabytes.
+    end.until(lambda found: found[0].kernel_received > before.kernel_received, "bytes to cross TCP")
     assert after.reason in reasons
 
 
@@ -87,25 +88,23 @@ def test_traffic_survives_losing_all_roce_packets_and_upgrades_when_they_pass(gu
 
 
 def test_a_lost_write_is_noticed_however_long_the_device_retries(guests):
-    """The sender waits only for a pipe, and the device keeps its own timeout of many seconds."""
+    """The sender waits only for a pipe, and the device retries for six seconds."""
     server_host, client_host = guests.server_host, guests.client_host
     env = shunt_env(secret=SECRET, transports="verbs", after=0, wait_ms=20_000)
-    stubborn = {"LD_PRELOAD": BUILD / "tests/faults/libshunt-faulty.so",
-                "FAULT": "rdma_set_option:1"}
+    stubborn = {"SHUNT_ACK_TIMEOUT_MS": "1s", "SHUNT_RETRIES": 5}
     lines = "/tmp/lines"  # the shared folders cannot hold a pipe
     target = f"TCP:{server_host.address}:{PORT}"
     with server_host.start(["socat", "-u", f"TCP-LISTEN:{PORT},reuseaddr", "-"], env) as reader:
         reader.wait_for_port(PORT)
         client_host.run(["mkfifo", lines])
         with client_host.start(["socat", "-u", f"OPEN:{lines},rdwr", target],
-                               env | stubborn) as sender:
+                               env | stubborn):
             client_host.run(["tee", lines], stdin="first\n")
             reader.wait_for_output("first")
             fault = guests.inject(DroppedPackets([server_host], ROCE))
             client_host.run(["tee", lines], stdin="second\n")
             reader.wait_for_output("second")
             assert fault.dropped() > 0
-            assert "failed rdma_set_option" in sender.output()
 
 
 def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, report):
@@ -118,7 +117,7 @@ def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, repor
     assert_full_recovery(guests.path, busy, report)
 
 
-@on("shm", "verbs")
+@on("shm", "verbs", "roce")
 @pytest.mark.parametrize("seconds", [3, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_stopped_peer_disturbs_no_other_and_carries_on_when_continued(site, seconds):
     hub, sleeper = site.upgraded()
@@ -160,7 +159,7 @@ def assert_frees_everything(survivor, path):
     assert survivor.counters().peers == 0
 
 
-@on("tcp", "shm", "verbs")
+@on("tcp", "shm", "verbs", "roce")
 def test_a_killed_peers_unread_bytes_come_before_the_ending(site):
     survivor, victim = site.upgraded()
     survivor.hold()
@@ -179,7 +178,7 @@ def test_a_killed_peers_unread_bytes_come_before_the_ending(site):
     assert_frees_everything(survivor, site.path)
 
 
-@on("shm", "verbs")
+@on("shm", "verbs", "roce")
 def test_a_peer_killed_in_mid_stream_leaves_a_correct_prefix(site):
     victim, survivor = site.upgraded()
     victim.send(FOR_EVER)
@@ -191,16 +190,3 @@ def test_a_peer_killed_in_mid_stream_leaves_a_correct_prefix(site):
     assert ended.state == ENDING_AFTER_KILL[site.path]
     assert site.path == "verbs" or ended.received >= last_seen.sent
     assert_frees_everything(survivor, site.path)
-
-
-def test_a_vanished_host_resets_busy_and_idle_connections(guests, busy, report):
-    idle = guests.upgraded()
-    guests.inject(DroppedPackets([guests.server_host, guests.client_host], 'iifname "eth0"'))
-    vanished_at = time.monotonic()
-
-    # To each host it is the other that has vanished, so all four ends are survivors.
-    for survivor in (*busy, *idle):
-        assert await_ending(survivor, vanished_at + 40 - time.monotonic()).state == "ECONNRESET"
-    report(f"all reset after {time.monotonic() - vanished_at:.0f} s")
-    for survivor in (*busy, *idle):
-        assert_frees_everything(survivor, "verbs")

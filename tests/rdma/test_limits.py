@@ -71,7 +71,7 @@ def test_with_no_descriptor_to_spare_a_connection_stays_on_tcp(site):
     finish(server, client)
 
 
-@on("shm", "verbs")
+@on("shm", "verbs", "roce")
 def test_running_out_of_descriptors_part_way_through_an_upgrade_is_harmless(site):
     server = site.server()
     outcomes = {}

@@ -13,7 +13,15 @@ from harness import PYTHON
 PORT_RANGE = "net.ipv4.ip_local_port_range"
 GREETING_SIZE = 64
 PROOF_SIZE = 80  # an empty frame with its MAC
-FRAMES = {"channel": 3, "switch": 6, "hand-back": 7, "window": 12, "unknown": 200}
+FRAMES = {"channel": 3, "switch": 6, "hand-back": 7, "window": 12, "unknown": 100}
+WILD_WRITES = {
+    "key": ("key", 1 << 20),
+    "address": ("address", 1 << 40),
+    "message": ("opcode", 2),
+    "window": ("immediate", 1 << 15),  # says that it has moved to a window that was never offered
+    "credit": ("immediate", 1 << 28),
+    "permits": ("immediate", 7 << 29),
+}
 
 
 class Stranger:
@@ -117,19 +125,13 @@ def test_holding_the_udp_port_and_replaying_its_hello_give_nothing(guests):
     assert_upgrades_under_traffic("verbs", ends)
 
 
-@on("verbs")
-def test_an_rdma_connect_without_a_token_is_rejected(site):
-    ends = server, client = site.upgraded()
-    [listener] = [entry["src-addr"] for entry in server.rdma_resources("cm_id")
-                  if entry["state"] == "LISTEN"
-                  and entry["src-addr"].startswith(server.host.rdma_address)]
-    queue_pairs = server.rdma_objects("qp")
-
-    attempt = client.host.run(["rping", "-c", "-C", 1, "-a", server.host.rdma_address,
-                               "-p", listener.rpartition(":")[2]], check=False)
-    assert "RDMA_CM_EVENT_REJECTED" in attempt.stderr
-    assert (server.counters().rejected, server.rdma_objects("qp")) == (1, queue_pairs)
-    assert_carried_by("verbs", exchange(ends, MIB))
+@on("roce")
+def test_verbs_leaves_nothing_for_a_stranger_to_connect_to(site):
+    """Nor does it open a device twice for the sake of rsocket, which no peer has asked for."""
+    for end in site.upgraded(transports=None):
+        assert end.rdma_objects("qp") and not end.rdma_resources("cm_id")
+        files = end.host.run(["ls", "-l", f"/proc/{end.pid}/fd"]).stdout
+        assert files.count("/dev/infiniband/") == 1
 
 
 @on("shm")
@@ -158,3 +160,27 @@ def test_a_wild_peer_ends_only_its_own_connections(site, act):
         lambda found: found[0].received == 8 * MIB and found[1].state != "open", "the outcome")
     assert (struck.state, struck.received) == ("ECONNRESET", 0)
     assert_carried_by("shm", [bystander, *honest.until_all(lambda c: c.received == 8 * MIB, "all")])
+
+
+@on("verbs")
+@pytest.mark.parametrize("what, mask", WILD_WRITES.values(), ids=WILD_WRITES)
+def test_a_wild_write_harms_only_its_own_connection(site, what, mask):
+    """Its connection may carry on over TCP or be reset, but each byte is checked on arrival."""
+    victim, honest = site.upgraded()
+    wild = site.client()
+    wild.connect(victim)
+    victim.until_open(2)
+    for end in (victim, wild):
+        end.until_on("verbs")
+    wild.host.model.set(strict=False)
+    wild.host.model.garble(wild.pid, what, mask)
+    wild.send(64)
+    victim.until(lambda found: found[1].state != "open" or found[1].received, "the wild write")
+
+    for end in (victim, honest, wild):
+        end.send(8 * MIB)
+    bystander, struck = victim.until(
+        lambda found: all(c.received >= 8 * MIB or c.state != "open" for c in found), "the outcome")
+    assert struck.state == "ECONNRESET" or (struck.state == "open" and struck.kernel_received > 0)
+    assert_carried_by("verbs",
+                      [bystander, *honest.until_all(lambda c: c.received == 8 * MIB, "all")])

@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from endpoints import FOR_EVER, KIB, MIB, Site, assert_carried_by, connect, exchange, finish, total
-from faults import ROCE, DroppedPackets, SecondDevice
+from endpoints import (FOR_EVER, KIB, MIB, Site, assert_carried_by, connect, exchange, finish,
+                       observe, total)
+from faults import (ROCE, CountedPackets, DroppedPackets, InterfaceDown, RoutedSubnets,
+                    SecondDevice, Speed)
 from harness import Lab
 
 pytestmark = pytest.mark.lab
@@ -74,6 +76,7 @@ class TestThreeHostsWithTwoNics:
     def test_an_address_that_swallows_rdma_does_not_hide_the_next(self, site):
         hosts = [site.server_host, site.client_host]
         site.inject(SecondDevice(hosts))
+        site.inject(Speed(hosts, "eth1", 100_000))
         fault = site.inject(DroppedPackets(hosts, f'iifname "eth1" {ROCE}'))
         [filtered, _] = site.client_host.run(["getent", "hosts", hosts[0].name]).stdout.split()
 
@@ -84,6 +87,43 @@ class TestThreeHostsWithTwoNics:
             end.until_all(lambda c: c.received_fast > 0, "bytes on verbs")
         assert fault.dropped() > 0
         finish(*ends)
+
+    @pytest.mark.slow
+    def test_links_leave_a_port_that_goes_down_and_return_with_it(self, site):
+        """TCP uses the plain NICs, which are too slow to be the first choice for RDMA."""
+        hosts = [site.server_host, site.client_host]
+        site.inject(SecondDevice(hosts))
+        site.inject(Speed(hosts, "eth0", 100_000))
+        ends = connect(site.endpoint(hosts[0]).listen("198.51.100.1"), site.client())
+        for end in ends:
+            end.send(FOR_EVER)
+        await_flow_on(ends, "rxe0")
+        fault = site.inject(InterfaceDown(hosts[0]))
+        await_flow_on(ends, "rxe1")
+        fault.end()
+        await_flow_on(ends, "rxe0")
+        finish(*ends)
+
+    def test_private_subnets_with_a_router_between_them_need_no_setting(self, cluster, site):
+        left, right, router = cluster
+        site.inject(SecondDevice([left, right]))
+        site.inject(RoutedSubnets(left, right, router))
+        ends = connect(site.endpoint(left, device="rxe1").listen("10.1.0.1"),
+                       site.client(device="rxe1"))
+        for end in ends:
+            end.until_on("verbs")
+        forwarded = site.inject(CountedPackets([router], ROCE, hook="forward"))
+        assert_carried_by("verbs", exchange(ends, 256 * KIB))
+        assert forwarded.count() >= 2 * 256
+        finish(*ends)
+
+
+def await_flow_on(ends, device):
+    for end in ends:
+        observe(lambda: [entry["ifname"] for entry in end.rdma_resources("qp")], [device].__eq__,
+                f"a link on {device}", 30)
+        [before] = end.until_on("verbs")
+        end.until_all(lambda c: c.received_fast > before.received_fast + 256 * KIB, "bytes on it")
 
 
 def slab_bytes_by_node(endpoint, path):

@@ -45,13 +45,14 @@ static void converse(int fd, int set, uint64_t size)
     if (set >= 0)
         must(epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){0}), "epoll_ctl");
     while (out.offset < size || in.offset < size) {
-        size_t part = MIN(size - out.offset, PATTERN_CHUNK);
+        /* The last byte waits for the peer's first, since the peer cannot shut down before it. */
+        size_t part = MIN(size - out.offset - (in.offset == 0), PATTERN_CHUNK);
 
         await(fd, set, part);
-        if (part)
-            out.offset += moved(send(fd, pattern_peek(&out, part), part, MSG_DONTWAIT), "send");
-        if (in.offset < size / 2)
+        if (part) {
             path = path_of(fd);
+            out.offset += moved(send(fd, pattern_peek(&out, part), part, MSG_DONTWAIT), "send");
+        }
         if (in.offset < size)
             pattern_check(&in, buffer,
                           moved(recv(fd, buffer, sizeof buffer, MSG_DONTWAIT), "recv"));

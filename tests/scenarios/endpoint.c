@@ -29,6 +29,7 @@ enum { TAG_COMMANDS = MAX_FLOWS, TAG_LISTENER };
 
 static struct flow flows[MAX_FLOWS];
 static unsigned flow_count;
+static char **paths; /* of the two files */
 static FILE *command_file;
 static int command_signal;
 static int epoll;
@@ -94,9 +95,26 @@ static void do_send(char **words)
         flows[i].send_until = flows[i].out.offset + bytes;
 }
 
+static void do_send_last(char **words)
+{
+    struct flow *flow = &flows[flow_count - 1];
+
+    flow->send_until = flow->out.offset + parse_number(words[0]);
+}
+
 static void do_hold(char **words)
 {
     holding = parse_number(words[0]);
+}
+
+static void do_option(char **words)
+{
+    int value = (int)parse_number(words[2]);
+
+    for (unsigned i = 0; i < flow_count; i++)
+        must(setsockopt(flows[i].fd, (int)parse_number(words[0]), (int)parse_number(words[1]),
+                        &value, sizeof value),
+             "setsockopt");
 }
 
 static void do_finish(char **words)
@@ -152,10 +170,42 @@ static void do_become(char **words)
     must(prctl(PR_SET_DUMPABLE, 1), "prctl");
 }
 
+static void await_commands(void);
+static _Noreturn void serve(void);
+
+/* The child has no connections and does not listen. Its two files have ".child" after their names.
+ */
+static void do_fork(char **words)
+{
+    char *names[2];
+
+    fflush(stdout);
+
+    pid_t child = must(fork(), "fork");
+    if (child) {
+        printf("%d", child);
+        return;
+    }
+    do_close(words);
+    close(epoll);
+    for (int i = 0; i < 2; i++)
+        must(asprintf(&names[i], "%s.child", paths[i]), "asprintf");
+    paths = names;
+    await_commands();
+    serve();
+}
+
 static void do_exit(char **words)
 {
     (void)words;
     exit(0);
+}
+
+static void do_away(char **words)
+{
+    (void)words;
+    fputs("away\n", stderr);
+    linger();
 }
 
 static const struct command {
@@ -166,14 +216,18 @@ static const struct command {
     {"listen", 1, do_listen},   /* HOST: on port 0. Gives the port */
     {"connect", 3, do_connect}, /* HOST PORT COUNT: gives the milliseconds of the longest call */
     {"send", 1, do_send},       /* BYTES: from now on, on each connection that it has now */
-    {"hold", 1, do_hold},       /* 1 stops reading, and 0 resumes */
-    {"finish", 0, do_finish},   /* shuts down every connection's sending side */
-    {"close", 0, do_close},     /* closes and forgets them all */
-    {"status", 0, do_status},   /* gives their states, oldest first */
-    {"pin", 1, do_pin},         /* CPU */
-    {"limit", 2, do_limit},     /* RESOURCE VALUE: setrlimit, by number */
-    {"become", 1, do_become},   /* UID */
-    {"exit", 0, do_exit},       /* with connections open, and no answer */
+    {"send_last", 1, do_send_last}, /* BYTES: the same on only the newest */
+    {"hold", 1, do_hold},           /* 1 stops reading, and 0 resumes */
+    {"away", 0, do_away},           /* for good, with no answer */
+    {"option", 3, do_option},       /* LEVEL NAME VALUE: setsockopt on each, by number */
+    {"finish", 0, do_finish},       /* shuts down every connection's sending side */
+    {"close", 0, do_close},         /* closes and forgets them all */
+    {"status", 0, do_status},       /* gives their states, oldest first */
+    {"pin", 1, do_pin},             /* CPU */
+    {"limit", 2, do_limit},         /* RESOURCE VALUE: setrlimit, by number */
+    {"become", 1, do_become},       /* UID */
+    {"fork", 0, do_fork},           /* gives the child's pid */
+    {"exit", 0, do_exit},           /* with connections open, and no answer */
 };
 
 static void run_command(char *line)
@@ -242,14 +296,15 @@ static bool move_bytes(void)
     return moved;
 }
 
-static void await_commands(const char *command_path, const char *answer_path)
+static void await_commands(void)
 {
     static char answer_buffer[1 << 20]; /* each write out of a guest is slow */
     sigset_t signals;
 
-    command_file = fopen(command_path, "r");
-    if (!command_file || !freopen(answer_path, "a", stdout))
-        die("opening %s and %s: %m", command_path, answer_path);
+    epoll = must(epoll_create1(0), "epoll_create1");
+    command_file = fopen(paths[0], "r");
+    if (!command_file || !freopen(paths[1], "a", stdout))
+        die("opening %s and %s: %m", paths[0], paths[1]);
     setvbuf(stdout, answer_buffer, _IOFBF, sizeof answer_buffer);
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
@@ -259,12 +314,17 @@ static void await_commands(const char *command_path, const char *answer_path)
     report("[]");
 }
 
+static _Noreturn void serve(void)
+{
+    for (;;)
+        handle_events(move_bytes() ? 0 : -1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3)
         die("usage: COMMAND_FILE ANSWER_FILE");
-    epoll = must(epoll_create1(0), "epoll_create1");
-    await_commands(argv[1], argv[2]);
-    for (;;)
-        handle_events(move_bytes() ? 0 : -1);
+    paths = argv + 1;
+    await_commands();
+    serve();
 }

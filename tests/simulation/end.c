@@ -1,428 +1,330 @@
-#include "end.h"
-
+/*
+ * The counterpart of src/socket/step.c. It decides nothing. The world may move on between any two
+ * actions, and between the steps of one event.
+ */
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
-#include "control.h"
-#include "tcp.h"
-#include "window.h"
+#include "protocol/mark.h"
+#include "world.h"
 
-struct end ends[SIDES];
+static struct end *const ends = world.ends;
 
-void ends_start(void)
+static struct view look(enum side side)
 {
-    FOR_EACH_SIDE(side)
-        ends[side] = (struct end){.stream.host = &simulated_host, .side = side};
-}
+    const struct end *end = &ends[side];
+    const struct lane *out = &world.lanes[side];
+    const struct lane *in = &world.lanes[other(side)];
+    struct view view = {.now = world.now,
+                        .is_tick = end->is_tick,
+                        .shared = end->shared,
+                        .in_kernel = end->in_kernel,
+                        .phase = tcp_open_directions(side) ? TCP_PHASE_OPEN : TCP_PHASE_OVER,
+                        .poll = world.tcp[side].closed ? 0 : tcp_poll(side),
+                        .unread = world.tcp[side].closed ? 0 : tcp_unread(side)};
 
-static void withdraw(struct end *end)
-{
-    if (end->pairing == UNPAIRED)
-        return;
-    end->pairing = UNPAIRED;
-    window_stop(end->side);
-    control_send(end->side, &(struct frame){.type = FRAME_RELEASE});
-}
-
-static void depart(struct end *end, enum departure departure)
-{
-    end->gone = true;
-    end->departure = departure;
-    end->pairing = UNPAIRED;
-    windows_lose_link();
-}
-
-/* On shm the peer can be known to owe nothing that we have read, with no need of its answer. */
-static bool may_close_unanswered(struct end *end)
-{
-    struct stream *stream = &end->stream;
-
-    return end->leaving != LEAVING_EXEC && stream->in.exact && stream->out.state == OUT_TCP &&
-           stream->in.announced == stream->in.consumed && !stream_refresh_window(stream) &&
-           !tcp_unread(end->side) && stream->in.state != IN_CUT;
-}
-
-/* Bytes that were left unread must reach the kernel before a close, or it would not reset. */
-static bool awaits_unread(const struct end *end)
-{
-    const struct stream *stream = &end->stream;
-
-    return end->leaving != LEAVING_EXEC && stream_has_unread_replay(stream) &&
-           !tcp_unread(end->side) && !tcp[end->side].dead && !tcp[end->side].fin_arrived;
-}
-
-static void finish_leaving(struct end *end)
-{
-    trace(end->side, "has left");
-    withdraw(end);
-    end->stream.channel = NULL;
-    if (end->leaving != LEAVING_EXEC)
-        tcp_close(end->side);
-    if (end->leaving != LEAVING_CLOSE)
-        depart(end, DEPARTURE_EXITED);
-    end->leaving = LEAVING_NOT;
-    end->woken = true;
-}
-
-static void trace_states(const struct end *end)
-{
-    static const char *const in[] = {"TCP", "OFFERED", "SWITCHED", "DRAINING", "CUT"};
-    static const char *const out[] = {"TCP", "WINDOW", "REPLAYING", "CUT"};
-
-    trace(end->side, "is now IN_%s, OUT_%s", in[end->stream.in.state], out[end->stream.out.state]);
-}
-
-static void advance(struct end *end)
-{
-    struct stream *stream = &end->stream;
-
-    stream_advance(stream);
-    if (end->write_shut && stream->out.state != OUT_REPLAYING)
-        tcp_shutdown(end->side);
-    if (!stream->channel && end->pairing == PAIRED)
-        withdraw(end);
-    if (end->leaving && (stream_is_plain(stream) || may_close_unanswered(end)) &&
-        !awaits_unread(end))
-        finish_leaving(end);
-    else if (end->leaving)
-        stream_hurry(stream, end->leaving != LEAVING_EXEC);
-}
-
-struct held {
-    struct end *end;
-    enum in_state in;
-    enum out_state out;
-};
-
-static void unlock(struct held *held)
-{
-    struct end *end = held->end;
-    struct stream *stream = &end->stream;
-
-    if (stream->handed_back && !tcp[end->side].closed && !end->gone)
-        advance(end);
-    if (stream->in.state != held->in || stream->out.state != held->out) {
-        trace_states(end);
-        end->woken = true;
+    if (end->has_pairing) {
+        view.timed_out = world.tcp[side].dead && world.tcp[side].unanswered;
+        view.trouble = out->trouble;
+        view.cut = end->knows_of_cut;
+        view.outlives_sender = world.shares_memory;
+        view.flushed = !lane_can_land(side);
+        view.sender_idle =
+            out->landed == out->accepted && out->accepted - out->credited < world.backlog_size;
+        view.peer_mark = world.shares_memory ? in->mark : MARK_NONE;
+        view.accepted = out->accepted;
+        view.credited = out->credited;
+        view.landed = in->landed;
     }
-    end->locked = false;
+    return view;
 }
 
-static struct held lock(enum side side)
+static struct event replay(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+    const struct lane *lane = &world.lanes[side];
+    uint64_t size = c->send.end - c->send.replayed;
+
+    if (c->send.replayed < lane->freed)
+        fail(side, "replays from a chunk that was freed");
+
+    long sent = tcp_send(side, lane->base + c->send.replayed, size);
+    trace(side, "replays: %s", result_text(sent));
+    if (sent < 0)
+        return (struct event){EVENT_REPLAYED, .error = (int)-sent};
+    return (struct event){EVENT_REPLAYED, .count = sent,
+                          .error = (uint64_t)sent < size ? EAGAIN : 0};
+}
+
+static struct event count(enum side side, unsigned direction)
+{
+    return (struct event){
+        EVENT_COUNTED, .directions = direction, .done = !(tcp_open_directions(side) & direction),
+        .count = direction == SENDING ? world.tcp[side].written : world.tcp[side].read};
+}
+
+static void perform(enum side side, const struct action *action)
+{
+    struct end *end = &ends[side];
+    struct lane *lane = &world.lanes[side];
+    long skipped = 0;
+
+    end->steps_again |= action->type >= ACTION_SHUTDOWN;
+    switch (action->type) {
+    case ACTION_SEND_FRAME:
+        if (action->frame.type == FRAME_SWITCH) {
+            lane->base = world.programs[side].accepted;
+            lane->switched_at = world.tcp[side].written;
+        }
+        peer_send(side, &action->frame);
+        break;
+    case ACTION_SET_MARK:
+        lane->mark = action->value == MARK_REPLAYED ? lane->mark | action->value : action->value;
+        break;
+    case ACTION_SET_GUARD:
+        trace(side, "guard %s", action->value ? "on" : "off");
+        world.tcp[side].guarded = action->value;
+        break;
+    case ACTION_CREDIT:
+        lane_consume(side, action->value);
+        break;
+    case ACTION_SEARCH:
+        end->findable = true;
+        end->searching = !end->has_pairing;
+        break;
+    case ACTION_RELEASE:
+        peer_release(side);
+        break;
+    case ACTION_SHUTDOWN:
+        tcp_shutdown(side, action->value);
+        break;
+    case ACTION_RESET:
+        tcp_reset(side);
+        break;
+    case ACTION_COUNT:
+        end->next_event = count(side, action->value);
+        break;
+    case ACTION_REPLAY:
+        end->next_event = replay(side);
+        break;
+    case ACTION_SKIP:
+        skipped = tcp_receive(side, NULL, action->value);
+        trace(side, "skips: %s", result_text(skipped));
+        end->next_event = (struct event){EVENT_SKIPPED, .count = skipped > 0 ? skipped : 0};
+        break;
+    case ACTION_TAKE_ERROR:
+        trace(side, "takes the error: %s", result_text(-world.tcp[side].error));
+        end->next_event = (struct event){EVENT_ERROR_TAKEN, .error = world.tcp[side].error};
+        world.tcp[side].error = 0;
+        break;
+    default:
+        break;
+    }
+}
+
+static void trace_states(enum side side, const struct connection *before)
+{
+    static const char *const discovery[] = {"idle",   "due",      "searching", "waiting",
+                                            "paired", "stopping", "given up"};
+    static const char *const send[] = {"TCP",       "offered", "fast", "stopping",
+                                       "replaying", "back",    "reset"};
+    static const char *const receive[] = {"TCP", "back", "offering", "fast", "draining", "reset"};
+    static const char *const close[] = {"open",      "exiting",  "yielding",
+                                        "finishing", "aborting", "closed"};
+    const struct connection *c = &ends[side].connection;
+
+    if (c->discovery.state != before->discovery.state || c->send.state != before->send.state ||
+        c->receive.state != before->receive.state || c->close.state != before->close.state)
+        trace(side, "[%s, sending %s, receiving %s, %s] %d", discovery[c->discovery.state],
+              send[c->send.state], receive[c->receive.state], close[c->close.state], c->reason);
+}
+
+static void take_step(enum side side, const struct event *event)
+{
+    struct end *end = &ends[side];
+    struct connection *c = &end->connection;
+    struct connection before = *c;
+    struct view view = look(side);
+
+    if (c->close.give_up_at && world.now >= c->close.give_up_at && !connection_is_plain(c))
+        judge_impatience(side);
+    /* Its close will not wait for the replay now. On TCP too, a FIN can cross late bytes. */
+    if (world.faults_struck & (1U << FAULT_DELAY | 1U << FAULT_OUTAGE) && connection_is_plain(c) &&
+        c->close.state == CLOSE_FINISHING && world.now >= c->close.began + SECONDS && !view.unread)
+        world.programs[other(side)].owed_reset = false;
+    if (view.cut)
+        judge_cut(side);
+    memset(&end->actions, 0, sizeof end->actions);
+    connection_step(c, event, &view, &end->actions);
+    if (end->actions.count > ACTIONS_MAX)
+        fail(side, "too many actions");
+    if (c->hand_back.reason == REASON_PROTOCOL)
+        fail(side, "takes an honest peer for a liar");
+    trace_states(side, &before);
+    memset(&end->next_event, 0, sizeof end->next_event);
+    end->steps_again = false;
+    end->actions_done = 0;
+    end->mask = connection_is_plain(c) ? 0 : connection_poll(c, &view);
+    if (end->checks_exit) {
+        uint64_t unacknowledged = world.tcp[side].written - world.tcp[other(side)].arrived;
+
+        end->may_exit =
+            connection_may_exit(c, &view, view.now - end->leaving_since, unacknowledged);
+        end->is_done = connection_may_exit(c, &view, 0, unacknowledged);
+    }
+    end->timer = min_u64(end->timer, end->actions.timer);
+}
+
+static void let_go_of_socket(enum side side)
 {
     struct end *end = &ends[side];
 
-    end->locked = true;
-    return (struct held){end, end->stream.in.state, end->stream.out.state};
+    end->leaving = LEAVING_NOT;
+    end->leaving_since = 0;
+    if (!world.programs[side].left)
+        end->bypassed = true;
+    else if (!end->child_has)
+        tcp_close(side);
 }
 
-static void upgrade(struct stream *stream)
+static void unlock(enum side side)
 {
-    if (stream_may_offer(stream))
-        stream_offer(stream);
-    if (stream_may_switch(stream)) {
-        ((struct end *)stream)->switched_at = stream->tcp_written;
-        stream_switch(stream);
+    struct end *end = &ends[side];
+    const struct connection *c = &end->connection;
+
+    end->locked = end->is_tick = false;
+    end->actions_done = 0;
+    memset(&end->actions, 0, sizeof end->actions);
+    if (connection_has_lane(c))
+        world.lanes[side].freed = connection_spent(c);
+    if ((end->leaving == LEAVING_CLOSE && c->close.state == CLOSE_CLOSED) ||
+        (end->leaving == LEAVING_YIELD && connection_has_yielded(c)))
+        let_go_of_socket(side);
+    else if (end->leaving == LEAVING_EXEC && connection_has_yielded(c))
+        end->leaving = LEAVING_EXIT;
+    end->exit_check_due = end->leaving == LEAVING_EXIT && !end->checks_exit;
+    end->checks_exit = false;
+    if (!end->may_exit)
+        return;
+    if (!end->is_done)
+        judge_impatience(side);
+    trace(side, "has exited");
+    if (world.cut || world.outage)
+        excuse(side, "it exits while its frames cannot pass");
+    end_go(side);
+}
+
+/* Passes over the actions that nobody else can see. */
+static void settle(enum side side)
+{
+    struct end *end = &ends[side];
+
+    for (; end->actions_done < end->actions.count; end->actions_done++) {
+        enum action_type type = end->actions.list[end->actions_done].type;
+
+        if (type != ACTION_PUSH && type != ACTION_NOTE_UPGRADE && type != ACTION_NOTE_HAND_BACK)
+            return;
     }
+    if (!end->steps_again)
+        unlock(side);
 }
 
-static struct held begin_call(enum side side)
+void end_take_event(enum side side, struct event event)
 {
-    struct held held = lock(side);
-
-    upgrade(&held.end->stream);
-    if (held.end->stream.handed_back && !held.end->gone)
-        advance(held.end);
-    return held;
+    ends[side].locked = true;
+    take_step(side, &event);
+    settle(side);
 }
 
-static long send_on_tcp(struct end *end, const char *data, size_t size)
-{
-    long result = tcp_send(end->side, data, size);
-
-    if (result > 0)
-        end->stream.tcp_written += (uint64_t)result;
-    else if (result != -EAGAIN && result != -EPIPE && !stream_is_plain(&end->stream))
-        stream_tcp_ended(&end->stream, (int)-result);
-    return result;
-}
-
-static long send_in_window(struct stream *stream, const char *data, size_t size)
-{
-    size_t done = 0;
-    size_t length = 0;
-
-    for (char *room; done < size && (room = stream_reserve(stream, done, &length));
-         done += length) {
-        length = min_u64(length, size - done);
-        memcpy(room, data + done, length);
-    }
-    if (!done)
-        return -EAGAIN;
-    stream_commit(stream, done);
-    return (long)done;
-}
-
-long end_send(enum side side, const char *data, size_t size, uint64_t *accepted)
-{
-    struct held held = begin_call(side);
-    struct stream *stream = &held.end->stream;
-    long result = -EAGAIN;
-
-    if (stream->out.state == OUT_TCP)
-        result = send_on_tcp(held.end, data, size);
-    else if (stream->out.state == OUT_WINDOW)
-        result = send_in_window(stream, data, size);
-    if (stream->out.state == OUT_CUT) {
-        int ending = stream_take_ending(stream, false);
-
-        result = ending ? -ending : -EPIPE;
-    }
-    if (result > 0)
-        *accepted += (uint64_t)result;
-    trace(side, "send(%zu) = %s", size, result_text(result));
-    unlock(&held);
-    return result;
-}
-
-static long receive_on_tcp(struct end *end, char *data, size_t size)
-{
-    struct stream *stream = &end->stream;
-    long result = tcp_receive(end->side, data, min_u64(size, stream_tcp_ahead(stream)));
-
-    if (result > 0)
-        stream->tcp_read += (uint64_t)result;
-    if (result > 0 || result == -EAGAIN || stream_is_plain(stream))
-        return result;
-    trace(end->side, "TCP gives %s", result_text(result));
-    stream_tcp_ended(stream, (int)-result);
-    return stream->in.state == IN_TCP ? result : -EAGAIN;
-}
-
-static long receive_in_window(struct stream *stream, char *data, size_t size)
-{
-    size_t done = 0;
-    size_t length = 0;
-
-    size = min_u64(size, stream_refresh_window(stream));
-    for (const char *from; done < size && (from = stream_peek(stream, done, &length));
-         done += length) {
-        length = min_u64(length, size - done);
-        memcpy(data + done, from, length);
-    }
-    if (!done)
-        return -EAGAIN;
-    stream_consume(stream, done);
-    return (long)done;
-}
-
-long end_receive(enum side side, char *data, size_t size)
-{
-    struct held held = begin_call(side);
-    struct stream *stream = &held.end->stream;
-    long result = stream_tcp_ahead(stream) ? receive_on_tcp(held.end, data, size)
-                                           : receive_in_window(stream, data, size);
-
-    if (result == -EAGAIN && stream->in.state == IN_CUT && !stream_tcp_ahead(stream) &&
-        !stream_refresh_window(stream))
-        result = -stream_take_ending(stream, true);
-    trace(side, "recv(%zu) = %s", size, result_text(result));
-    unlock(&held);
-    return result;
-}
-
-void end_shutdown(enum side side)
-{
-    struct held held = lock(side);
-
-    trace(side, "shutdown");
-    stream_hand_back(&held.end->stream, REASON_ENDED);
-    held.end->write_shut = true;
-    advance(held.end);
-    unlock(&held);
-}
-
-/* As a close does when no other process holds the socket. */
-static bool resets_at_once(struct stream *stream)
-{
-    return stream->channel && (!stream->handed_back || stream->out.state != OUT_TCP) &&
-           !stream_tcp_ahead(stream) && stream_refresh_window(stream);
-}
-
-void end_leave(enum side side, enum leaving how)
-{
-    struct held held = lock(side);
-
-    trace(side, how == LEAVING_CLOSE ? "close" : how == LEAVING_EXIT ? "exit" : "exec");
-    held.end->leaving = how;
-    if (how == LEAVING_CLOSE && resets_at_once(&held.end->stream) && one_in(2))
-        stream_cut(&held.end->stream, REASON_ENDED, ECONNRESET);
-    stream_hand_back(&held.end->stream, how == LEAVING_EXEC ? REASON_EXEC : REASON_ENDED);
-    stream_leave_window(&held.end->stream);
-    advance(held.end);
-    unlock(&held);
-}
-
-static bool serves(enum side side)
+bool end_is_free(enum side side)
 {
     return !ends[side].gone && !ends[side].locked;
 }
 
-static bool may_pair(enum side side)
+bool end_can_continue(enum side side)
 {
-    return stream_is_plain(&ends[side].stream) && !ends[side].write_shut && !ends[side].leaving &&
-           !tcp[side].closed;
+    return ends[side].locked;
 }
 
-bool end_can_seek(enum side side)
+void end_continue(enum side side)
 {
-    (void)side;
-    FOR_EACH_SIDE(each)
-        if (!serves(each) || ends[each].pairing != UNPAIRED || !may_pair(each) ||
-            control_peek(each))
-            return false;
-    return true;
+    struct end *end = &ends[side];
+    struct event event = end->next_event;
+
+    if (end->actions_done < end->actions.count)
+        perform(side, &end->actions.list[end->actions_done++]);
+    else
+        take_step(side, &event);
+    settle(side);
 }
 
-void end_seek(enum side side)
+bool end_can_tick(enum side side)
 {
-    windows_open();
-    ends[side].pairing = ends[other(side)].pairing = PAIRING;
+    return end_is_free(side) &&
+           (ends[side].timer <= world.now ||
+            (world.tcp[side].event && !connection_is_plain(&ends[side].connection)));
 }
 
-bool end_can_pair(enum side side)
+void end_tick(enum side side)
 {
-    return serves(side) && ends[side].pairing == PAIRING;
+    world.tcp[side].event = false;
+    ends[side].timer = FOREVER;
+    ends[side].is_tick = true;
+    end_step(side, EVENT_NONE);
 }
 
-void end_pair(enum side side)
+/* A thread that was asleep in the kernel has held up the upgrade of its direction. */
+bool end_can_leave_kernel(enum side side)
+{
+    return end_is_free(side) && ends[side].in_kernel && ends[side].has_pairing;
+}
+
+void end_leave_kernel(enum side side)
+{
+    ends[side].in_kernel &= ends[side].in_kernel - 1;
+    end_step(side, EVENT_NONE);
+}
+
+void end_go(enum side side)
 {
     struct end *end = &ends[side];
 
-    if (!may_pair(side) || one_in(16)) {
-        trace(side, "gives up pairing");
-        withdraw(end);
-        return;
-    }
-    trace(side, "is paired");
-    end->pairing = PAIRED;
-    stream_pair(&end->stream, &windows[side].channel);
-    tcp[side].event = true;
+    end->gone = true;
+    end->locked = false;
+    peer_release(side);
+    lanes_lose_link();
+    if (!world.tcp[side].closed)
+        let_go_of_socket(side);
+    *end = (struct end){
+        .gone = true, .timer = FOREVER, .bypassed = end->bypassed, .child_has = end->child_has};
 }
 
-bool end_can_upgrade(enum side side)
+bool end_can_check_exit(enum side side)
 {
-    return serves(side) &&
-           (stream_may_offer(&ends[side].stream) || stream_may_switch(&ends[side].stream));
+    return end_is_free(side) && ends[side].exit_check_due;
 }
 
-void end_upgrade(enum side side)
+void end_check_exit(enum side side)
 {
-    struct held held = lock(side);
+    struct end *end = &ends[side];
 
-    upgrade(&held.end->stream);
-    unlock(&held);
+    if (!end->leaving_since)
+        end->leaving_since = world.now;
+    end->checks_exit = true;
+    end_step(side, EVENT_EXIT, .time = end->leaving_since);
 }
 
-bool end_can_hear(enum side side)
+void end_leave(enum side side, enum leaving how, enum linger_mode linger)
 {
-    return serves(side) && ends[side].pairing != PAIRING &&
-           (control_peek(side) || (ends[other(side)].gone && !ends[side].knows_peer_gone));
-}
+    static const char *const names[] = {"", "close", "exit", "yields", "exec"};
 
-void end_hear(enum side side)
-{
-    struct held held = lock(side);
-    struct end *end = held.end;
-
-    if (control_peek(side)) {
-        struct frame frame = control_take(side);
-
-        trace(side, "takes %s", frame_text(&frame));
-        stream_take_frame(&end->stream, &frame);
-    } else {
-        trace(side, "learns that the peer has gone");
-        end->knows_peer_gone = true;
-        stream_lose_peer(&end->stream, ends[other(side)].departure);
-    }
-    unlock(&held);
-}
-
-bool end_can_tend(enum side side)
-{
-    return serves(side) && !tcp[side].closed && (tcp[side].event || ends[side].task_due);
-}
-
-void end_tend(enum side side)
-{
-    struct held held = lock(side);
-    struct stream *stream = &held.end->stream;
-    bool unannounced =
-        stream->in.state == IN_SWITCHED && tcp_unread(side) > stream_tcp_ahead(stream);
-
-    tcp[side].event = held.end->task_due = false;
-    if (tcp[side].fin_arrived || tcp[side].dead || unannounced)
-        stream_hand_back(stream, REASON_ENDED);
-    advance(held.end);
-    held.end->woken = true;
-    unlock(&held);
-}
-
-bool end_is_starved(enum side side)
-{
-    const struct stream *stream = &ends[side].stream;
-
-    return serves(side) && stream->out.state == OUT_WINDOW && stream->channel->backlog.shortage &&
-           windows[side].credited < backlog_writable_at(&stream->channel->backlog);
-}
-
-bool end_can_sweep(enum side side)
-{
-    return serves(side) && ends[side].stream.channel && windows[side].channel.sweep_due &&
-           !windows[side].channel.backlog.shortage;
-}
-
-void end_sweep(enum side side)
-{
-    struct held held = lock(side);
-    struct channel *channel = held.end->stream.channel;
-
-    channel->sweep_due = false;
-    backlog_trim(&channel->backlog, stream_spent(&held.end->stream));
-    trace(side, "trims its backlog to %" PRIu64, backlog_held(&channel->backlog));
-    unlock(&held);
-}
-
-void end_hand_back(enum side side, enum reason reason)
-{
-    struct held held = lock(side);
-
-    trace(side, "hands back");
-    stream_hand_back(&held.end->stream, reason);
-    unlock(&held);
-}
-
-void end_pass_deadline(enum side side)
-{
-    struct held held = lock(side);
-
-    trace(side, "its deadline passes");
-    if (held.end->leaving == LEAVING_EXEC)
-        stream_cut(&held.end->stream, REASON_PEER_DIED, ECONNRESET);
+    trace(side, "%s", names[how]);
+    ends[side].leaving = how;
+    ends[side].in_kernel = 0;
+    if (how == LEAVING_CLOSE)
+        end_step(side, EVENT_CLOSE, .linger = linger);
+    else if (how == LEAVING_EXIT)
+        ends[side].exit_check_due = true;
     else
-        finish_leaving(held.end);
-    unlock(&held);
-}
-
-void end_die(enum side side, enum departure departure)
-{
-    trace(side, departure == DEPARTURE_VANISHED ? "its host vanishes" : "is killed");
-    control_lose_last_frames(side);
-    tcp[side].silent = departure == DEPARTURE_VANISHED;
-    if (!tcp[side].closed)
-        tcp_close(side);
-    ends[side].locked = false;
-    ends[side].leaving = LEAVING_NOT;
-    depart(&ends[side], departure);
+        end_step(side, EVENT_YIELD, .reason = how == LEAVING_EXEC ? REASON_EXEC : REASON_SHARED);
 }

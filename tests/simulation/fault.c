@@ -1,174 +1,272 @@
-#include "fault.h"
+#include "protocol/mark.h"
+#include "world.h"
 
-#include "program.h"
-#include "tcp.h"
-#include "window.h"
-
-unsigned faults_struck;
-
-static bool on_shm;
-static unsigned faults_left;
-static unsigned kinds_allowed;
-static uint64_t calm_odds;
-static bool killed;
-static enum fault striking;
-
-void faults_start(bool shares_memory)
-{
-    on_shm = shares_memory;
-    faults_left = (unsigned)roll(5);
-    faults_struck = 0;
-    kinds_allowed = (unsigned)roll(1U << FAULT_KINDS) | 1U << roll(FAULT_KINDS);
-    calm_odds = UINT64_C(4) << roll(5);
-    killed = false;
-}
+static struct end *const ends = world.ends;
+static struct program *const programs = world.programs;
+static struct tcp *const tcp = world.tcp;
 
 static bool is_running(enum side side)
 {
-    return !programs[side].left && !ends[side].leaving && !ends[side].gone && !ends[side].locked;
+    return end_is_free(side) && !programs[side].left && !ends[side].leaving &&
+           !ends[side].bypassed && ends[side].has_pairing;
 }
 
-static bool can_strike(enum fault fault, enum side side, enum side within)
+/* Nobody can know of an unseen write that is still on its way when its writer dies. */
+static bool can_die(enum side side)
 {
-    const struct end *end = &ends[side];
-    /* Nobody can know of an unseen write that is still on its way when its writer dies. */
-    bool can_die = !end->gone && (!end->locked || side == within) &&
-                   !(tcp[side].written > end->stream.tcp_written &&
-                     tcp[side].written > tcp[other(side)].arrived);
+    return !ends[side].gone && !ends[side].bypassed && ends[other(side)].has_pairing &&
+           !(world.faults_struck & 1U << FAULT_UNSEEN_IO &&
+             tcp[side].written > tcp[other(side)].arrived);
+}
 
+static bool can_strike(enum fault fault, enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+
+    if (!(world.faults_allowed & 1U << fault))
+        return false;
     switch (fault) {
     case FAULT_HAND_BACK:
-        return is_running(side) && end->stream.channel;
+        return is_running(side) && c->send.state == SEND_FAST;
     case FAULT_LINK_LOSS:
-        return !on_shm && end->pairing != UNPAIRED;
-    case FAULT_CLOSE:
-    case FAULT_EXEC:
-        return is_running(side) && end->pairing != UNPAIRED;
+        return !world.shares_memory && !world.link_lost && ends[side].has_pairing;
+    case FAULT_FORK:
+        return is_running(side) && !ends[side].shared;
     case FAULT_KILL:
-        return can_die && ends[other(side)].pairing != UNPAIRED;
+        return can_die(side);
     case FAULT_VANISH:
-        return can_die && ends[other(side)].pairing != UNPAIRED && !on_shm;
+        return can_die(side) && !world.shares_memory;
+    case FAULT_OUTAGE:
+    case FAULT_CUT:
+        return !world.shares_memory && !world.outage && ends[side].has_pairing;
     case FAULT_UNMAPPABLE:
-        return on_shm && is_running(side) && end->stream.in.state >= IN_SWITCHED;
+        return world.shares_memory && is_running(side) && connection_has_window(c);
     case FAULT_UNSEEN_IO:
-        return is_running(side) && end->stream.out.state == OUT_WINDOW &&
-               ends[other(side)].stream.in.state == IN_SWITCHED;
+        return is_running(side) && c->send.state == SEND_FAST &&
+               ends[other(side)].connection.receive.state == RECEIVE_FAST;
+    case FAULT_DELAY:
+        return !ends[side].gone && ends[side].has_pairing &&
+               (ends[side].timer != FOREVER || ends[side].leaving);
     default:
-        return end->leaving && !end->locked;
+        return is_running(side);
     }
 }
 
-/* The window may hold the only copy, of a sender that has died or was let go in a hurry. */
-static void forsake_window(enum side side)
+bool fault_can_strike(enum side side)
 {
-    if (killed || ends[other(side)].stream.out.hurried)
+    for (enum fault fault = 0; world.faults_left && fault < FAULT_KINDS; fault++)
+        if (can_strike(fault, side))
+            return true;
+    return false;
+}
+
+/* The window may hold the only copy, of a sender that has died or has asked its reader to skip. */
+void judge_lost_window(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+    const struct end *sender = &ends[other(side)];
+    bool has_skipped_ahead =
+        c->receive.replay_from + c->receive.tcp_bytes > c->receive.switch_at + c->receive.consumed;
+
+    if (sender->gone || sender->connection.send.replay >= REPLAY_STUCK ||
+        c->receive.replay >= REPLAY_STUCK ||
+        (c->receive.state == RECEIVE_DRAINING && has_skipped_ahead))
         excuse(side, "it gives up a window that may hold the only copy");
 }
 
-static void kill_side(enum side side, enum departure departure)
+static bool has_given_up_window(enum side side)
 {
-    const struct stream *reader = &ends[other(side)].stream;
+    return ends[side].leaving || ends[side].bypassed || world.lanes[other(side)].unmappable;
+}
 
-    killed = true;
-    if (!on_shm)
+static bool has_written_replay(enum side side)
+{
+    const struct end *end = &ends[side];
+    uint64_t uncounted = end->next_event.type == EVENT_REPLAYED ? end->next_event.count : 0;
+
+    return end->connection.send.replayed + uncounted == world.lanes[side].accepted;
+}
+
+static void kill_side(enum side side, bool vanishes)
+{
+    const struct connection *reader = &ends[other(side)].connection;
+    const struct lane *lane = &world.lanes[side];
+
+    trace(side, vanishes ? "its host vanishes" : "is killed");
+    if (!world.shares_memory)
         excuse(side, "death on RDMA");
-    else if (tcp[side].guarded && tcp[other(side)].arrived < ends[side].switched_at)
+    else if (tcp[side].guarded && tcp[other(side)].arrived < lane->switched_at)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
-    else if (faults_struck & (1U << FAULT_EXEC | 1U << FAULT_UNMAPPABLE) || reader->in.leaving)
+    else if (has_given_up_window(other(side)))
         excuse(side, "death after the reader gave up its window");
-    else if (reader->in.state == IN_OFFERED && windows[side].landed)
+    else if (reader->receive.state == RECEIVE_OFFERING && lane->landed)
         excuse(side, "death before its switch was heard of");
-    else if (tcp[side].guarded && ends[side].stream.out.replayed == ends[side].stream.out.end)
+    else if (tcp[side].guarded && has_written_replay(side))
         excuse(side, "death between the end of its replay and the lifting of its guard");
-    else if (reader->handed_back && reader->out.end)
+    else if (tcp[side].guarded && lane->mark == MARK_STOPPING)
+        excuse(side, "death between its guard and its mark");
+    else if (tcp[side].guarded && reader->send.tcp_bytes > reader->send.tcp_bytes_known)
+        excuse(side, "death while replaying, which hides whether it read the last bytes on TCP");
+    else if (reader->hand_back.wanted & SENDING && world.lanes[other(side)].accepted &&
+             (ends[side].connection.receive.state != RECEIVE_BACK || ends[side].locked ||
+              ends[side].leaving))
         excuse(side, "death before it has skipped a replay");
     if (!programs[side].left)
         program_stop(side);
     programs[other(side)].owed_reset = false;
-    end_die(side, departure);
+    peer_lose_last_frames(side);
+    tcp[side].silent = vanishes;
+    ends[side].child_has = false;
+    end_go(side);
 }
 
-static void strike(enum side side)
+/* The program goes on in a child, which waits until the parent has let go of the fast path. */
+static void hand_over(enum side side)
 {
-    enum fault fault = striking;
+    static const enum leaving ways[] = {LEAVING_YIELD, LEAVING_CLOSE, LEAVING_EXIT};
 
-    faults_left--;
-    faults_struck |= 1U << fault;
+    judge_lost_window(side);
+    ends[side].shared = true;
+    ends[side].child_has = false;
+    end_leave(side, ways[choose(COUNT_OF(ways))], LINGER_OFF);
+}
+
+static void strike(enum fault fault, enum side side)
+{
+    static const uint64_t delays[] = {300 * MILLISECONDS, 130 * SECONDS};
+
     switch (fault) {
     case FAULT_HAND_BACK:
-        end_hand_back(side, REASON_POOL_FULL);
+        trace(side, "runs out of buffers");
+        end_step(side, EVENT_STARVED, .reason = REASON_POOL_FULL);
         break;
     case FAULT_LINK_LOSS:
         trace(side, "the link is lost");
-        windows_lose_link();
+        lanes_lose_link();
         break;
     case FAULT_CLOSE:
-        program_finish(side);
+        if (choose(2))
+            program_finish(side);
+        else
+            program_close(side, LEAVING_CLOSE, LINGER_RESET);
+        break;
+    case FAULT_FORK:
+        trace(side, "forks");
+        ends[side].shared = ends[side].child_has = true;
+        break;
+    case FAULT_HANDOVER:
+        hand_over(side);
         break;
     case FAULT_EXEC:
-        forsake_window(side);
-        end_leave(side, LEAVING_EXEC);
+        judge_lost_window(side);
+        end_leave(side, LEAVING_EXEC, LINGER_OFF);
         break;
     case FAULT_KILL:
     case FAULT_VANISH:
-        kill_side(side, fault == FAULT_KILL ? DEPARTURE_EXITED : DEPARTURE_VANISHED);
+        kill_side(side, fault == FAULT_VANISH);
+        break;
+    case FAULT_OUTAGE:
+        trace(side, "an outage begins");
+        world.outage = true;
+        world.may_time_out = choose(2);
+        if (choose(2))
+            lanes_lose_link();
+        break;
+    case FAULT_CUT:
+        trace(side, "the control channel is cut");
+        world.cut = true;
         break;
     case FAULT_UNMAPPABLE:
         trace(side, "can map no more of its window");
-        forsake_window(side);
-        windows[side].unmappable_from = ends[side].stream.in.consumed + roll(CHUNK_SIZE);
+        world.lanes[other(side)].unmappable = true;
         break;
     case FAULT_UNSEEN_IO:
-        trace(side, "writes on TCP behind Shunt's back");
-        excuse(side, "an unseen write");
-        tcp_send(side, "????????", 1 + roll(8));
+        excuse(side, "it writes on TCP behind Shunt's back");
+        programs[side].told |= tcp[side].error; /* which this takes */
+        tcp_send(side, GARBAGE, 1);
         break;
     default:
-        excuse(side, "a deadline passes early");
-        programs[other(side)].owed_reset = false;
-        end_pass_deadline(side);
+        world.now += delays[choose(COUNT_OF(delays))];
+        trace(side, "time has passed");
+        FOR_EACH_SIDE(each)
+            ends[each].exit_check_due = ends[each].leaving == LEAVING_EXIT;
     }
 }
 
-/* Faults come thick while an end changes its path, since that is where the races are. */
-static bool is_changing(enum side side)
+void fault_strike(enum side side)
 {
-    return ends[side].stream.channel && ends[side].stream.handed_back;
+    enum fault possible[FAULT_KINDS];
+    unsigned count = 0;
+
+    for (enum fault fault = 0; fault < FAULT_KINDS; fault++)
+        if (can_strike(fault, side))
+            possible[count++] = fault;
+    if (!count)
+        return;
+
+    enum fault fault = possible[choose(count)];
+    world.faults_left--;
+    world.faults_struck |= 1U << fault;
+    strike(fault, side);
 }
 
-bool faults_tick(enum side within)
+bool outage_can_end(enum side side)
 {
-    FOR_EACH_SIDE(side)
-        if (windows[side].unmappable_from != UINT64_MAX && faults_struck & 1U << FAULT_UNMAPPABLE)
-            forsake_window(side);
-    if (!faults_left || !one_in(is_changing(SIDE_A) || is_changing(SIDE_B) ? 4 : calm_odds))
-        return false;
+    return side == SIDE_A && world.outage;
+}
 
-    enum fault fault = (enum fault)roll(FAULT_KINDS);
-    enum side side = (enum side)roll(SIDES);
+void outage_end(enum side side)
+{
+    trace(side, "the outage ends");
+    world.outage = world.may_time_out = false;
+}
 
-    if (!(kinds_allowed & 1U << fault) || !can_strike(fault, side, within))
-        return false;
-    striking = fault;
-    run_call(strike, side);
-    return side == within && (fault == FAULT_KILL || fault == FAULT_VANISH);
+/* Only what has come over TCP gives an end the right to stop waiting for frames. */
+void judge_cut(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+    bool has_ended = !tcp[side].closed && tcp_poll(side) & POLLRDHUP;
+
+    if ((has_ended && c->hand_back.ending_due && world.now >= c->hand_back.ending_due) ||
+        (tcp_unread(side) && c->hand_back.bytes_due && world.now >= c->hand_back.bytes_due))
+        excuse(side, "news on TCP has waited too long for a cut control channel");
+}
+
+/* An idle child keeps the kernel's socket open until it closes its own descriptor. */
+bool child_can_close(enum side side)
+{
+    return ends[side].child_has && !ends[side].bypassed;
+}
+
+void child_close(enum side side)
+{
+    trace(side, "its child closes");
+    ends[side].child_has = false;
+    if (programs[side].left && !ends[side].leaving && !tcp[side].closed)
+        tcp_close(side);
 }
 
 /* A sender can leave a slow reader only if the reader's host has room for all that it sent. */
-void fault_deadline_at_rest(enum side side)
+void judge_impatience(enum side side)
 {
     const struct program *reader = &programs[other(side)];
-    const struct stream *stream = &ends[side].stream;
+    const struct lane *lane = &world.lanes[side];
 
-    if (reader->pace == PACE_EAGER && !ends[other(side)].leaving && !tcp[other(side)].silent)
+    trace(side, "its time has run out");
+    if (world.faults_struck & (1U << FAULT_DELAY | NETWORK_FAULTS))
+        excuse(side, "its peer was too slow to answer");
+    else if (!reader->slow && !reader->was_slow && !reader->done_reading &&
+             !ends[other(side)].leaving && !tcp[other(side)].silent && !programs[side].slow &&
+             !world.excused)
         fail(side, "waits to leave until its deadline, although the peer is reading");
-    if (ends[side].leaving == LEAVING_EXEC || tcp[other(side)].arrived < ends[side].switched_at ||
-        windows[side].landed < stream->out.end || ends[other(side)].stream.in.state == IN_TCP)
+    if (!programs[side].left || ends[side].shared || has_given_up_window(other(side)) ||
+        tcp[other(side)].arrived < lane->switched_at || lane->landed < lane->accepted ||
+        !connection_has_window(&ends[other(side)].connection) ||
+        connection_receives_on_tcp(&ends[other(side)].connection))
         excuse(side, "its reader is slow, and has no room");
-    if (reader->accepted > ends[other(side)].switched_at + stream->in.announced)
+    if (world.lanes[other(side)].accepted > world.lanes[other(side)].credited ||
+        reader->accepted > world.lanes[other(side)].base + world.lanes[other(side)].accepted)
         excuse(side, "its reader cannot tell whether it has left bytes unread");
-    programs[other(side)].owed_reset &= tcp[side].guarded;
     /* The reader cannot tell this reset from the one for unread bytes, and has lost nothing. */
     programs[other(side)].owed_reset = false;
-    end_pass_deadline(side);
 }

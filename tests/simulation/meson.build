@@ -1,4 +1,3 @@
 executable('simulation',
-  'control.c', 'end.c', 'fault.c', 'host.c', 'main.c', 'program.c', 'run.c', 'schedule.c',
-  'tcp.c', 'window.c', '../../src/pool/backlog.c', stream_sources,
-  include_directories: source_include)
+  'calls.c', 'choice.c', 'end.c', 'explore.c', 'fault.c', 'lane.c', 'main.c', 'moves.c', 'peer.c',
+  'program.c', 'schedule.c', 'tcp.c', connection_sources, include_directories: source_include)

@@ -1,93 +1,35 @@
-#include "program.h"
-
+/* The programs, and the judge: every byte once and in order, or an error that something excuses. */
 #include <errno.h>
-#include <inttypes.h>
-#include <string.h>
 
-#include "tcp.h"
-#include "window.h"
+#include "world.h"
 
-enum { UNITS_PLANNED_MAX = 16, UNITS_PER_CALL_MAX = 3 };
-
-struct program programs[SIDES];
-
-static uint64_t call_size_max;
-static bool excused;
-
-/* What each side sends. Neighbouring bytes differ, so that even a gap of one shows. */
-static char script[SIDES][4 * MIB];
-static char scratch[SIDES][MIB];
-
-__attribute__((constructor)) static void write_script(void)
-{
-    FOR_EACH_SIDE(side)
-        for (size_t i = 1; i < sizeof script[side]; i++)
-            script[side][i] = (char)(script[side][i - 1] + 1 + (char)roll(255));
-}
-
-void programs_start(uint64_t unit)
-{
-    static const char *const habits[] = {"half-closes", "counts", "awaits the end"};
-    static const char *const paces[] = {"eagerly", "after writing", "late"};
-
-    excused = false;
-    call_size_max = unit * UNITS_PER_CALL_MAX;
-    FOR_EACH_SIDE(side) {
-        struct program *self = &programs[side];
-
-        *self = (struct program){
-            .planned = one_in(5) ? 0 : roll(unit * UNITS_PLANNED_MAX),
-            .habit = (enum habit)roll(3),
-            .pace = one_in(2) ? PACE_EAGER : (enum pace)roll(3),
-            .way_out = one_in(2) ? LEAVING_CLOSE : LEAVING_EXIT,
-        };
-        if (side == SIDE_B && self->habit == HABIT_AWAIT_END &&
-            programs[SIDE_A].habit == self->habit)
-            self->habit = HABIT_COUNT;
-        if (self->pace == PACE_AFTER_WRITING)
-            self->planned = min_u64(
-                self->planned,
-                min_u64(tcp[side].send_buffer + tcp[other(side)].receive_buffer, WINDOW_MAX));
-        trace(side, "sends %" PRIu64 ", reads %s, %s", self->planned, paces[self->pace],
-              habits[self->habit]);
-    }
-}
+static struct program *const programs = world.programs;
 
 void excuse(enum side side, const char *why)
 {
-    if (!excused)
+    if (!world.excused)
         trace(side, "errors are allowed from here on: %s", why);
-    excused = true;
-}
-
-bool is_excused(void)
-{
-    return excused;
+    world.excused = true;
 }
 
 static bool may_call(enum side side)
 {
-    struct program *self = &programs[side];
-    struct end *end = &ends[side];
-    bool on_its_own = end->gone && tcp[side].event;
-
-    if (end->woken || windows[side].news || on_its_own)
-        self->writer_waits = self->reader_waits = false;
-    end->woken = windows[side].news = false;
-    tcp[side].event &= !on_its_own;
-    return !self->left && !end->locked && !end->leaving;
+    return !programs[side].left && !world.ends[side].locked && !world.ends[side].leaving;
 }
 
 static void judge_error(enum side side, const char *call, long error)
 {
-    if (!excused)
+    if (!world.excused)
         fail(side, "%s gave %s, although nothing went wrong", call, result_text(error));
     programs[side].told |= error != -EPIPE;
 }
 
 bool program_can_write(enum side side)
 {
-    return may_call(side) && !programs[side].done_writing && !programs[side].writer_waits;
+    const struct program *self = &programs[side];
+
+    return may_call(side) && !self->done_writing &&
+           (self->accepted == self->planned || call_poll(side) & POLLOUT);
 }
 
 void program_write(enum side side)
@@ -98,40 +40,36 @@ void program_write(enum side side)
         self->done_writing = true;
         self->ended_stream = self->habit == HABIT_HALF_CLOSE;
         if (self->ended_stream)
-            end_shutdown(side);
+            call_shutdown(side, SENDING);
         return;
     }
     if (programs[other(side)].left)
         excuse(side, "it writes to a peer that has left");
 
-    size_t size = min_u64(1 + roll(call_size_max), self->planned - self->accepted);
-    long result = end_send(side, script[side] + self->accepted, size, &self->accepted);
+    unsigned size = some_of(min_u64(world.call_size, self->planned - self->accepted));
+    long result = call_send(side, size);
 
-    if (programs[other(side)].left)
-        excuse(side, "its peer left while it wrote");
-    self->writer_waits = result == -EAGAIN;
+    trace(side, "send(%u) = %s", size, result_text(result));
     if (result < 0 && result != -EAGAIN) {
         judge_error(side, "send", result);
         self->done_writing = true;
     }
 }
 
-bool program_can_read(enum side side)
+static bool has_read_all(enum side side)
 {
-    const struct program *self = &programs[side];
-
-    return may_call(side) && !self->done_reading && !self->reader_waits &&
-           (self->pace == PACE_EAGER || (self->pace == PACE_AFTER_WRITING && self->done_writing));
+    return programs[side].received == programs[other(side)].planned;
 }
 
-static void judge_bytes(enum side side, const char *data, size_t size)
+static bool shuts_reading(enum side side)
 {
-    struct program *self = &programs[side];
+    return programs[side].habit == HABIT_SHUT_READ && has_read_all(side);
+}
 
-    if (self->received + size > programs[other(side)].accepted ||
-        memcmp(data, script[other(side)] + self->received, size) != 0)
-        fail(side, "wrong bytes after %" PRIu64 " right ones", self->received);
-    self->received += size;
+bool program_can_read(enum side side)
+{
+    return may_call(side) && !programs[side].done_reading && !programs[side].slow &&
+           (shuts_reading(side) || call_poll(side) & POLLIN);
 }
 
 /* On TCP too, a reader finds only EOF once a writer has taken the error. */
@@ -143,7 +81,7 @@ static void judge_end(enum side side)
     if (self->told)
         return;
     if (self->received < peer->accepted)
-        fail(side, "clean EOF after %" PRIu64 " bytes of %" PRIu64, self->received, peer->accepted);
+        fail(side, "clean EOF after %u bytes of %u", self->received, peer->accepted);
     if (!peer->ended_stream)
         fail(side, "clean EOF on a stream that the peer has not ended");
     if (self->owed_reset)
@@ -153,21 +91,31 @@ static void judge_end(enum side side)
 void program_read(enum side side)
 {
     struct program *self = &programs[side];
-    long result = end_receive(side, scratch[side], 1 + roll(call_size_max));
+    uint8_t bytes[PLANNED_MAX];
 
-    self->reader_waits = result == -EAGAIN;
-    self->done_reading = result <= 0 && result != -EAGAIN;
-    if (result > 0) {
-        judge_bytes(side, scratch[side], (size_t)result);
-    } else if (result == 0) {
-        judge_end(side);
-    } else if (result != -EAGAIN) {
-        /* After exec, the kernel speaks for a socket that Shunt has reset. */
-        if (result != -ECONNRESET && !(result == -ETIMEDOUT && tcp[other(side)].silent) &&
-            !((result == -ENOTCONN || result == -EPIPE) && ends[side].gone))
-            fail(side, "recv gave %s", result_text(result));
-        judge_error(side, "recv", result);
+    if (shuts_reading(side)) {
+        self->done_reading = self->shut_read = true;
+        call_shutdown(side, RECEIVING);
+        return;
     }
+
+    long result = call_receive(side, bytes, some_of(world.call_size));
+    trace(side, "recv = %s", result_text(result));
+    for (long i = 0; i < result; i++)
+        if (bytes[i] != self->received++ || self->received > programs[other(side)].accepted)
+            fail(side, "a wrong byte after %u right ones", self->received - 1);
+    if (result > 0 || result == -EAGAIN)
+        return;
+    self->done_reading = true;
+    if (self->received < self->owed_bytes && !(world.faults_struck & ~(1U << FAULT_CLOSE)))
+        fail(side, "the reset overtook %u bytes", self->owed_bytes - self->received);
+    if (result == 0)
+        judge_end(side);
+    else if (result == -ECONNRESET || (result == -ETIMEDOUT && world.tcp[side].unanswered) ||
+             (result == -EPIPE && world.ends[side].bypassed))
+        judge_error(side, "recv", result);
+    else
+        fail(side, "recv gave %s", result_text(result));
 }
 
 bool program_can_finish(enum side side)
@@ -175,8 +123,7 @@ bool program_can_finish(enum side side)
     const struct program *self = &programs[side];
 
     return may_call(side) && self->done_writing &&
-           (self->done_reading ||
-            (self->habit == HABIT_COUNT && self->received == programs[other(side)].planned));
+           (self->done_reading || (self->habit == HABIT_COUNT && has_read_all(side)));
 }
 
 void program_stop(enum side side)
@@ -191,16 +138,45 @@ void program_stop(enum side side)
 /* Whether recv would give bytes now. */
 static bool has_bytes(enum side side)
 {
-    const struct stream *stream = &ends[side].stream;
+    const struct connection *c = &world.ends[side].connection;
 
-    if (stream_tcp_ahead(stream))
+    if (world.ends[side].bypassed || connection_tcp_ahead(c))
         return tcp_unread(side);
-    return !stream->in.window_closed && windows[other(side)].landed > stream->in.consumed;
+    return connection_has_window(c) && world.lanes[other(side)].landed > c->receive.consumed;
+}
+
+/* What TCP would have delivered before a reset, as the reader had room for it. */
+static unsigned bytes_owed_by(enum side side)
+{
+    const struct lane *lane = &world.lanes[side];
+    enum send_state state = world.ends[side].connection.send.state;
+
+    if (state != SEND_FAST || world.excused || world.tcp[other(side)].arrived < lane->switched_at)
+        return 0;
+    return lane->base + min_u64(lane->accepted, lane->credited + world.ring_size);
+}
+
+void program_close(enum side side, enum leaving how, enum linger_mode linger)
+{
+    struct program *peer = &programs[other(side)];
+    struct end *end = &world.ends[side];
+
+    peer->owed_reset = !world.excused && !programs[side].ended_stream && has_bytes(side);
+    /* After an orderly close, a later reset drops what is unsent, on TCP too. */
+    if (how == LEAVING_CLOSE && (linger == LINGER_RESET || has_bytes(side)))
+        peer->owed_bytes = bytes_owed_by(side);
+    program_stop(side);
+    if (linger == LINGER_RESET)
+        excuse(side, "it asks for a reset");
+    if (end->bypassed) {
+        end->child_has = false;
+        tcp_close(side);
+    } else {
+        end_leave(side, how, linger);
+    }
 }
 
 void program_finish(enum side side)
 {
-    programs[other(side)].owed_reset = !excused && !programs[side].ended_stream && has_bytes(side);
-    program_stop(side);
-    end_leave(side, programs[side].way_out);
+    program_close(side, choose(2) ? LEAVING_CLOSE : LEAVING_EXIT, LINGER_OFF);
 }

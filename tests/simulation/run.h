@@ -1,48 +1,51 @@
-/* The schedule being run: its dice, its trace and its verdict. The simulation has one thread. */
+/* The two ways to run the world: one schedule from a seed, or every schedule of a small scenario.
+ */
 #pragma once
 
 #include <setjmp.h>
 
-#include "base/compiler.h"
+#include "world.h"
 
-enum side { SIDE_A, SIDE_B, SIDES };
+enum { CHOICES_MAX = 24, MOVES_MAX = 44 };
 
-#define FOR_EACH_SIDE(each) for (enum side each = SIDE_A; (each) < SIDES; (each)++)
+/* The numbers of two moves, to which the side is added. */
+enum { MOVE_CONTINUE = 0, MOVE_WRITE = SIDES };
 
-struct run {
-    uint64_t seed;
-    uint64_t dice;
-    bool tracing;
-    unsigned step;
-    unsigned depth; /* of steps taken in the middle of another */
-    jmp_buf failed;
-    jmp_buf *calls[SIDES]; /* where the step that each side is in began */
-    char verdict[256];
+/* The choices of one move. Once `taken` passes `given`, each is 0 and is recorded. */
+struct choices {
+    uint8_t given, taken;
+    uint8_t values[CHOICES_MAX], bounds[CHOICES_MAX];
 };
 
-extern struct run run;
+/* choice.c */
+extern struct choices *scripted; /* NULL: `choose` rolls the dice */
+extern uint64_t dice;
+extern jmp_buf failed;
+extern char verdict[256];
 
-INLINE enum side other(enum side side)
-{
-    return side == SIDE_A ? SIDE_B : SIDE_A;
-}
+/* Moves on to the next combination. False after the last. */
+bool choices_next(struct choices *choices);
 
-/* From 0 to `bound` - 1. */
-uint64_t roll(uint64_t bound);
-bool one_in(uint64_t odds);
+/* moves.c. A move is a number below MOVES_MAX. With none possible, the schedule has ended. */
+void programs_choose(void);
+void world_upgrade(void);         /* lets everything but the programs run, until it rests */
+void world_start(unsigned after); /* as SHUNT_AFTER */
+unsigned moves_possible(uint8_t possible[MOVES_MAX]);
+bool move_is_fault(unsigned move);
+void move_make(unsigned move);
+void judge_the_end(void);
+void coverage_note(unsigned *seen);
+void coverage_add(unsigned seen);
+void coverage_print(void);
 
-/* From 1 to `most`, and often one of those two. */
-uint64_t some_of(uint64_t most);
+/* Both return false if a promise was broken, which `verdict` then describes. */
+bool schedule_run(uint64_t seed);
 
-/* Makes a step of one side. If that side dies in the middle, run_abandon ends the step. */
-void run_call(void (*step)(enum side side), enum side side);
-_Noreturn void run_abandon(enum side side);
+struct scenario {
+    bool shares_memory;
+    bool network_fails; /* and nothing else does */
+    bool upgraded;      /* both directions are fast before the programs begin */
+    unsigned sent_by_a, sent_by_b, faults;
+};
 
-void trace_line(enum side side, const char *format, ...) __attribute__((format(printf, 2, 3)));
-#define trace(...) (unlikely(run.tracing) ? trace_line(__VA_ARGS__) : (void)0)
-
-/* Ends the schedule with a verdict. */
-_Noreturn void fail(enum side side, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* A count, "EOF" or the name of a negative errno. Valid until the next call. */
-const char *result_text(long result);
+bool explore(const struct scenario *scenario, uint64_t *states);

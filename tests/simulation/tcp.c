@@ -1,25 +1,10 @@
-#include "tcp.h"
-
+/* Linux's TCP, as two sockets see it: bounded buffers, delays, FIN and RST. */
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
-struct tcp tcp[SIDES];
+#include "world.h"
 
-/* All that each side ever writes, replays included. */
-static char wire[SIDES][32 * MIB];
-
-void tcp_start(uint64_t unit)
-{
-    FOR_EACH_SIDE(side) {
-        uint64_t most = unit << roll(6);
-
-        tcp[side] = (struct tcp){.send_buffer = unit / 4 + 1 + roll(most),
-                                 .receive_buffer = unit / 4 + 1 + roll(most)};
-        trace(side, "TCP buffers: %" PRIu64 " to send, %" PRIu64 " to receive",
-              tcp[side].send_buffer, tcp[side].receive_buffer);
-    }
-}
+static struct tcp *const tcp = world.tcp;
 
 static long take_error(struct tcp *self)
 {
@@ -29,17 +14,42 @@ static long take_error(struct tcp *self)
     return error;
 }
 
-uint64_t tcp_unread(enum side side)
+unsigned tcp_unread(enum side side)
 {
     return tcp[side].disconnected ? 0 : tcp[side].arrived - tcp[side].read;
 }
 
-static uint64_t receive_room(enum side side)
+static unsigned receive_room(enum side side)
 {
     return tcp[side].receive_buffer - min_u64(tcp[side].receive_buffer, tcp_unread(side));
 }
 
-long tcp_send(enum side side, const char *data, size_t size)
+static unsigned send_room(enum side side)
+{
+    unsigned unacknowledged = tcp[side].written - tcp[other(side)].arrived;
+
+    return tcp[side].send_buffer - min_u64(tcp[side].send_buffer, unacknowledged);
+}
+
+unsigned tcp_poll(enum side side)
+{
+    const struct tcp *self = &tcp[side];
+    bool read_ended = self->dead || self->fin_arrived || self->shut_read;
+    bool write_ended = self->dead || self->fin_queued;
+
+    return (read_ended ? POLLIN | POLLRDHUP : 0) | (tcp_unread(side) ? POLLIN : 0) |
+           (write_ended || send_room(side) ? POLLOUT : 0) |
+           (read_ended && write_ended ? POLLHUP : 0) | (self->error ? POLLERR : 0);
+}
+
+unsigned tcp_open_directions(enum side side)
+{
+    if (tcp[side].dead || tcp[side].closed)
+        return 0;
+    return (tcp[side].fin_queued ? 0 : SENDING) | (tcp[side].fin_arrived ? 0 : RECEIVING);
+}
+
+long tcp_send(enum side side, unsigned first_byte, uint64_t size)
 {
     struct tcp *self = &tcp[side];
 
@@ -47,25 +57,26 @@ long tcp_send(enum side side, const char *data, size_t size)
         return take_error(self);
     if (self->dead || self->fin_queued)
         return -EPIPE;
-    size = min_u64(size, self->send_buffer - (self->written - tcp[other(side)].arrived));
-    if (!size)
-        return -EAGAIN;
-    if (self->written + size > sizeof wire[side])
+    size = min_u64(size, send_room(side));
+    if (self->written + size > WIRE_MAX)
         fail(side, "endless writing on TCP");
-    memcpy(wire[side] + self->written, data, size);
-    self->departing = self->written += size;
-    return (long)size;
+    for (unsigned i = 0; i < size; i++)
+        self->wire[self->written++] = min_u64(first_byte + i, GARBAGE);
+    self->departing = self->written;
+    return size ? (long)size : -EAGAIN;
 }
 
 /* As on Linux, a reset leaves the bytes that had arrived, and a FIN before it hides its error. */
-long tcp_receive(enum side side, char *data, size_t size)
+long tcp_receive(enum side side, uint8_t *bytes, uint64_t size)
 {
     struct tcp *self = &tcp[side];
+    uint8_t *wire = tcp[other(side)].wire + self->read;
 
     size = min_u64(size, tcp_unread(side));
     if (size) {
-        if (data)
-            memcpy(data, wire[other(side)] + self->read, size);
+        if (bytes)
+            memcpy(bytes, wire, size);
+        memset(wire, 0, size); /* so that worlds which differ only in their past are equal */
         self->read += size;
         return (long)size;
     }
@@ -73,17 +84,17 @@ long tcp_receive(enum side side, char *data, size_t size)
         return 0;
     if (self->error)
         return take_error(self);
-    if (self->disconnected)
-        return -ENOTCONN;
-    return self->dead ? 0 : -EAGAIN;
+    return self->dead || self->shut_read ? 0 : -EAGAIN;
 }
 
-void tcp_shutdown(enum side side)
+void tcp_shutdown(enum side side, unsigned directions)
 {
     struct tcp *self = &tcp[side];
 
-    if (!self->dead && !self->fin_queued)
-        self->fin_queued = self->fin_departing = self->event = true;
+    self->shut_read |= directions & RECEIVING;
+    self->event = true;
+    if (directions & SENDING && !self->dead && !self->fin_queued)
+        self->fin_queued = self->fin_departing = true;
 }
 
 static bool is_finished(enum side side)
@@ -95,11 +106,11 @@ static bool is_finished(enum side side)
 static void die(enum side side, int error)
 {
     struct tcp *self = &tcp[side];
-    uint64_t arrived = tcp[other(side)].arrived;
+    unsigned arrived = tcp[other(side)].arrived;
 
     self->departing =
-        arrived + roll(1 + min_u64(self->written - arrived, receive_room(other(side))));
-    self->fin_departing &= self->departing == self->written && one_in(2);
+        arrived + choose(1 + min_u64(self->written - arrived, receive_room(other(side))));
+    self->fin_departing = self->fin_departing && self->departing == self->written && choose(2);
     self->dead = self->event = true;
     self->error = error;
 }
@@ -115,18 +126,19 @@ static void send_reset(enum side side)
 
 void tcp_close(enum side side)
 {
-    trace(side, "kernel's socket is closed, %" PRIu64 " unread", tcp_unread(side));
+    trace(side, "kernel's socket is closed, %u unread", tcp_unread(side));
     if (tcp_unread(side) || tcp[side].guarded)
         send_reset(side);
     else
-        tcp_shutdown(side);
+        tcp_shutdown(side, SENDING);
     tcp[side].closed = true;
 }
 
-void tcp_disconnect(enum side side)
+void tcp_reset(enum side side)
 {
     send_reset(side);
     tcp[side].dead = tcp[side].disconnected = true;
+    tcp[side].error = ECONNRESET;
 }
 
 bool tcp_can_deliver(enum side side)
@@ -134,7 +146,7 @@ bool tcp_can_deliver(enum side side)
     const struct tcp *self = &tcp[side];
     const struct tcp *peer = &tcp[other(side)];
 
-    if (self->silent || peer->silent || peer->dead)
+    if (self->silent || peer->silent || peer->dead || world.outage)
         return false;
     if (peer->arrived < self->departing)
         return receive_room(other(side)) > 0;
@@ -147,14 +159,15 @@ void tcp_deliver(enum side side)
     struct tcp *peer = &tcp[other(side)];
 
     peer->event = true;
-    if (peer->arrived < self->departing && peer->closed) {
-        trace(other(side), "TCP bytes reach a closed socket");
+    if (peer->arrived < self->departing &&
+        (peer->closed || (peer->shut_read && peer->fin_queued))) {
+        trace(other(side), "TCP bytes reach a socket that takes none");
         send_reset(other(side));
     } else if (peer->arrived < self->departing) {
         peer->arrived +=
             some_of(min_u64(self->departing - peer->arrived, receive_room(other(side))));
         self->event = true;
-        trace(other(side), "TCP bytes have arrived up to %" PRIu64, peer->arrived);
+        trace(other(side), "TCP bytes have arrived up to %u", peer->arrived);
     } else if (self->fin_departing) {
         self->fin_departing = false;
         peer->fin_arrived = true;
@@ -167,13 +180,19 @@ void tcp_deliver(enum side side)
     }
 }
 
+/* Keepalive or retransmission finds the other host silent, or its socket gone after an outage. */
 bool tcp_can_time_out(enum side side)
 {
-    return tcp[other(side)].silent && !tcp[side].dead;
+    const struct tcp *peer = &tcp[other(side)];
+
+    return !is_finished(side) &&
+           (peer->silent || (world.outage ? world.may_time_out : peer->unanswered));
 }
 
 void tcp_time_out(enum side side)
 {
-    trace(side, "TCP times out");
-    die(side, ETIMEDOUT);
+    excuse(side, "TCP gives up");
+    tcp[side].unanswered = true;
+    die(side, world.outage || tcp[other(side)].silent ? ETIMEDOUT : ECONNRESET);
+    trace(side, "TCP gives up: %s", result_text(-tcp[side].error));
 }

@@ -1,4 +1,4 @@
-"""Seeded schedules against the library's own stream and hand-back code."""
+"""The library's own state machine, under seeded schedules and all schedules of a few bytes."""
 
 import re
 import subprocess
@@ -8,29 +8,74 @@ import pytest
 from harness import BUILD, ROOT
 
 SIMULATION = BUILD / "tests/simulation/simulation"
+MACHINE = ROOT / "src/connection"
 
-# In a file of src/stream: the right code, and a plausible mistake.
+# In a file of the machine: the right code, and a plausible mistake.
 PLANTED_BUGS = {
     "replay-starts-a-byte-late": (
-        "hand_back.c", "stream->out.replayed = from;", "stream->out.replayed = from + 1;"),
+        "send.c", "c->send.peer_consumed);", "c->send.peer_consumed) + 1;"),
     "death-in-a-replay-ends-cleanly": (
-        "hand_back.c", "OUT_REPLAYING;\n        stream->host->tcp_guard(stream, true);",
-        "OUT_REPLAYING;"),
+        "send.c", "emit(step, ACTION_SET_GUARD, true);", ";"),
     "bytes-read-past-the-switch-repeat": (
-        "stream.c", "if (stream->tcp_read > tcp_bytes) {", "if (false) {"),
+        "upgrade.c", "if (c->receive.tcp_bytes > tcp_bytes) {", "if (false) {"),
+    "a-half-close-hands-back-both-directions": (
+        "shutdown.c", "hand_back(step, directions,", "hand_back(step, BOTH_DIRECTIONS,"),
+    "fin-overtakes-the-replay": (
+        "shutdown.c", "c->send.state == SEND_BACK &&\n        (pending", "(pending"),
+    "a-reset-overtakes-the-reply": (
+        "close.c", "late || view->flushed", "late || true"),
+    "close-ignores-a-replay-on-its-way": (
+        "close.c", "view->peer_mark == MARK_NONE", "true"),
+    "exit-leaves-a-paired-peer-guessing": (
+        "close.c", "connection_is_released(c) || c->hand_back.announced", "true"),
+    "a-time-out-waits-for-a-frame": (
+        "peer_loss.c", "emit(step, ACTION_TAKE_ERROR, 0);", ";"),
+    "a-cut-is-taken-for-a-death": (
+        "peer_loss.c", "!step->view->cut || !hand_back_has_unexplained_news(step)",
+        "!step->view->cut"),
+    "a-closed-socket-keeps-searching": (
+        "discovery.c", "c->close.state == CLOSE_CLOSED || connection_is_reset(c)",
+        "connection_is_reset(c)"),
 }
 
 
-def simulate(program, seeds):
-    return subprocess.run([program, seeds], capture_output=True, text=True, timeout=900)
+def simulate(program, *arguments):
+    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=3000)
 
 
-@pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+def coverage(output):
+    return {what: int(times) for times, what in re.findall(r"(\d+) with (.*)", output)}
+
+
+@pytest.mark.parametrize("count", [100_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_every_schedule_is_exact_or_loud(count):
     result = simulate(SIMULATION, f"1-{count}")
     assert result.stdout.endswith(f"{count} schedules, 0 failed\n"), result.stdout
-    reached = {what: int(times) for times, what in re.findall(r"(\d+) with (.*)", result.stdout)}
-    assert reached and min(reached.values()) >= count // 200, reached
+    reached = coverage(result.stdout)
+    assert reached and min(reached.values()) >= count // 1000, reached
+
+
+@pytest.mark.parametrize("transport", ["shm", "rdma"])
+@pytest.mark.parametrize("scenario, stage", [
+    ("connected 0 0 0", "an upgrade after a half close"),
+    ("upgraded 1 0 0", "a replay"),
+    ("upgraded 0 0 1", "a kill"),
+    pytest.param("connected 1 0 0", "a replay", marks=pytest.mark.slow),
+    pytest.param("upgraded 1 1 0", "a replay", marks=pytest.mark.slow),
+])
+def test_all_schedules_of_a_small_scenario_are_exact_or_loud(transport, scenario, stage, report):
+    result = simulate(SIMULATION, transport, *scenario.split())
+    assert result.stdout.endswith(" states, 0 failed\n"), result.stdout[-8000:]
+    assert coverage(result.stdout)[stage] > 0
+    report(result.stdout.splitlines()[-1])
+
+
+@pytest.mark.slow
+def test_all_schedules_with_an_outage_or_a_cut_are_exact_or_loud(report):
+    result = simulate(SIMULATION, "outage", "upgraded", "0", "0", "1")
+    assert result.stdout.endswith(" states, 0 failed\n"), result.stdout[-8000:]
+    assert coverage(result.stdout)["a time-out while receiving fast"] > 0
+    report(result.stdout.splitlines()[-1])
 
 
 def test_a_seed_replays_the_same_way():
@@ -38,18 +83,30 @@ def test_a_seed_replays_the_same_way():
     assert trace == simulate(SIMULATION, "7").stdout != simulate(SIMULATION, "8").stdout
 
 
+def compile_object(source, folder):
+    target = folder / f"{source.parent.name}-{source.stem}.o"
+    subprocess.run(["cc", "-O1", "-D_GNU_SOURCE", f"-I{ROOT}/src", f"-I{ROOT}/include", "-c",
+                    source, "-o", target], check=True)
+    return target
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    return {source: compile_object(source, folder)
+            for source in [*(ROOT / "tests/simulation").glob("*.c"), *MACHINE.glob("*.c")]}
+
+
 @pytest.mark.parametrize("bug", PLANTED_BUGS)
-def test_a_planted_bug_is_caught(tmp_path, bug, report):
+def test_a_planted_bug_is_caught(objects, tmp_path, bug, report):
     name, right, wrong = PLANTED_BUGS[bug]
-    source = (ROOT / "src/stream" / name).read_text()
+    source = (MACHINE / name).read_text()
     assert source.count(right) == 1
     (tmp_path / name).write_text(source.replace(right, wrong))
-    sources = [*(ROOT / "tests/simulation").glob("*.c"), ROOT / "src/pool/backlog.c",
-               *(file for file in (ROOT / "src/stream").glob("*.c") if file.name != name)]
-    subprocess.run(["cc", "-D_GNU_SOURCE", f"-I{ROOT}/src", f"-I{ROOT}/include", *sources,
-                    tmp_path / name, "-o", tmp_path / "simulation"], check=True)
+    parts = objects | {MACHINE / name: compile_object(tmp_path / name, tmp_path)}
+    subprocess.run(["cc", *parts.values(), "-o", tmp_path / "simulation"], check=True)
 
-    result = simulate(tmp_path / "simulation", "1-10000")
-    failed = int(re.search(r"10000 schedules, (\d+) failed", result.stdout)[1])
-    report(f"{failed} of 10,000 schedules fail")
+    result = simulate(tmp_path / "simulation", "1-20000")
+    failed = int(re.search(r"20000 schedules, (\d+) failed", result.stdout)[1])
+    report(f"{failed} of 20,000 schedules fail")
     assert failed > 0 and result.returncode == 1

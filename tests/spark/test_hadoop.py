@@ -7,13 +7,16 @@ import zlib
 
 import pytest
 
-from harness import local_host
+from harness import Model, local_host
 
 from .installation import QUICK_JVM, compiled, default_spark
 from .traffic import Meter, Traffic
 
 MIB = 1 << 20
 INVERTED = bytes(range(255, -1, -1))
+
+# TCP would carry much of these blocks in the time that it takes to make a link.
+FIRST_SEND_WAITS = {"after": 0, "wait_ms": 30_000}
 
 
 class Hadoop(contextlib.ExitStack):
@@ -43,15 +46,17 @@ class Hadoop(contextlib.ExitStack):
         return [int(crc) for crc in re.findall(r"^crc (\d+)$", output, re.MULTILINE)], traffic
 
 
-@pytest.fixture(scope="module", params=["shm", pytest.param("verbs", marks=pytest.mark.lab)])
+@pytest.fixture(scope="module", params=[
+    "shm", "verbs", pytest.param("roce", marks=[pytest.mark.lab, pytest.mark.slow])])
 def hadoop(request):
     if request.param == "shm":
         with local_host() as host, Hadoop(host, host, 128 * MIB) as hadoop:
             yield hadoop
+    elif request.param == "verbs":
+        with Model() as hosts, Hadoop(*hosts, 64 * MIB, **FIRST_SEND_WAITS) as hadoop:
+            yield hadoop
     else:
-        # Emulation affords only small blocks, which would be over before a background upgrade.
-        lab = request.getfixturevalue("lab")
-        with Hadoop(lab[0], lab[1], 8 * MIB, after=0, wait_ms=30_000) as hadoop:
+        with Hadoop(*request.getfixturevalue("lab"), 8 * MIB, **FIRST_SEND_WAITS) as hadoop:
             yield hadoop
 
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness import BUILD, Lab, local_host
+from harness import BUILD, Lab, Model, local_host
 
 from .cluster import Cluster, Worker
 from .installation import conda_spark, default_spark
@@ -46,6 +46,14 @@ def check_terasort(application, meter, records, report):
     traffic.assert_accelerated(outcome.fetched_bytes, report)
 
 
+def check_killed_executor(application, meter, records, report):
+    with Traffic(meter) as traffic:
+        outcome = application.run("terasort", kill=True)
+    assert outcome.lost_executors == 1
+    records.assert_sorted(outcome.answer)
+    traffic.assert_accelerated(outcome.fetched_bytes, report)
+
+
 @pytest.fixture(scope="module", params=["default", pytest.param("4", marks=pytest.mark.slow)],
                 ids="spark-{}".format)
 def preloaded(request, records):
@@ -55,7 +63,7 @@ def preloaded(request, records):
 
 
 class TestExecutorsServeTheShuffle:
-    @pytest.fixture(scope="class", params=["NIO", "EPOLL"])
+    @pytest.fixture(scope="class", params=["NIO", pytest.param("EPOLL", marks=pytest.mark.slow)])
     def application(self, request, preloaded):
         cluster, meter = preloaded
         conf = {f"spark.{module}.io.mode": request.param for module in ("rpc", "shuffle")}
@@ -77,11 +85,7 @@ class TestExecutorsServeTheShuffle:
 
     def test_job_outlives_an_executor_killed_in_mid_shuffle(self, application, meter, records,
                                                             report):
-        with Traffic(meter) as traffic:
-            outcome = application.run("terasort", kill=True)
-        assert outcome.lost_executors == 1
-        records.assert_sorted(outcome.answer)
-        traffic.assert_accelerated(outcome.fetched_bytes, report)
+        check_killed_executor(application, meter, records, report)
 
 
 def test_external_shuffle_service_leaves_tcp(preloaded, records, report):
@@ -92,6 +96,7 @@ def test_external_shuffle_service_leaves_tcp(preloaded, records, report):
         assert meter.counters(pid).sent["shm"] > records.size / 20, "a worker served no blocks"
 
 
+@pytest.mark.slow
 class TestPartlyPreloadedCluster:
     @pytest.fixture(scope="class")
     def mixed(self, records):
@@ -114,6 +119,31 @@ class TestPartlyPreloadedCluster:
             outcome, traffic = run_undisturbed(application, meter, "terasort")
         records.assert_sorted(outcome.answer)
         traffic.assert_off_tcp(outcome.fetched_bytes, report)
+
+
+@pytest.mark.parametrize("profile", [
+    "mlx5", "irdma", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bnxt_re", "hns"))],
+    scope="class")
+class TestTwoHostsWithModelledAdapters:
+    """Each host has one executor, so all that is fetched crosses between them."""
+
+    @pytest.fixture(scope="class")
+    def running(self, profile, records):
+        mode = "EPOLL" if profile == "irdma" else "NIO"
+        conf = {f"spark.{module}.io.mode": mode for module in ("rpc", "shuffle")}
+        with Model(profile) as model:
+            meter = Meter(list(model))
+            workers = [Worker(host, 1, meter.env) for host in model]
+            with Cluster(default_spark(), records, workers, meter.env) as cluster:
+                with cluster.application(conf, meter.env) as application:
+                    yield application, meter
+
+    def test_terasort_runs_on_verbs(self, running, records, report):
+        check_terasort(*running, records, report)
+
+    @pytest.mark.slow
+    def test_job_outlives_an_executor_killed_in_mid_shuffle(self, running, records, report):
+        check_killed_executor(*running, records, report)
 
 
 @pytest.mark.lab

@@ -21,7 +21,7 @@ class Meter:
         return self._hosts[0].tcp_bytes()
 
     def counters(self, pid=None):
-        if len(self._hosts) > 1:
+        if len(self._hosts) > 1 and not self._hosts[0].model:
             for host in self._hosts:
                 host.run(["sync"])
         return read_counters(self._folder, pid)

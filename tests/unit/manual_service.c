@@ -1,9 +1,11 @@
 #include "manual_service.h"
 
-#include "base/containers.h"
-#include "base/service.h"
+#include "memory/containers.h"
+#include "runtime/service.h"
+#include "runtime/worker.h"
 
 static struct task *scheduled;
+static struct job *submitted;
 
 void task_cancel(struct task *task)
 {
@@ -33,6 +35,34 @@ unsigned run_tasks(void)
     return count;
 }
 
+enum reason worker_start(void)
+{
+    return REASON_NONE;
+}
+
+void job_cancel(struct job *job)
+{
+    if (job->prev)
+        DL_DELETE(submitted, job);
+    job->prev = NULL;
+}
+
+void job_submit(struct job *job)
+{
+    if (!job->prev)
+        DL_APPEND(submitted, job);
+}
+
+void run_jobs(void)
+{
+    while (submitted) {
+        struct job *job = submitted;
+
+        job_cancel(job);
+        job->run(job);
+    }
+}
+
 int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct own_fd *own))
 {
     own->events = events;
@@ -43,4 +73,10 @@ int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct o
 void service_close(struct own_fd *own)
 {
     own_close(own);
+}
+
+enum delay delay_within(uint64_t duration)
+{
+    (void)duration;
+    return DELAY_2_MS;
 }

@@ -2,9 +2,11 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-#include "base/own_fd.h"
+#include "runtime/own_fd.h"
+#include "runtime/unix_socket.h"
 #include "unit.h"
 
 static bool is_open(int fd)
@@ -35,6 +37,7 @@ TEST(a_move_keeps_the_file_and_updates_the_librarys_copy)
     int before = copy;
     assert_int_equal(own_move(&own), 0);
     assert_int_not_equal(copy, before);
+    assert_int_equal(own_replace(STDERR_FILENO, before, 0), before);
     assert_null(descriptor_get(before));
     assert_int_equal(eventfd_read(copy, &value), 0);
     assert_int_equal(value, 5);
@@ -76,6 +79,31 @@ TEST(muting_needs_no_spare_descriptor)
     own_close(&own);
 }
 
+static bool listener_may_block(bool has_caller)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    socklen_t size = sizeof name;
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    int caller = socket(AF_UNIX, SOCK_STREAM, 0);
+
+    assert_int_equal(bind(listener, (struct sockaddr *)&name, sizeof name.sun_family), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *)&name, &size), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    if (has_caller)
+        assert_int_equal(connect(caller, (struct sockaddr *)&name, size), 0);
+
+    bool may_block = unix_may_block(listener);
+    close(caller);
+    close(listener);
+    return may_block;
+}
+
+TEST(only_a_listener_with_callers_needs_a_thread_to_close_it)
+{
+    assert_false(listener_may_block(false));
+    assert_true(listener_may_block(true));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -83,6 +111,7 @@ int main(void)
         cmocka_unit_test(a_move_keeps_the_file_and_updates_the_librarys_copy),
         cmocka_unit_test(closing_a_range_spares_it),
         cmocka_unit_test(muting_needs_no_spare_descriptor),
+        cmocka_unit_test(only_a_listener_with_callers_needs_a_thread_to_close_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,17 +1,21 @@
 /* The pool, and the backlog that draws on it. */
-#include "base/counters.h"
-#include "base/settings.h"
+#include <stdlib.h>
+
+#include "config/settings.h"
 #include "manual_service.h"
-#include "pool/backlog.h"
-#include "pool/placement.h"
+#include "memory/backlog.h"
+#include "memory/budget.h"
+#include "memory/placement.h"
+#include "stats/counters.h"
 #include "unit.h"
 
 static struct pool pool;
+static struct backlog backlog;
 static uint64_t lockable; /* what the source will still give */
 
 static enum reason create_slab(struct pool *from, struct slab *slab)
 {
-    (void)from;
+    assert_int_equal(from->lock.word == LOCK_FREE, from->source->slow);
     if (slab->size > lockable)
         return REASON_MEMLOCK;
     lockable -= slab->size;
@@ -20,6 +24,7 @@ static enum reason create_slab(struct pool *from, struct slab *slab)
 
 static void destroy_slab(struct pool *from, struct slab *slab)
 {
+    assert_true(from->lock.word == LOCK_FREE || !from->source->slow);
     lockable += slab->size;
     pool_unmap_private(from, slab);
 }
@@ -37,7 +42,7 @@ static void let_time_pass(void)
 
 static int open_pool(void **state)
 {
-    static const struct slab_source source = {create_slab, destroy_slab};
+    static const struct slab_source source = {.create = create_slab, .destroy = destroy_slab};
 
     (void)state;
     settings.pool_max = lockable = 256 * MIB;
@@ -45,9 +50,30 @@ static int open_pool(void **state)
     return 0;
 }
 
+static int open_slow_pool(void **state)
+{
+    static const struct slab_source source = {create_slab, destroy_slab, .slow = true};
+
+    open_pool(state);
+    pool.source = &source;
+    return 0;
+}
+
+static int open_pinned_pool(void **state)
+{
+    static const struct slab_source source = {create_slab, destroy_slab, .slow = true,
+                                              .pins = true};
+
+    open_pool(state);
+    pool.source = &source;
+    return 0;
+}
+
 static int close_pool(void **state)
 {
     (void)state;
+    backlog_destroy(&backlog);
+    memset(&backlog, 0, sizeof backlog);
     pool_destroy(&pool);
     return held() != 0;
 }
@@ -108,43 +134,73 @@ TEST(a_source_that_refuses_a_whole_slab_is_asked_for_less)
     assert_int_equal(take_all(buffers, COUNT_OF(buffers), REASON_MEMLOCK), 3);
 }
 
-static void fill(struct backlog *backlog, uint64_t credited)
+static char byte_at(uint64_t offset)
 {
-    while (backlog_extend(backlog, credited))
-        continue;
-    backlog->end = backlog->next_chunk * CHUNK_SIZE;
+    return (char)(offset % 251);
+}
+
+/* As a send does. Returns how many bytes the backlog took. */
+static uint64_t put(struct backlog *to, uint64_t credited, uint64_t size)
+{
+    uint64_t done = 0;
+
+    while (done < size) {
+        uint64_t end = to->end;
+        size_t length = chunk_run(end, to->room);
+        char *place = end < to->room ? backlog_at(to, end)
+                                     : backlog_reserve(to, 0, credited, size - done, &length);
+
+        if (!place)
+            break;
+        length = min_u64(length, size - done);
+        for (size_t i = 0; i < length; i++)
+            place[i] = byte_at(end + i);
+        to->end += length;
+        done += length;
+    }
+    return done;
+}
+
+static void fill(struct backlog *to, uint64_t credited)
+{
+    put(to, credited, 2 * WINDOW_MAX);
+}
+
+/* As a hand-back does. */
+static void assert_replays(const struct backlog *to, uint64_t from)
+{
+    for (size_t length = 0; from < to->end; from += length) {
+        const char *bytes = backlog_read(to, from, to->end, &length);
+
+        for (size_t i = 0; i < length; i++)
+            if (bytes[i] != byte_at(from + i))
+                fail_msg("the byte at %zu is wrong", from + i);
+    }
 }
 
 TEST(a_backlog_takes_a_whole_window_however_much_is_credited)
 {
-    struct backlog backlog = {0};
-
     assert_int_equal(backlog_init(&backlog, &pool, NODE_ANY), REASON_NONE);
-    for (uint64_t credited = 0; credited < 4 * WINDOW_MAX; credited += 5 * CHUNK_SIZE - 1) {
+    for (uint64_t credited = 0; credited < 4 * WINDOW_USUAL; credited += 5 * CHUNK_SIZE - 1) {
         fill(&backlog, credited);
-        assert_in_range(backlog.end - credited, WINDOW_MAX, BACKLOG_MAX);
-        assert_int_equal(backlog_held(&backlog), BACKLOG_MAX);
+        assert_in_range(backlog.end - credited, WINDOW_USUAL, BACKLOG_USUAL);
+        assert_int_equal(backlog_held(&backlog), BACKLOG_USUAL);
     }
 }
 
 TEST(trimming_keeps_what_is_not_credited)
 {
-    struct backlog backlog = {0};
-
     backlog_init(&backlog, &pool, NODE_ANY);
     fill(&backlog, 0);
-    *backlog_at(&backlog, 10 * CHUNK_SIZE + 5) = 'x';
     backlog_trim(&backlog, 10 * CHUNK_SIZE + 5);
-    assert_int_equal(backlog_held(&backlog), BACKLOG_MAX - 10 * CHUNK_SIZE);
-    assert_int_equal(*backlog_at(&backlog, 10 * CHUNK_SIZE + 5), 'x');
+    assert_int_equal(backlog_held(&backlog), BACKLOG_USUAL - 10 * CHUNK_SIZE);
+    assert_replays(&backlog, 10 * CHUNK_SIZE + 5);
     backlog_trim(&backlog, backlog.end);
     assert_int_equal(backlog_held(&backlog), CHUNK_SIZE);
 }
 
 TEST(a_short_backlog_says_why_and_is_writable_only_with_room)
 {
-    struct backlog backlog = {0};
-
     lockable = 4 * CHUNK_SIZE;
     backlog_init(&backlog, &pool, NODE_ANY);
     fill(&backlog, 0);
@@ -152,10 +208,240 @@ TEST(a_short_backlog_says_why_and_is_writable_only_with_room)
 
     uint64_t needed = backlog_writable_at(&backlog);
     assert_in_range(needed, CHUNK_SIZE, backlog.end);
-    assert_true(backlog_extend(&backlog, needed));
+    assert_true(backlog_extend(&backlog, needed, 1));
+}
+
+static unsigned wakes;
+
+static void count_wake(struct task *task)
+{
+    (void)task;
+    wakes++;
+}
+
+TEST(only_the_worker_asks_a_slow_source_and_it_wakes_the_waiter)
+{
+    struct pool_waiter waiter = {.task.run = count_wake};
+    struct buffer buffer;
+
+    wakes = 0;
+    take_all(&buffer, 1, REASON_PENDING);
+    pool_await(&pool, &waiter);
+    let_time_pass();
+    assert_int_equal(held() + wakes, 0);
+    run_jobs();
+    run_tasks();
+    assert_int_equal(wakes, 1);
+    take_all(&buffer, 1, REASON_NONE);
+}
+
+TEST(a_waiter_that_comes_after_the_slab_is_woken_too)
+{
+    struct pool_waiter waiter = {.task.run = count_wake};
+
+    wakes = 0;
+    take_all(&(struct buffer){0}, 1, REASON_PENDING);
+    run_jobs();
+    pool_await(&pool, &waiter);
+    run_jobs();
+    run_tasks();
+    assert_int_equal(wakes, 1);
+}
+
+TEST(the_refusal_of_a_slow_source_stands_until_the_next_sweep)
+{
+    struct buffer buffer;
+
+    lockable = 0;
+    take_all(&buffer, 1, REASON_PENDING);
+    run_jobs();
+    lockable = MIB;
+    take_all(&buffer, 1, REASON_MEMLOCK);
+    let_time_pass();
+    take_all(&buffer, 1, REASON_PENDING);
+    run_jobs();
+    take_all(&buffer, 1, REASON_NONE);
+}
+
+TEST(only_the_worker_gives_a_slab_back_to_a_slow_source)
+{
+    pool_borrow(&pool, SLAB_MAX, NODE_ANY, 0, SLAB_MAX, &(struct buffer){0});
+    run_jobs();
+    let_time_pass();
+    assert_int_equal(held(), SLAB_MAX);
+    run_jobs();
+    assert_int_equal(held(), 0);
+}
+
+static void open_backlog(struct backlog *to)
+{
+    while (backlog_init(to, &pool, NODE_ANY) == REASON_PENDING)
+        run_jobs();
+}
+
+TEST(a_first_large_write_waits_for_one_slab_and_then_goes_on)
+{
+    open_backlog(&backlog);
+    assert_int_equal(put(&backlog, 0, MIB), CHUNK_SIZE + SPILL_SIZE);
+    assert_replays(&backlog, 0);
+    assert_true(backlog_writable_at(&backlog) > 0);
+
+    run_jobs();
+    backlog_resume(&backlog, 0);
+    assert_int_equal(backlog_ready(&backlog), UINT64_MAX);
+    assert_int_equal(backlog_writable_at(&backlog), 0);
+    put(&backlog, 0, MIB - backlog.end);
+    assert_int_equal(backlog.end, MIB);
+    assert_int_equal(backlog.shortage, REASON_NONE);
+    assert_replays(&backlog, 0);
+}
+
+TEST(light_traffic_stays_in_one_chunk)
+{
+    open_backlog(&backlog);
+    while (backlog.end < MIB) {
+        uint64_t credited = (max_u64(backlog.end, 3 * KIB) - 3 * KIB) / KIB * KIB;
+
+        assert_int_equal(put(&backlog, credited, 1000), 1000);
+        assert_replays(&backlog, credited);
+        run_jobs();
+    }
+    assert_int_equal(held(), CHUNK_SIZE);
+}
+
+/* What a device may still be reading: the address of a byte when it was published. */
+struct posted {
+    const char *address;
+    uint64_t offset;
+};
+
+TEST(no_byte_is_lost_or_overwritten_before_its_credit_whatever_the_order_of_events)
+{
+    static struct posted posted[20000];
+    unsigned seed = 1;
+    uint64_t credited = 0;
+    size_t first = 0;
+    size_t count = 0;
+
+    settings.pool_max = 300 * KIB;
+    open_backlog(&backlog);
+    while (count < COUNT_OF(posted)) {
+        uint64_t ready = min_u64(backlog.end, backlog_ready(&backlog));
+        int choice = rand_r(&seed) % 32;
+
+        if (ready > credited)
+            posted[count++] = (struct posted){backlog_at(&backlog, ready - 1), ready - 1};
+        if (choice < 18) {
+            put(&backlog, credited, 1 + rand_r(&seed) % (choice ? 3 * KIB : 100 * KIB));
+        } else if (choice < 29) {
+            credited = (ready - rand_r(&seed) % (ready - credited + 1) / 4) / KIB * KIB;
+        } else if (choice == 29 && !backlog.spill) {
+            backlog_trim(&backlog, credited);
+            let_time_pass();
+        } else {
+            run_jobs();
+            backlog_resume(&backlog, credited);
+        }
+        assert_replays(&backlog, credited);
+        while (first < count && posted[first].offset < credited)
+            first++;
+        for (size_t i = first; i < count; i++)
+            assert_int_equal(*posted[i].address, byte_at(posted[i].offset));
+    }
+}
+
+TEST(a_connection_that_opens_during_a_burst_keeps_none_of_its_memory)
+{
+    struct buffer kept;
+
+    open_backlog(&backlog);
+    fill(&backlog, 0);
+    assert_int_equal(pool_get(&pool, CHUNK_SIZE, NODE_ANY, &kept), REASON_NONE);
+    backlog_trim(&backlog, backlog.end - 5);
+    backlog_move_home(&backlog);
+    let_time_pass();
+    assert_int_equal(held(), 2 * CHUNK_SIZE);
+    assert_replays(&backlog, backlog.end - 5);
+}
+
+TEST(a_backlog_follows_a_larger_window_and_back)
+{
+    open_backlog(&backlog);
+    backlog_fit_window(&backlog, WINDOW_MAX, true);
+    fill(&backlog, 0);
+    assert_int_equal(backlog.end, BACKLOG_MAX);
+    assert_replays(&backlog, 0);
+    backlog_fit_window(&backlog, 4 * KIB, true);
+    fill(&backlog, backlog.end);
+    assert_int_equal(backlog_held(&backlog), BACKLOG_USUAL);
+    backlog_fit_window(&backlog, 64 * KIB, false);
+    fill(&backlog, backlog.end);
+    assert_int_equal(backlog_held(&backlog), 64 * KIB + SMALL_BACKLOG);
+    assert_int_equal(backlog.shortage, REASON_PEER);
+}
+
+TEST(a_recalled_slab_of_chunks_stays_registered_for_two_sweeps)
+{
+    struct buffer buffer;
+
+    assert_int_equal(pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, CHUNK_SIZE, &buffer),
+                     REASON_PENDING);
+    run_jobs();
+    assert_int_equal(pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, CHUNK_SIZE, &buffer), REASON_NONE);
+    buffer.slab->recalled = true;
+    pool_return(&pool, 0, &buffer);
+    run_tasks();
+    run_jobs();
+    assert_int_equal(held(), CHUNK_SIZE);
+    run_tasks();
+    run_jobs();
+    assert_int_equal(held(), 0);
+}
+
+/* The refusal stands for the rest of the process, so this test comes last. */
+TEST(after_a_refusal_the_limit_is_what_is_really_pinned)
+{
+    struct buffer buffer;
+    enum reason limit = REASON_NONE;
+
+    lockable = 300 * KIB;
+    pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, MIB, &buffer);
+    run_jobs();
+    assert_int_equal(held(), 256 * KIB);
+    assert_int_equal(budget_room(true, 0, &limit), 0);
+    assert_int_equal(limit, REASON_MEMLOCK);
+}
+
+TEST(a_second_borrower_gets_its_share_from_the_first)
+{
+    static struct backlog second;
+    struct pool other;
+
+    settings.pool_max = MIB;
+    pool_init(&other, pool.source, NODE_ANY);
+    open_backlog(&backlog);
+    fill(&backlog, 0);
+    assert_in_range(backlog_held(&backlog), 700 * KIB, 800 * KIB);
+
+    assert_int_equal(backlog_init(&second, &other, NODE_ANY), REASON_NONE);
+    fill(&second, 0);
+    assert_true(backlog_held(&second) >= WINDOW_USEFUL);
+    for (int round = 0; round < 4; round++) {
+        pool_review(&pool);
+        pool_review(&other);
+        let_time_pass();
+        fill(&backlog, backlog.end);
+        let_time_pass();
+        fill(&second, second.end);
+    }
+    assert_true(min_u64(backlog_held(&backlog), backlog_held(&second)) >= 350 * KIB);
+    backlog_destroy(&second);
+    pool_destroy(&other);
 }
 
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_pool, close_pool)
+#define SLOW_POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_slow_pool, close_pool)
+#define PINNED_POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_pinned_pool, close_pool)
 
 int main(void)
 {
@@ -167,6 +453,19 @@ int main(void)
         POOL_TEST(a_backlog_takes_a_whole_window_however_much_is_credited),
         POOL_TEST(trimming_keeps_what_is_not_credited),
         POOL_TEST(a_short_backlog_says_why_and_is_writable_only_with_room),
+        SLOW_POOL_TEST(only_the_worker_asks_a_slow_source_and_it_wakes_the_waiter),
+        SLOW_POOL_TEST(a_waiter_that_comes_after_the_slab_is_woken_too),
+        SLOW_POOL_TEST(the_refusal_of_a_slow_source_stands_until_the_next_sweep),
+        SLOW_POOL_TEST(only_the_worker_gives_a_slab_back_to_a_slow_source),
+        SLOW_POOL_TEST(a_first_large_write_waits_for_one_slab_and_then_goes_on),
+        SLOW_POOL_TEST(light_traffic_stays_in_one_chunk),
+        SLOW_POOL_TEST(
+            no_byte_is_lost_or_overwritten_before_its_credit_whatever_the_order_of_events),
+        POOL_TEST(a_connection_that_opens_during_a_burst_keeps_none_of_its_memory),
+        POOL_TEST(a_backlog_follows_a_larger_window_and_back),
+        POOL_TEST(a_second_borrower_gets_its_share_from_the_first),
+        PINNED_POOL_TEST(a_recalled_slab_of_chunks_stays_registered_for_two_sweeps),
+        PINNED_POOL_TEST(after_a_refusal_the_limit_is_what_is_really_pinned),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

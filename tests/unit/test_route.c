@@ -2,9 +2,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/containers.h"
 #include "manual_service.h"
+#include "memory/containers.h"
+#include "memory/placement.h"
 #include "transport/shm/shm.h"
+#include "transport/verbs/choice.h"
 #include "unit.h"
 
 /* One end of a route whose links never finish connecting. */
@@ -45,7 +47,7 @@ static struct link *choose(const struct side *side, unsigned contexts)
     struct link *link = NULL;
 
     assert_int_equal(route_choose_link(side->route, contexts, &link), REASON_NONE);
-    link_open(link);
+    link_open(link, contexts, NODE_ANY);
     return link;
 }
 
@@ -101,28 +103,86 @@ TEST(a_peer_cannot_pile_up_failed_links)
     route_close(acceptor.route);
 }
 
+static unsigned links_closed;
+
+static void stop_slowly(struct link *link)
+{
+    link->stopping = true;
+}
+
+static void count_close(struct link *link)
+{
+    (void)link;
+    links_closed++;
+}
+
+TEST(a_link_keeps_its_memory_until_it_has_stopped_even_if_its_route_closes)
+{
+    static const struct link_operations slow = {
+        .size = sizeof(struct link), .stop = stop_slowly, .close = count_close};
+    struct side side;
+
+    open_side(&side, true);
+
+    struct link *link = choose(&side, 0);
+    link->operations = &slow;
+    link_leave(link);
+    route_fail(side.route, REASON_PEER_DIED);
+    run_tasks();
+    route_close(side.route);
+    assert_int_equal(links_closed, 0);
+    link_stopped(link);
+    assert_int_equal(links_closed, 1);
+}
+
 static uint64_t map_all_that_a_peer_offers(void)
 {
     struct side side = {.control.send = keep_frame};
     struct own_fd file = {0};
     void *memory = NULL;
-    uint64_t places = 0;
+    uint64_t segments = 0;
 
     assert_int_equal(route_open(&shm_transport, &side.control, &side.route), REASON_NONE);
     own_adopt(&file, memfd_create("vast", MFD_ALLOW_SEALING));
-    assert_int_equal(ftruncate(own_fd(&file), (off_t)(SLAB_MAX * PEERS_PLACES_MAX * 2)), 0);
+    assert_int_equal(ftruncate(own_fd(&file), (off_t)(SLAB_MAX * PEER_SEGMENTS_MAX * 2)), 0);
     fcntl(own_fd(&file), F_ADD_SEALS, F_SEAL_SHRINK);
     assert_true(route_take_frame(side.route, &(struct frame){.type = FRAME_MEMORY}, &file));
-    while (!shm_reach((struct shm_route *)side.route, places * SLAB_MAX, CHUNK_SIZE, &memory))
-        places++;
+    while (!shm_map_peer((struct shm_route *)side.route, segments * SLAB_MAX, CHUNK_SIZE, &memory))
+        segments++;
     route_close(side.route);
-    return places;
+    return segments;
 }
 
 TEST(a_peer_cannot_use_up_the_mappings_of_the_process)
 {
-    assert_int_equal(map_all_that_a_peer_offers(), PEERS_PLACES_MAX);
-    assert_int_equal(map_all_that_a_peer_offers(), PEERS_PLACES_MAX);
+    assert_int_equal(map_all_that_a_peer_offers(), PEER_SEGMENTS_MAX);
+    assert_int_equal(map_all_that_a_peer_offers(), PEER_SEGMENTS_MAX);
+}
+
+static bool takes_step(const struct link *link, unsigned step, enum ibv_mtu mtu)
+{
+    struct frame frame = {.type = FRAME_LINK, .id = link->id};
+
+    frame.verbs.step = (uint8_t)step;
+    frame.verbs.address.mtu = (uint8_t)mtu;
+    return route_take_frame(link->route, &frame, NULL);
+}
+
+TEST(a_verbs_link_takes_only_the_next_step_and_only_so_many_offers)
+{
+    struct side side = {.control = {keep_frame, ignore_change, .dialled = true}};
+    unsigned offers = 0;
+
+    assert_int_equal(route_open(&verbs_transport, &side.control, &side.route), REASON_NONE);
+
+    const struct link *link = choose(&side, 0);
+    for (unsigned step = VERBS_CHOICE; step <= UINT8_MAX; step++)
+        assert_false(takes_step(link, step, IBV_MTU_1024));
+    assert_false(takes_step(link, VERBS_OFFER, IBV_MTU_4096 + 1));
+    while (offers < 1000 && takes_step(link, VERBS_OFFER, IBV_MTU_1024))
+        offers++;
+    assert_int_equal(offers, OFFERS_MAX);
+    route_close(side.route);
 }
 
 int main(void)
@@ -131,7 +191,9 @@ int main(void)
         cmocka_unit_test(a_link_that_is_refused_is_not_named_again),
         cmocka_unit_test(users_that_come_and_go_give_a_link_no_more_time_to_connect),
         cmocka_unit_test(a_peer_cannot_pile_up_failed_links),
+        cmocka_unit_test(a_link_keeps_its_memory_until_it_has_stopped_even_if_its_route_closes),
         cmocka_unit_test(a_peer_cannot_use_up_the_mappings_of_the_process),
+        cmocka_unit_test(a_verbs_link_takes_only_the_next_step_and_only_so_many_offers),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

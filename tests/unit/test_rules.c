@@ -2,8 +2,8 @@
 
 #include <arpa/inet.h>
 
-#include "base/rules.h"
-#include "base/settings_values.h"
+#include "config/rules.h"
+#include "config/settings_values.h"
 
 static struct rules rules_of(const char *list)
 {

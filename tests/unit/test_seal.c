@@ -1,4 +1,4 @@
-#include "base/settings.h"
+#include "config/settings.h"
 #include "peer/seal.h"
 #include "unit.h"
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/secret.h"
+#include "config/secret.h"
 
 #define KEY "0123456789abcdef"
 #define FILE_NAME "." SECRET_USER_FILE

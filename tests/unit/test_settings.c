@@ -1,11 +1,12 @@
 #include "unit.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/settings_table.h"
+#include "config/settings_table.h"
 
 static char complaint[1024];
 
@@ -35,8 +36,11 @@ static void assert_defaults(void)
     assert_int_equal(settings.log, LOG_LEVEL_WARN);
     assert_true(settings.stats);
     assert_int_equal(settings.subnets.subnet_count, 0);
+    assert_int_equal(settings.devices.count, 0);
+    assert_int_equal(settings.dscp + settings.service_level, 0);
+    assert_int_equal(settings.ack_timeout_ms, 250);
+    assert_int_equal(settings.retries, 6);
     assert_int_equal(settings.ports.last, 0);
-    assert_string_equal(settings.device, "");
 }
 
 TEST(an_absent_or_empty_setting_keeps_its_default)
@@ -91,25 +95,87 @@ TEST(words_lists_and_times_are_read_as_people_type_them)
     assert_int_equal(settings.spin_us, 50);
     assert_int_equal(settings.ports.first, 7000);
     assert_int_equal(settings.ports.last, 7100);
-    assert_string_equal(settings.device, "mlx5_0");
+    assert_true(settings_allow_port("mlx5_0", 2));
+    assert_false(settings_allow_port("mlx5_1", 0));
     assert_int_equal(settings.after, 0);
     assert_int_equal(settings.subnets.subnet_count, 2);
     READ("SHUNT_TRANSPORTS=none");
     assert_int_equal(settings.transports.count, 0);
 }
 
+TEST(devices_and_classes_are_read_as_other_tools_write_them)
+{
+    assert_int_equal(READ("SHUNT_DEVICE=mlx5_0:1, mlx5_1 mlx5_2/2", "SHUNT_DSCP=AF31"), 0);
+    assert_true(settings_allow_port("mlx5_0", 0) && settings_allow_port("mlx5_0", 1));
+    assert_true(settings_allow_port("mlx5_1", 2) && settings_allow_port("mlx5_2", 2));
+    assert_false(settings_allow_port("mlx5_0", 2) || settings_allow_port("mlx5_10", 1));
+    assert_int_equal(settings_traffic_class(), 104);
+    READ("SHUNT_DSCP=cs3");
+    assert_int_equal(settings.dscp, 24);
+}
+
+static bool may_route_to(const char *text)
+{
+    struct endpoint endpoint = {0};
+
+    assert_int_equal(inet_pton(AF_INET6, text, endpoint.address), 1);
+    return settings_allow_routing_to(&endpoint);
+}
+
+TEST(only_private_and_listed_addresses_are_routed_to)
+{
+    static const char *const allowed[] = {
+        "::ffff:10.255.0.1",
+        "::ffff:172.16.0.1",
+        "::ffff:172.31.255.1",
+        "::ffff:192.168.9.1",
+        "::ffff:100.64.0.1",
+        "::ffff:100.127.255.1",
+        "fc00::1",
+        "fdff::1",
+        "::ffff:203.0.113.9",
+    };
+    static const char *const refused[] = {
+        "::ffff:11.0.0.1",   "::ffff:172.15.0.1",  "::ffff:172.32.0.1", "::ffff:192.169.0.1",
+        "::ffff:100.63.0.1", "::ffff:100.128.0.1", "fe00::1",           "2001:db8::a00:1",
+    };
+
+    READ("SHUNT_SUBNETS=203.0.113.0/24");
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        assert_true(may_route_to(allowed[i]));
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        assert_false(may_route_to(refused[i]));
+}
+
 TEST(a_malformed_value_is_named_and_keeps_the_default)
 {
     static const char *const entries[][2] = {
-        {"SHUNT_POOL_MAX", "lots"},     {"SHUNT_POOL_MAX", "-1"},
-        {"SHUNT_POOL_MAX", "1,5G"},     {"SHUNT_POOL_MAX", "1.000"},
-        {"SHUNT_POOL_MAX", "64Q"},      {"SHUNT_POOL_MAX", "99999999999T"},
-        {"SHUNT_AFTER", "3x"},          {"SHUNT_AFTER", "99999999999999999999"},
-        {"SHUNT_WAIT_MS", "10us"},      {"SHUNT_SPIN_US", "2s"},
-        {"SHUNT_TRANSPORTS", ","},      {"SHUNT_TRANSPORTS", "verbs,smh"},
-        {"SHUNT_LOG", "loud"},          {"SHUNT_STATS", "maybe"},
-        {"SHUNT_PORTS", "7100-7000"},   {"SHUNT_PORTS", "7000,7001"},
-        {"SHUNT_DEVICE", "rxe0, rxe1"}, {"SHUNT_SUBNETS", "10.0.0.0/8, 22"},
+        {"SHUNT_POOL_MAX", "lots"},
+        {"SHUNT_POOL_MAX", "-1"},
+        {"SHUNT_POOL_MAX", "1,5G"},
+        {"SHUNT_POOL_MAX", "1.000"},
+        {"SHUNT_POOL_MAX", "64Q"},
+        {"SHUNT_POOL_MAX", "99999999999T"},
+        {"SHUNT_AFTER", "3x"},
+        {"SHUNT_AFTER", "99999999999999999999"},
+        {"SHUNT_WAIT_MS", "10us"},
+        {"SHUNT_SPIN_US", "2s"},
+        {"SHUNT_TRANSPORTS", ","},
+        {"SHUNT_TRANSPORTS", "verbs,smh"},
+        {"SHUNT_LOG", "loud"},
+        {"SHUNT_STATS", "maybe"},
+        {"SHUNT_PORTS", "7100-7000"},
+        {"SHUNT_PORTS", "7000,7001"},
+        {"SHUNT_DEVICE", "rxe0, rxe1:x"},
+        {"SHUNT_DEVICE", "mlx5_0:0"},
+        {"SHUNT_DEVICE", "^mlx5_0"},
+        {"SHUNT_DEVICE", ":1"},
+        {"SHUNT_DSCP", "106"},
+        {"SHUNT_DSCP", "af51"},
+        {"SHUNT_SERVICE_LEVEL", "16"},
+        {"SHUNT_ACK_TIMEOUT_MS", "0"},
+        {"SHUNT_RETRIES", "8"},
+        {"SHUNT_SUBNETS", "10.0.0.0/8, 22"},
     };
     char entry[128];
 
@@ -216,6 +282,8 @@ int main(void)
         cmocka_unit_test(a_plain_load_writes_only_the_start_of_the_struct),
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(words_lists_and_times_are_read_as_people_type_them),
+        cmocka_unit_test(devices_and_classes_are_read_as_other_tools_write_them),
+        cmocka_unit_test(only_private_and_listed_addresses_are_routed_to),
         cmocka_unit_test(a_malformed_value_is_named_and_keeps_the_default),
         cmocka_unit_test(a_malformed_rule_leaves_everything_on_tcp),
         cmocka_unit_test(an_unknown_name_gets_its_near_miss_and_its_value_stays_unsaid),

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "base/compiler.h"
+#include "util/compiler.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -7,8 +7,8 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#include "base/counters_format.h"
 #include "measure.h"
+#include "stats/counters_format.h"
 
 enum wait_mode { WAIT_BLOCK, WAIT_SPIN, WAIT_EPOLL };
 

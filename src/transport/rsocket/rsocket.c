@@ -1,10 +1,11 @@
 /* The rsocket transport: making and ending its links. */
 #include <sys/eventfd.h>
 
-#include "base/real.h"
-#include "pool/placement.h"
-#include "transport/rsocket/conduit.h"
-#include "transport/rsocket/shelter.h"
+#include "memory/placement.h"
+#include "runtime/real.h"
+#include "transport/rsocket/messages.h"
+#include "transport/rsocket/redirect.h"
+#include "transport/verbs/port.h"
 
 /* librdmacm has its own registered buffers, so the pool is ordinary memory. */
 struct rsocket_route {
@@ -13,66 +14,63 @@ struct rsocket_route {
 };
 
 struct rsocket_link {
-    struct conduit conduit;
+    struct message_link messages;
     struct invitation invitation;
     bool invited;
-    struct pump_client client;
+    struct io_thread_client client;
     struct task tick;
 };
 
 static struct link *link_of(struct rsocket_link *rsocket)
 {
-    return &rsocket->conduit.base.link;
+    return &rsocket->messages.base.link;
 }
 
+/* librdmacm would open the devices a second time, which can wait until some peer lacks verbs. */
 static enum reason probe(void)
 {
-    enum reason reason = devices_probe(false);
-
-    return reason || shelter_build() ? reason : REASON_NO_RDMA_CORE;
-}
-
-static bool serves(struct rdma_address *address)
-{
-    return device_serves(address->device, false);
+    return ports_first() ? addresses_prepare() : addresses_probe();
 }
 
 static bool is_on_allowed_device(const struct endpoint *local)
 {
-    for (struct rdma_address *address = devices_first_address(); address; address = address->next)
-        if (endpoint_same_address(&address->endpoint, local))
-            return serves(address);
-    return false;
+    bool allowed = false;
+
+    addresses_lock();
+    for (struct rdma_address *address = addresses_first(); address; address = address->next)
+        allowed |= endpoint_same_address(&address->endpoint, local) && address_serves(address);
+    addresses_unlock();
+    return allowed;
 }
 
-static void follow_pump(struct task *task)
+static void follow_io_thread(struct task *task)
 {
     struct rsocket_link *rsocket = CONTAINER_OF(task, struct rsocket_link, client.stage_changed);
     struct link *link = link_of(rsocket);
-    struct pump *pump = rsocket->conduit.pump;
-    enum pump_stage stage = pump->stage;
+    struct io_thread *io = rsocket->messages.io;
+    enum io_thread_stage stage = io->stage;
     enum reason reason = REASON_NONE;
 
-    if (stage == PUMP_FAILED) {
-        reason = pump->failure;
-    } else if (stage == PUMP_LISTENING && !rsocket->invited) {
+    if (stage == IO_THREAD_FAILED) {
+        reason = io->failure;
+    } else if (stage == IO_THREAD_LISTENING && !rsocket->invited) {
         rsocket->invited = true;
-        reason = invitation_send(&pump->invitation, link);
-    } else if (stage == PUMP_CONNECTED && !is_on_allowed_device(&pump->local)) {
+        reason = invitation_send(&io->invitation, link);
+    } else if (stage == IO_THREAD_CONNECTED && !is_on_allowed_device(&io->local)) {
         reason = REASON_NO_DEVICE;
-    } else if (stage == PUMP_CONNECTED) {
-        lock_take(&link->lock);
-        rsocket->conduit.socket = pump->socket;
-        lock_release(&link->lock);
+    } else if (stage == IO_THREAD_CONNECTED) {
+        link_lock(link);
+        rsocket->messages.socket = io->socket;
+        link_unlock(link);
         link_ready(link);
     }
     if (reason)
         link_fail(link, reason);
 }
 
-static short exchange(struct pump_client *client)
+static short exchange(struct io_thread_client *client)
 {
-    return conduit_exchange(&CONTAINER_OF(client, struct rsocket_link, client)->conduit);
+    return messages_exchange(&CONTAINER_OF(client, struct rsocket_link, client)->messages);
 }
 
 static void tick(struct task *task)
@@ -80,20 +78,21 @@ static void tick(struct task *task)
     struct rsocket_link *rsocket = CONTAINER_OF(task, struct rsocket_link, tick);
 
     task_schedule(task, DELAY_250_MS);
-    if (pump_has_lost_device(rsocket->conduit.pump))
+    if (io_thread_has_lost_device(rsocket->messages.io))
         link_fail(link_of(rsocket), REASON_LINK_FAILED);
     else if (link_of(rsocket)->state == LINK_READY)
-        conduit_tick(&rsocket->conduit);
+        messages_tick(&rsocket->messages);
 }
 
-static void start_pump(struct rsocket_link *rsocket)
+static void start_io_thread(struct rsocket_link *rsocket)
 {
     struct link *link = link_of(rsocket);
 
-    lock_take(&link->lock);
-    rsocket->conduit.pump = pump_start(&rsocket->client, &rsocket->invitation, link->active);
-    lock_release(&link->lock);
-    if (rsocket->conduit.pump)
+    link_lock(link);
+    rsocket->messages.io = io_thread_start(
+        &rsocket->client, link->active ? &rsocket->invitation : NULL, &link->route->control->local);
+    link_unlock(link);
+    if (rsocket->messages.io)
         task_schedule(&rsocket->tick, DELAY_250_MS);
     else
         link_fail(link, REASON_NO_RESOURCES);
@@ -102,21 +101,17 @@ static void start_pump(struct rsocket_link *rsocket)
 static void open_link(struct link *link)
 {
     struct rsocket_link *rsocket = (struct rsocket_link *)link;
-    enum reason reason = probe();
 
-    conduit_init(&rsocket->conduit, &((struct rsocket_route *)link->route)->pool);
-    rsocket->client = (struct pump_client){.stage_changed.run = follow_pump, .exchange = exchange};
+    messages_init(&rsocket->messages, &((struct rsocket_route *)link->route)->pool);
+    rsocket->client =
+        (struct io_thread_client){.stage_changed.run = follow_io_thread, .exchange = exchange};
     rsocket->tick.run = tick;
-    /* The pump hands out all news, so this doorbell never rings. */
-    long error = reason ? 0 : own_adopt(&link->doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC));
+    /* The I/O thread hands out all news, so this doorbell never rings. */
+    long error = own_adopt(&link->own_context.doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC));
     if (error)
-        reason = reason_from_error(error);
-    if (!reason && !link->active)
-        reason = invitation_prepare(&rsocket->invitation, link, serves);
-    if (reason)
-        link_fail(link, reason);
+        link_fail(link, reason_from_error(error));
     else if (!link->active)
-        start_pump(rsocket);
+        start_io_thread(rsocket);
 }
 
 static bool take_frame(struct link *link, const struct frame *frame, struct own_fd *passed)
@@ -127,7 +122,7 @@ static bool take_frame(struct link *link, const struct frame *frame, struct own_
     if (!invitation_take(&rsocket->invitation, link, frame))
         return false;
     if (rsocket->invitation.complete)
-        start_pump(rsocket);
+        start_io_thread(rsocket);
     return true;
 }
 
@@ -135,21 +130,26 @@ static void stop(struct link *link)
 {
     struct rsocket_link *rsocket = (struct rsocket_link *)link;
 
-    if (rsocket->conduit.pump)
-        pump_stop(rsocket->conduit.pump);
-    rsocket->conduit.pump = NULL;
+    if (rsocket->messages.io)
+        io_thread_stop(rsocket->messages.io);
+    rsocket->messages.io = NULL;
     task_cancel(&rsocket->client.stage_changed);
     task_cancel(&rsocket->tick);
 }
 
-static void arm(struct link *link, bool armed)
+static void drain(struct context *context)
 {
-    (void)link, (void)armed;
+    messages_drain(link_of_own_context(context));
 }
 
-static void acknowledge(struct link *link)
+static void arm(struct context *context, bool armed)
 {
-    (void)link;
+    (void)context, (void)armed;
+}
+
+static void acknowledge(struct context *context)
+{
+    (void)context;
 }
 
 static enum reason create_slab(struct pool *pool, struct slab *slab)
@@ -160,7 +160,7 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
 
 static enum reason open_route(struct route *route)
 {
-    static const struct slab_source source = {create_slab, pool_unmap_private};
+    static const struct slab_source source = {.create = create_slab, .destroy = pool_unmap_private};
 
     pool_init(&((struct rsocket_route *)route)->pool, &source, NODE_ANY);
     return REASON_NONE;
@@ -177,9 +177,7 @@ static const struct link_operations link_operations = {
     .take_frame = take_frame,
     .stop = stop,
     .close = stop,
-    .drain = conduit_drain,
-    .arm = arm,
-    .acknowledge = acknowledge,
+    .context = {.drain = drain, .arm = arm, .acknowledge = acknowledge},
 };
 
 const struct transport rsocket_transport = {
@@ -189,5 +187,5 @@ const struct transport rsocket_transport = {
     .open_route = open_route,
     .close_route = close_route,
     .link = &link_operations,
-    .channel = &mirror_operations,
+    .lane = &rdma_lane_operations,
 };

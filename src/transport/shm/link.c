@@ -1,11 +1,12 @@
-/* An shm link: a map of the channels that have news, and a socket pair for a doorbell. */
+/* An shm link: a map of the lanes that have news, and a socket pair for a doorbell. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#include "base/counters.h"
-#include "base/real.h"
-#include "pool/placement.h"
+#include "memory/placement.h"
+#include "runtime/real.h"
+#include "runtime/unix_socket.h"
+#include "stats/counters.h"
 #include "transport/shm/shm.h"
 
 static struct shm_ready_map *ready_map(const struct link *link)
@@ -16,15 +17,12 @@ static struct shm_ready_map *ready_map(const struct link *link)
 /* A socket, not an eventfd: the peer cannot use its end to block us or to steal a wake-up. */
 static enum reason offer_doorbell(struct link *link)
 {
-    int ends[2];
-    long error = sys(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    struct own_fd theirs = {0};
+    int error = unix_open_pair(&link->own_context.doorbell, &theirs);
 
-    if (error)
-        return reason_from_error(error);
-    error = own_adopt(&link->doorbell, ends[0]);
     if (!error)
-        link_send(link, &(struct frame){.type = FRAME_LINK}, ends[1]);
-    sys(SYS_close, ends[1]);
+        link_send(link, &(struct frame){.type = FRAME_LINK}, own_fd(&theirs));
+    own_close(&theirs);
     return error ? reason_from_error(error) : REASON_NONE;
 }
 
@@ -49,13 +47,15 @@ static void open_link(struct link *link)
 static bool take_frame(struct link *link, const struct frame *frame, struct own_fd *passed)
 {
     (void)frame;
+    if (!link->active)
+        return false;
     if (!own_is_open(passed)) {
         link_fail(link, REASON_NO_DESCRIPTORS);
         return true;
     }
     if (sys_get_option(own_fd(passed), SOL_SOCKET, SO_DOMAIN) != AF_UNIX)
         return false;
-    own_transfer(&link->doorbell, passed);
+    own_transfer(&link->own_context.doorbell, passed);
     link_ready(link);
     return true;
 }
@@ -70,20 +70,22 @@ static void close_link(struct link *link)
     pool_put(&shm_route_of(link)->pool, &((struct shm_link *)link)->buffer);
 }
 
-/* Sequentially consistent throughout: either `drain` sees the mark, or this sees `armed`. */
+/* Sequentially consistent, to pair with `arm` and then `drain`: one side sees the other's store. */
 void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot)
 {
     atomic_fetch_or(&map->slots[slot / SLOTS_PER_WORD], UINT64_C(1) << slot % SLOTS_PER_WORD);
     atomic_fetch_or(&map->groups, UINT64_C(1) << slot / GROUP_SLOTS);
     if (atomic_load(&map->armed) && atomic_exchange(&map->armed, 0)) {
-        sys(SYS_sendto, own_fd(&link->doorbell), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        sys(SYS_sendto, own_fd(&link->own_context.doorbell), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         counter_add(doorbells, 1);
     }
 }
 
-static bool has_news(struct link *link)
+/* A thread that has taken the marks holds the lock until it has notified their lanes. */
+static bool has_news(struct context *context)
 {
-    return load_relaxed(&ready_map(link)->groups);
+    return load_acquire(&ready_map(link_of_own_context(context))->groups) ||
+           load_acquire(&context->lock.word) != LOCK_FREE;
 }
 
 static void drain_word(struct link *link, uint32_t word)
@@ -93,16 +95,17 @@ static void drain_word(struct link *link, uint32_t word)
     if (!atomic_load(marks))
         return;
     for (uint64_t bits = atomic_exchange(marks, 0); bits; bits &= bits - 1) {
-        struct channel *channel =
-            link_channel(link, word * SLOTS_PER_WORD + (uint32_t)__builtin_ctzll(bits));
+        struct lane *lane =
+            link_lane(link, word * SLOTS_PER_WORD + (uint32_t)__builtin_ctzll(bits));
 
-        if (channel)
-            channel_notify(channel);
+        if (lane)
+            lane_notify(lane);
     }
 }
 
-static void drain(struct link *link)
+static void drain(struct context *context)
 {
+    struct link *link = link_of_own_context(context);
     struct shm_ready_map *map = ready_map(link);
 
     if (!atomic_load(&map->groups))
@@ -116,19 +119,21 @@ static void drain(struct link *link)
     }
 }
 
-static void arm(struct link *link, bool armed)
+static void arm(struct context *context, bool armed)
 {
-    if (atomic_load(&ready_map(link)->armed) != armed)
-        atomic_store(&ready_map(link)->armed, armed);
+    struct shm_ready_map *map = ready_map(link_of_own_context(context));
+
+    if (atomic_load(&map->armed) != armed)
+        atomic_store(&map->armed, armed);
 }
 
-static void acknowledge(struct link *link)
+static void acknowledge(struct context *context)
 {
-    char rings[64];
-    long count = sys(SYS_recvfrom, own_fd(&link->doorbell), rings, sizeof rings, MSG_DONTWAIT);
+    char bytes[64];
+    long count = unix_receive(&context->doorbell, bytes, sizeof bytes, NULL);
 
     if (count <= 0 && count != -EAGAIN)
-        link_report(link, REASON_PEER_DIED);
+        context_report(context, count == -EBADMSG ? REASON_PROTOCOL : REASON_PEER_DIED);
 }
 
 const struct link_operations shm_link_operations = {
@@ -137,8 +142,5 @@ const struct link_operations shm_link_operations = {
     .take_frame = take_frame,
     .stop = stop,
     .close = close_link,
-    .has_news = has_news,
-    .drain = drain,
-    .arm = arm,
-    .acknowledge = acknowledge,
+    .context = {has_news, drain, arm, acknowledge},
 };

@@ -5,20 +5,20 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/heap.h"
-#include "base/real.h"
-#include "base/settings.h"
-#include "pool/placement.h"
+#include "config/settings.h"
+#include "memory/heap.h"
+#include "memory/placement.h"
+#include "runtime/real.h"
 #include "transport/shm/shm.h"
 
-/* A terabyte, which keeps a chunk's address within 32 bits. Small slabs take a place each. */
-enum { PLACES_MAX = 1 << 20, SPARE_PLACES = 64 };
+/* A terabyte, which keeps a chunk's address within 32 bits. Small slabs take a segment each. */
+enum { SEGMENTS_MAX = 1 << 20, SPARE_SEGMENTS = 64 };
 
-static PER_PROCESS _Atomic unsigned peers_places_mapped;
+static PER_PROCESS _Atomic unsigned peer_segments_mapped;
 
-static char *map_place(struct shm_file *file, size_t place)
+static char *map_segment(struct shm_file *file, size_t segment)
 {
-    char *memory = sys_map(SLAB_MAX, MAP_SHARED, own_fd(&file->fd), place * SLAB_MAX);
+    char *memory = sys_map(SLAB_MAX, MAP_SHARED, own_fd(&file->fd), segment * SLAB_MAX);
 
     if (memory) {
         sys(SYS_madvise, memory, SLAB_MAX, MADV_DONTFORK);
@@ -30,15 +30,15 @@ static char *map_place(struct shm_file *file, size_t place)
 static enum reason create_slab(struct pool *pool, struct slab *slab)
 {
     struct shm_file *file = &CONTAINER_OF(pool, struct shm_route, pool)->own;
-    size_t place = 0;
+    size_t segment = 0;
 
-    while (place < file->places && load_relaxed(&file->mapped[place]))
-        place++;
-    if (place == file->places)
+    while (segment < file->segments && load_relaxed(&file->mapped[segment]))
+        segment++;
+    if (segment == file->segments)
         return REASON_POOL_FULL;
 
-    slab->address = place * SLAB_MAX;
-    slab->memory = map_place(file, place);
+    slab->address = segment * SLAB_MAX;
+    slab->memory = map_segment(file, segment);
     if (!slab->memory)
         return REASON_NO_RESOURCES;
     placement_prefer(slab->memory, slab->size, slab->node);
@@ -47,7 +47,7 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
         munmap(slab->memory, SLAB_MAX);
         return REASON_NO_RESOURCES;
     }
-    store_relaxed(&file->mapped[place], slab->memory);
+    store_relaxed(&file->mapped[segment], slab->memory);
     return REASON_NONE;
 }
 
@@ -62,25 +62,25 @@ static void destroy_slab(struct pool *pool, struct slab *slab)
     store_relaxed(&file->mapped[slab->address / SLAB_MAX], NULL);
 }
 
-static const struct slab_source slab_source = {create_slab, destroy_slab};
+static const struct slab_source slab_source = {.create = create_slab, .destroy = destroy_slab};
 
-enum reason shm_reach(struct shm_route *route, uint64_t address, size_t size, void **memory)
+enum reason shm_map_peer(struct shm_route *route, uint64_t address, size_t size, void **memory)
 {
-    struct shm_file *file = &route->peers;
-    uint64_t place = address / SLAB_MAX;
+    struct shm_file *file = &route->peer;
+    uint64_t segment = address / SLAB_MAX;
 
-    if (place >= file->places || address % size)
+    if (segment >= file->segments || address % size)
         return REASON_PROTOCOL;
 
-    char *start = load_acquire(&file->mapped[place]);
+    char *start = load_acquire(&file->mapped[segment]);
     if (unlikely(!start)) {
-        char *mine = peers_places_mapped < PEERS_PLACES_MAX ? map_place(file, place) : NULL;
+        char *mine = peer_segments_mapped < PEER_SEGMENTS_MAX ? map_segment(file, segment) : NULL;
 
         if (!mine)
             return REASON_NO_RESOURCES;
-        if (atomic_compare_exchange_strong(&file->mapped[place], &start, mine)) {
+        if (atomic_compare_exchange_strong(&file->mapped[segment], &start, mine)) {
             start = mine;
-            peers_places_mapped++;
+            peer_segments_mapped++;
         } else {
             munmap(mine, SLAB_MAX);
         }
@@ -89,21 +89,21 @@ enum reason shm_reach(struct shm_route *route, uint64_t address, size_t size, vo
     return REASON_NONE;
 }
 
-static bool set_places(struct shm_file *file, size_t places)
+static bool set_segments(struct shm_file *file, size_t segments)
 {
-    file->mapped = heap_alloc(places * sizeof *file->mapped);
-    file->places = file->mapped ? places : 0;
+    file->mapped = heap_alloc(segments * sizeof *file->mapped);
+    file->segments = file->mapped ? segments : 0;
     return file->mapped;
 }
 
-/* Returns how many places were mapped. */
+/* Returns how many segments were mapped. */
 static unsigned close_file(struct shm_file *file)
 {
     unsigned mapped = 0;
 
-    for (size_t place = 0; place < file->places; place++)
-        mapped += file->mapped[place] && munmap(file->mapped[place], SLAB_MAX) == 0;
-    heap_free((void *)file->mapped, file->places * sizeof *file->mapped);
+    for (size_t segment = 0; segment < file->segments; segment++)
+        mapped += file->mapped[segment] && munmap(file->mapped[segment], SLAB_MAX) == 0;
+    heap_free((void *)file->mapped, file->segments * sizeof *file->mapped);
     own_close(&file->fd);
     return mapped;
 }
@@ -112,19 +112,19 @@ static enum reason open_route(struct route *base)
 {
     struct shm_route *route = (struct shm_route *)base;
     struct shm_file *file = &route->own;
-    size_t places = min_u64(settings.pool_max / SLAB_MAX * 2 + SPARE_PLACES, PLACES_MAX);
+    size_t segments = min_u64(settings.pool_max / SLAB_MAX * 2 + SPARE_SEGMENTS, SEGMENTS_MAX);
 
-    while (places > 1 && !sys_file_size_allowed(places * SLAB_MAX))
-        places /= 2;
+    while (segments > 1 && !sys_file_size_allowed(segments * SLAB_MAX))
+        segments /= 2;
 
     int error = own_adopt(&file->fd,
                           sys(SYS_memfd_create, "shunt-windows", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (error)
         return reason_from_error(error);
     if (!sys_file_size_allowed(SLAB_MAX) ||
-        sys(SYS_ftruncate, own_fd(&file->fd), places * SLAB_MAX) < 0 ||
+        sys(SYS_ftruncate, own_fd(&file->fd), segments * SLAB_MAX) < 0 ||
         sys(SYS_fcntl, own_fd(&file->fd), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
-        !set_places(file, places)) {
+        !set_segments(file, segments)) {
         close_file(file);
         return REASON_NO_RESOURCES;
     }
@@ -135,8 +135,8 @@ static enum reason open_route(struct route *base)
     return REASON_NONE;
 }
 
-/* The places in a file that can never raise SIGBUS: ordinary memory that cannot shrink. */
-static size_t safe_places(int fd)
+/* The segments in a file that can never raise SIGBUS: ordinary memory that cannot shrink. */
+static size_t safe_segments(int fd)
 {
     long seals = sys(SYS_fcntl, fd, F_GET_SEALS);
     struct statfs system;
@@ -145,19 +145,19 @@ static size_t safe_places(int fd)
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &system) != 0 ||
         system.f_type != TMPFS_MAGIC || fstat(fd, &file) != 0)
         return 0;
-    return min_u64((uint64_t)file.st_size / SLAB_MAX, PLACES_MAX);
+    return min_u64((uint64_t)file.st_size / SLAB_MAX, SEGMENTS_MAX);
 }
 
 static bool take_route_frame(struct route *base, const struct frame *frame, struct own_fd *passed)
 {
-    struct shm_file *file = &((struct shm_route *)base)->peers;
-    size_t places = safe_places(own_fd(passed));
+    struct shm_file *file = &((struct shm_route *)base)->peer;
+    size_t segments = safe_segments(own_fd(passed));
 
     (void)frame;
-    if (!places || own_is_open(&file->fd))
+    if (!segments || own_is_open(&file->fd))
         return false;
     own_transfer(&file->fd, passed);
-    return set_places(file, places);
+    return set_segments(file, segments);
 }
 
 static void close_route(struct route *base)
@@ -167,7 +167,7 @@ static void close_route(struct route *base)
     own_close(&route->own.fd);
     pool_destroy(&route->pool);
     close_file(&route->own);
-    peers_places_mapped -= close_file(&route->peers);
+    peer_segments_mapped -= close_file(&route->peer);
 }
 
 static enum reason probe(void)
@@ -184,5 +184,5 @@ const struct transport shm_transport = {
     .take_route_frame = take_route_frame,
     .close_route = close_route,
     .link = &shm_link_operations,
-    .channel = &shm_channel_operations,
+    .lane = &shm_lane_operations,
 };

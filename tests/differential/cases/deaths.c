@@ -93,6 +93,18 @@ CASE_FOR_EACH(straight_after_close, TWO_PROCESSES, deaths)
     read_the_legacy(each);
 }
 
+CASE_FOR_EACH(after_answering_a_half_close, TWO_PROCESSES, deaths)
+{
+    put(near, 100);
+    shut(near, SHUT_WR);
+    await_events(far, POLLRDHUP);
+    take_to_the_end(far);
+    deliver(far, 100);
+    puppet_perish(each->act);
+    await_events(near, POLLRDHUP);
+    read_the_legacy(each);
+}
+
 static void shrink_send_buffer(struct end *end)
 {
     set_option(end->fd, SOL_SOCKET, SO_SNDBUF, 64 * KIB);

@@ -1,6 +1,8 @@
 /* close and shutdown, and what the other end sees of them. */
 #include <sys/wait.h>
 
+#include <sys/resource.h>
+
 #include "rig/rig.h"
 
 static const struct named_value sizes[] = {{"nothing", 0}, {"a_byte", 1}, {"a_block", 30000}};
@@ -217,11 +219,45 @@ static void tell_pid(struct end *end)
     end->answer = getpid();
 }
 
-CASE(shutdown_needs_no_answer_from_the_peer, TWO_PROCESSES)
+static void stop_far(void)
 {
     at(far, tell_pid);
     MUST(kill(far->answer, SIGSTOP));
     MUST(waitid(P_PID, far->answer, &(siginfo_t){0}, WSTOPPED));
+}
+
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+
+    MUST(getrusage(RUSAGE_SELF, &usage));
+    return usage.ru_nvcsw;
+}
+
+static void ask_for_timestamps(struct end *end)
+{
+    set_option(end->fd, SOL_SOCKET, SO_TIMESTAMP, 1);
+}
+
+CASE(threads_sleep_while_a_hand_back_is_unanswered, TWO_PROCESSES)
+{
+    struct task *reader = blocked(start(near, receive_blocking));
+
+    stop_far();
+    long before = sleeps_so_far();
+    struct task *asker = start(near, ask_for_timestamps);
+    sleep_us(300000);
+    long sleeps = sleeps_so_far() - before;
+    MUST(kill(far->answer, SIGCONT));
+    finish(asker);
+    put(far, 1);
+    finish(reader);
+    REQUIRE(sleeps < 500);
+}
+
+CASE(shutdown_needs_no_answer_from_the_peer, TWO_PROCESSES)
+{
+    stop_far();
     shut(near, SHUT_RDWR);
     try_send(near, 0);
     MUST(kill(far->answer, SIGCONT));

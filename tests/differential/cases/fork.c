@@ -1,4 +1,10 @@
 /* Sockets that several processes hold after a fork. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
 #include "rig/heir.h"
 #include "rig/rig.h"
 
@@ -56,6 +62,30 @@ CASE(the_child_uses_it, NO_LEAKS)
     finish(start_child(serve));
     hang_up(near);
     take_to_the_end(far);
+}
+
+static void see_keepalive(struct end *end)
+{
+    see_option(end->fd, SOL_SOCKET, SO_KEEPALIVE);
+    see_option(end->fd, IPPROTO_TCP, TCP_KEEPIDLE);
+    see_option(end->fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
+}
+
+static void enable_keepalive(struct end *end)
+{
+    set_option(end->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+static const struct named_action keepalive_uses[] = {{"get", see_keepalive},
+                                                     {"set", enable_keepalive}};
+
+CASE_FOR_EACH(the_child_shares_the_programs_keepalive_options, NO_LEAKS, keepalive_uses)
+{
+    finish(start_child(each->act));
+    see_keepalive(near);
+    shut(near, SHUT_WR);
+    take_to_the_end(far);
+    see_keepalive(near);
 }
 
 CASE(parent_and_child_take_turns, NO_LEAKS)
@@ -248,6 +278,48 @@ CASE(the_child_changes_the_blocking_mode, PLAIN)
         _exit(fcntl(near->fd, F_SETFL, O_NONBLOCK));
     reap(child);
     receive_blocking(near);
+}
+
+CASE(the_child_makes_it_block_again, PLAIN)
+{
+    set_nonblocking(near, true);
+    pid_t child = MUST(fork());
+
+    if (child == 0)
+        _exit(ioctl(near->fd, FIONBIO, &(int){0}));
+    reap(child);
+    struct task *reader = blocked(start(near, receive_blocking));
+    put(far, 1);
+    finish(reader);
+}
+
+static void count_fcntl_in_empty_reads(struct end *end)
+{
+    struct sock_filter trap_fcntl[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fcntl, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    catch_signal(SIGSYS, 0);
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+               &(struct sock_fprog){COUNT(trap_fcntl), trap_fcntl}));
+    SEE(recv(end->fd, &(char){0}, 1, 0));
+    SEE(signals_caught(SIGSYS));
+}
+
+CASE(a_child_that_has_gone_costs_no_system_call, STAYS_FAST)
+{
+    set_nonblocking(near, true);
+    pid_t child = MUST(fork());
+
+    if (child == 0)
+        _exit(0);
+    reap(child);
+    try_receive(near, 0); /* the first use after a fork may look for other holders */
+    finish(start(near, count_fcntl_in_empty_reads));
 }
 
 static void become_a_daemon(struct end *end)

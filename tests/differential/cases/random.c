@@ -183,9 +183,9 @@ static void step_shutdown(struct end *end)
     long how = (long)below(&generator, 3);
 
     shut(end, how);
-    if (!model.over)
-        await_kernel(end);
     side_of(end)->shut_reading |= how != SHUT_WR;
+    if (!model.over && side_of(end)->shut_reading && (how != SHUT_RD || side_of(end)->shut_writing))
+        await_kernel(end);
     if (how != SHUT_RD)
         settle_fin(end);
 }

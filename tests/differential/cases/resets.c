@@ -63,6 +63,30 @@ CASE_FOR_EACH(data_that_had_arrived_comes_first, NO_LEAKS, causes)
     receive_blocking(near);
 }
 
+static void reply_and_close(struct end *end, long size)
+{
+    set_option(end->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    put(end, size);
+    hang_up(end);
+}
+
+/* The larger ones need a window that has yet to grow. */
+static const struct named_value replies[] = {{"small", 100}, {"medium", 8000}, {"large", 30000}};
+
+CASE_FOR_EACH(a_reply_comes_before_the_reset, NO_LEAKS, replies)
+{
+    for (int round = 0; round < 4; round++) {
+        if (round % 2)
+            set_linger(far, 0);
+        else
+            deliver(near, 100);
+        at_with(far, reply_and_close, each->value);
+        take_to_the_end(near);
+        hang_up(near);
+        connect_accelerated(near);
+    }
+}
+
 CASE_FOR_EACH(a_blocked_reader_is_woken, NO_LEAKS | THREADED, causes)
 {
     struct task *reader = blocked(start(near, receive_blocking));

@@ -238,6 +238,37 @@ void prove_accelerated(void)
     prove_still_accelerated();
 }
 
+static void await_sending(struct end *end)
+{
+    AWAIT(count_paths(end).shunt.send_path == expected_path());
+}
+
+static void begin_receiving(struct end *end)
+{
+    AWAIT(count_paths(end).shunt.receive_path == expected_path());
+    connection->before_probe[end == far] = count_paths(end);
+}
+
+static void end_receiving(struct end *end)
+{
+    uint64_t on_tcp = expected_path() == SHUNT_PATH_TCP ? PROBE_SIZE : 0;
+
+    drain(end);
+    REQUIRE(count_paths(end).kernel.bytes_received -
+                connection->before_probe[end == far].kernel.bytes_received ==
+            on_tcp);
+}
+
+void prove_sending_accelerated(struct end *sender)
+{
+    at(sender, await_sending);
+    at(sender->peer, begin_receiving);
+    at(sender, send_probe);
+    at(sender->peer, end_receiving);
+    connection->proved = true;
+    note("a probe went from %s on the expected path", sender->name);
+}
+
 bool connection_was_proved(void)
 {
     return connection->proved;

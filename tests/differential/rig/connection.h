@@ -40,4 +40,7 @@ void prove_accelerated(void);
 /* The same for a case that began with it, and must not have been handed back since. */
 void prove_still_accelerated(void);
 
+/* The same for the one direction in which `sender` sends. Its peer must have read everything. */
+void prove_sending_accelerated(struct end *sender);
+
 bool connection_was_proved(void);

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/counters_format.h"
 #include "rig/run.h"
 #include "rig/trace.h"
+#include "stats/counters_format.h"
 
 enum { WATCHED_MAX = 512, SHUNT_DESCRIPTORS_FROM = 1024 };
 

@@ -101,6 +101,8 @@ static int second_pass(int reference_file)
     printf("%s against kernel TCP: %zu the same, %zu failed, %zu skipped\n",
            shunt_path_name(surroundings.transport), totals[RESULT_SAME], totals[RESULT_FAILED],
            totals[RESULT_SKIPPED]);
+    if (!totals[RESULT_SAME] && !totals[RESULT_FAILED])
+        give_up("nothing was compared");
     return totals[RESULT_FAILED] ? EXIT_DIFFERENT : 0;
 }
 

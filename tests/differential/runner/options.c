@@ -30,7 +30,7 @@ static const char usage[] =
     "  --timeout SECONDS   the watchdog of each run (default 20 times the slowness)\n"
     "  --verbose           print the trace and output of runs that pass, too\n"
     "\n"
-    "Exits with 0 if every run matched, 1 if one did not, and 2 if it could not run.\n";
+    "Exits with 0 if every run matched, 1 if one did not, and 2 if none was compared.\n";
 
 void show_usage(int status)
 {

@@ -1,0 +1,217 @@
+/* shunt doctor: whether this host is ready, and how to mend what is not. */
+#include "cli/doctor/doctor.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/preload.h"
+#include "cli/text.h"
+#include "config/secret.h"
+#include "config/settings_values.h"
+
+enum {
+    DEFAULT_PORT = 18535,
+    DEFAULT_SIZE = 8 << 20,
+    DEFAULT_TIMEOUT_MS = 120 * 1000,
+};
+
+static struct json json; /* without a stream, findings are printed as text */
+static unsigned failures;
+
+void finding(enum verdict verdict, const char *check, const char *remedy, const char *format, ...)
+{
+    static const char *const names[] = {"ok", "warn", "fail", "skip"};
+    char detail[2 * PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    failures += verdict == VERDICT_FAIL;
+    if (json.out) {
+        json_begin_object(&json, NULL);
+        json_text(&json, "check", check);
+        json_text(&json, "verdict", names[verdict]);
+        json_text(&json, "detail", detail);
+        json_text(&json, "remedy", remedy);
+        json_end_object(&json);
+        return;
+    }
+    printf("%-4s  %-9s  %s\n", names[verdict], check, detail);
+    if (remedy)
+        printf("%17sFix: %s.\n", "", remedy);
+    fflush(stdout);
+}
+
+static void report_setting(const char *complaint)
+{
+    finding(VERDICT_FAIL, "settings", "correct or unset it; `shunt config` lists them", "%s",
+            complaint);
+}
+
+/* A path that is still missing needs a directory to be made in. Returns the number of faults. */
+static unsigned check_writable(const char *name, const char *path)
+{
+    char *copy = new_text("%s", path);
+    bool fault = *path && access(access(path, F_OK) == 0 ? path : dirname(copy), W_OK) != 0;
+
+    if (fault)
+        finding(VERDICT_FAIL, "settings", "name a place where this user may write",
+                "%s cannot be written: %s", name, strerror(errno));
+    free(copy);
+    return fault;
+}
+
+static void check_settings(void)
+{
+    unsigned faults = settings_read(environ, report_setting);
+
+    faults += check_writable("SHUNT_STATS_DIR", settings.stats_dir);
+    faults += check_writable("SHUNT_LOG_FILE", settings.log_file);
+    if (settings.transports.count == 0)
+        finding(VERDICT_FAIL, "settings", "unset SHUNT_TRANSPORTS",
+                "SHUNT_TRANSPORTS turns Shunt off");
+    else if (faults == 0)
+        finding(VERDICT_OK, "settings", NULL, "none is unknown or malformed");
+}
+
+static bool check_library(void)
+{
+    if (library_problem()) {
+        finding(VERDICT_FAIL, "library", "install Shunt again, with `meson install` or its package",
+                "%s", library_problem());
+        return false;
+    }
+    finding(VERDICT_OK, "library", NULL, "%s", library_path());
+    return true;
+}
+
+static void check_loads(const char *check, const char *soname, enum verdict without,
+                        const char *remedy)
+{
+    if (dlopen(soname, RTLD_LAZY))
+        finding(VERDICT_OK, check, NULL, "%s loads", soname);
+    else
+        finding(without, check, remedy, "%s", dlerror());
+}
+
+static void check_secret(void)
+{
+    static struct secret secret;
+
+    if (secret_read(&secret) == REASON_NONE)
+        finding(VERDICT_OK, "secret", NULL, "read from %s", secret.source);
+    else
+        finding(VERDICT_FAIL, "secret",
+                "give every host the same secret, in a file that this user can read and the world "
+                "cannot",
+                "%s", secret.problem);
+}
+
+static void check_needs_of_rdma(void)
+{
+    if (!settings_allow_rdma()) {
+        finding(VERDICT_SKIP, "rdma", NULL, "SHUNT_TRANSPORTS allows no RDMA transport");
+        return;
+    }
+    check_loads("libsodium", "libsodium.so.23", VERDICT_FAIL, "install libsodium23");
+    check_loads("libnuma", "libnuma.so.1", VERDICT_WARN,
+                "install libnuma1, so that buffers are placed near the device");
+    check_rdma();
+    check_secret();
+}
+
+/* Without --listen or --connect, the role is PROBE_LOOPBACK. */
+static struct probe_request read_request(int argc, char **argv)
+{
+    struct probe_request request = {
+        .port = DEFAULT_PORT, .size = DEFAULT_SIZE, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    const char *bind_to = NULL;
+    const char *connect_to = NULL;
+    bool listen = false;
+
+    for (int option; (option = next_option(argc, argv));) {
+        listen |= option == 'l';
+        if (option == 'j')
+            json.out = stdout;
+        if (option == 'b')
+            bind_to = optarg;
+        if (option == 'c')
+            connect_to = optarg;
+        if (option == 'p')
+            request.port = read_count("--port", optarg, 1, UINT16_MAX);
+        if (option == 't' && (request.timeout_ms = read_milliseconds("--timeout", optarg)) == 0)
+            usage_error("--timeout must be above 0");
+        if (option == 's' && (!value_size(optarg, &request.size) || request.size == 0 ||
+                              request.size > PROBE_SIZE_MAX))
+            usage_error("--size must be a size up to 64G, such as 64M, not \"%s\"", optarg);
+    }
+    expect_no_more_operands(argc, argv);
+    if (listen && connect_to)
+        usage_error("use --listen on one host and --connect on the other");
+    if (bind_to && !listen)
+        usage_error("--bind goes with --listen");
+    if (listen || connect_to)
+        request.role = listen ? PROBE_LISTEN : PROBE_CONNECT;
+
+    const char *host = listen ? bind_to : connect_to;
+
+    if (host && (!*host || strlen(host) >= sizeof request.host))
+        usage_error("\"%s\" is not a host name or address", host);
+    snprintf(request.host, sizeof request.host, "%s", host ? host : "");
+    return request;
+}
+
+static int doctor_main(int argc, char **argv)
+{
+    struct probe_request request = read_request(argc, argv);
+
+    if (json.out) {
+        json_begin_object(&json, NULL);
+        json_begin_array(&json, "findings");
+    }
+    check_settings();
+
+    bool can_preload = check_library();
+
+    if (can_preload && request.role == PROBE_LOOPBACK && settings_allow_transport(SHUNT_PATH_SHM))
+        check_transfer(&request);
+    check_needs_of_rdma();
+    if (can_preload && request.role != PROBE_LOOPBACK)
+        check_transfer(&request);
+    if (json.out) {
+        json_end_array(&json);
+        json_count(&json, "failures", failures);
+        json_end_object(&json);
+    } else if (failures > 0) {
+        printf("\n%u %s failed.\n", failures, plural(failures, "check", "checks"));
+    }
+    return failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Check this host, or a pair of hosts, and say how to mend them",
+    .details = "Run it as the user, and with the settings, of the program to be accelerated. With\n"
+               "SHUNT_TRANSPORTS=shm it leaves out what only RDMA needs. To test discovery and a\n"
+               "checksummed transfer, use --listen on one host, then --connect on the other.\n\n"
+               "Exit status: 1 if a check failed.\n",
+    .options =
+        {
+            {'l', "listen", NULL, "Wait for another host's doctor"},
+            {'c', "connect", "HOST", "Test against the doctor that listens there"},
+            {'p', "port", "PORT", "The TCP port to listen on or connect to (18535)"},
+            {'b', "bind", "ADDRESS", "The address to listen on (all)"},
+            {'s', "size", "SIZE", "Bytes to send (8M)"},
+            {'t', "timeout", "SECONDS", "How long to wait for the other host (120)"},
+            {'j', "json", NULL, "Print JSON"},
+        },
+    .main = doctor_main,
+};

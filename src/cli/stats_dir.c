@@ -1,0 +1,115 @@
+#include "cli/stats_dir.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/text.h"
+#include "config/settings.h"
+
+enum {
+    SHELL_MODE = 0711,
+    STATS_DIR_MODE = 01733, /* any user may add a file, and only we may list them */
+};
+
+/* The directory is flat, and descending into what another user put there would not be safe. */
+static void remove_files(int shell, const char *name)
+{
+    int fd = openat(shell, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *files = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!files)
+        return;
+    fchmod(fd, 0700);
+    for (struct dirent *entry; (entry = readdir(files));)
+        unlinkat(fd, entry->d_name, entry->d_type == DT_DIR ? AT_REMOVEDIR : 0);
+    closedir(files);
+}
+
+/* Takes over `fd`. */
+static void remove_shell(int fd, const char *path)
+{
+    DIR *shell = allocated(fdopendir(fd));
+
+    for (struct dirent *entry; (entry = readdir(shell));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        remove_files(fd, entry->d_name);
+        unlinkat(fd, entry->d_name, AT_REMOVEDIR);
+    }
+    rmdir(path);
+    closedir(shell);
+}
+
+static int open_shell(const char *path)
+{
+    return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* A run that got SIGKILL could not clean up. A shell takes its mode only once it is locked. */
+static void remove_abandoned_shells(const char *parent)
+{
+    DIR *directory = opendir(parent);
+    struct stat status;
+
+    if (!directory)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        if (strncmp(entry->d_name, STATS_TEMPORARY_PREFIX, strlen(STATS_TEMPORARY_PREFIX)) != 0)
+            continue;
+
+        char *path = new_text("%s/%s", parent, entry->d_name);
+        int fd = open_shell(path);
+
+        if (fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+            (status.st_mode & ALLPERMS) == SHELL_MODE && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            remove_shell(fd, path);
+        else if (fd >= 0)
+            close(fd);
+        free(path);
+    }
+    closedir(directory);
+}
+
+static bool make_in(struct stats_dir *dir, const char *parent)
+{
+    char name[33];
+
+    remove_abandoned_shells(parent);
+    random_hex(name, sizeof name);
+    dir->shell = new_text("%s/" STATS_TEMPORARY_PREFIX "XXXXXX", parent);
+    dir->lock = mkdtemp(dir->shell) ? open_shell(dir->shell) : -1;
+    dir->directory = new_text("%s/%s", dir->shell, name);
+    if (dir->lock >= 0 && flock(dir->lock, LOCK_EX) == 0 && mkdir(dir->directory, 0700) == 0 &&
+        chmod(dir->directory, STATS_DIR_MODE) == 0 && fchmod(dir->lock, SHELL_MODE) == 0)
+        return true;
+    if (dir->lock >= 0)
+        remove_shell(dir->lock, dir->shell);
+    free(dir->shell);
+    free(dir->directory);
+    return false;
+}
+
+bool stats_dir_make(struct stats_dir *dir)
+{
+    /* Memory first: on a disk, each write-back makes the next update of a counter fault. */
+    const char *parents[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
+
+    for (size_t i = 0; i < sizeof parents / sizeof *parents; i++) {
+        if (parents[i] && parents[i][0] == '/' && make_in(dir, parents[i]))
+            return true;
+    }
+    say("cannot make a directory for counters in /dev/shm, $TMPDIR or /tmp: %m");
+    return false;
+}
+
+void stats_dir_remove(struct stats_dir *dir)
+{
+    remove_shell(dir->lock, dir->shell);
+    free(dir->shell);
+    free(dir->directory);
+}

@@ -1,0 +1,18 @@
+/*
+ * A temporary directory for counters. Children that drop their privileges must be able to write
+ * there, and strangers must not. So it is open to all, but has a secret name inside a shell that
+ * nobody else can list.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+struct stats_dir {
+    char *directory;
+    char *shell;
+    int lock; /* on `shell`, to show that it is in use */
+};
+
+/* Says why when it returns false. */
+bool stats_dir_make(struct stats_dir *dir);
+void stats_dir_remove(struct stats_dir *dir);

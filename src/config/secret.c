@@ -1,0 +1,222 @@
+#include "config/secret.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAKE_ONE "make one with `shunt keygen`"
+
+/* Room for the longest secret in UTF-16, with white space around it. */
+enum { SAVED_MAX = 4 * SECRET_MAX };
+
+/* A secret as it was saved, which is cleaned in place. */
+struct saved {
+    size_t length;
+    unsigned char bytes[SAVED_MAX];
+};
+
+static enum reason refuse(struct secret *secret, const char *fault)
+{
+    snprintf(secret->problem, sizeof secret->problem, "the secret in %s %.200s", secret->source,
+             fault);
+    return REASON_BAD_SECRET;
+}
+
+static bool drop_mark(struct saved *saved, const char *mark)
+{
+    size_t length = strlen(mark);
+
+    if (saved->length < length || memcmp(saved->bytes, mark, length) != 0)
+        return false;
+    saved->length -= length;
+    memmove(saved->bytes, saved->bytes + length, saved->length);
+    return true;
+}
+
+/* Windows PowerShell saves text as UTF-16. False if it holds more than ASCII. */
+static bool narrow_utf16(struct saved *saved, bool big_endian)
+{
+    if (saved->length % 2 != 0)
+        return false;
+    saved->length /= 2;
+    for (size_t i = 0; i < saved->length; i++) {
+        unsigned char low = saved->bytes[2 * i + big_endian];
+
+        if (saved->bytes[2 * i + !big_endian] != 0 || low >= 0x80)
+            return false;
+        saved->bytes[i] = low;
+    }
+    return true;
+}
+
+static bool drop_byte_order_mark(struct saved *saved)
+{
+    if (drop_mark(saved, "\xff\xfe"))
+        return narrow_utf16(saved, false);
+    if (drop_mark(saved, "\xfe\xff"))
+        return narrow_utf16(saved, true);
+    drop_mark(saved, "\xef\xbb\xbf");
+    return true;
+}
+
+static bool is_blank(unsigned char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* Drops the white space at both ends, and turns CRLF and CR into LF. */
+static void normalise_white_space(struct saved *saved)
+{
+    size_t kept = 0;
+    unsigned char previous = 0;
+
+    for (size_t i = 0; i < saved->length; i++) {
+        unsigned char c = saved->bytes[i];
+
+        if ((kept > 0 || !is_blank(c)) && !(c == '\n' && previous == '\r'))
+            saved->bytes[kept++] = c == '\r' ? '\n' : c;
+        previous = c;
+    }
+    while (kept > 0 && is_blank(saved->bytes[kept - 1]))
+        kept--;
+    saved->length = kept;
+}
+
+static enum reason refuse_as_too_long(struct secret *secret)
+{
+    return refuse(secret, "is too long (over 1024 characters); " MAKE_ONE);
+}
+
+static enum reason accept_saved(struct secret *secret, struct saved *saved)
+{
+    if (!drop_byte_order_mark(saved))
+        return refuse(secret, "is UTF-16 with more than ASCII in it; save it as UTF-8");
+    normalise_white_space(saved);
+    if (saved->length == 0)
+        return refuse(secret, "is empty; " MAKE_ONE);
+    if (saved->length < SECRET_MIN)
+        return refuse(secret, "is too short (under 16 characters); " MAKE_ONE);
+    if (saved->length > SECRET_MAX)
+        return refuse_as_too_long(secret);
+    secret->length = saved->length;
+    memcpy(secret->bytes, saved->bytes, saved->length);
+    return REASON_NONE;
+}
+
+static bool exists(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0;
+}
+
+static enum reason take_variable(struct secret *secret, struct saved *saved)
+{
+    snprintf(secret->source, sizeof secret->source, "SHUNT_SECRET");
+    if (settings.secret_too_long)
+        return refuse_as_too_long(secret);
+    /* A path would work as a secret, and anybody could guess it. */
+    if (settings.secret[0] == '/' && exists(settings.secret))
+        return refuse(secret, "is the name of a file; set SHUNT_SECRET_FILE to it instead");
+    saved->length = strlen(settings.secret);
+    memcpy(saved->bytes, settings.secret, saved->length);
+    return REASON_NONE;
+}
+
+static enum reason refuse_as_unreadable(struct secret *secret)
+{
+    char fault[128];
+
+    snprintf(fault, sizeof fault, "cannot be read by user %u: %s", geteuid(),
+             strerrordesc_np(errno));
+    return refuse(secret, fault);
+}
+
+static enum reason read_open_file(struct secret *secret, int fd, struct saved *saved)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0)
+        return refuse_as_unreadable(secret);
+    if (!S_ISREG(status.st_mode))
+        return refuse(secret, "is not a regular file");
+    if (status.st_mode & S_IROTH)
+        return refuse(secret, "is world-readable; run `chmod o-rwx` on it");
+    if (status.st_mode & S_IWOTH)
+        return refuse(secret, "is world-writable; run `chmod o-rwx` on it");
+    for (saved->length = 0; saved->length < SAVED_MAX;) {
+        long count = syscall(SYS_read, fd, saved->bytes + saved->length, SAVED_MAX - saved->length);
+
+        if (count == 0)
+            return REASON_NONE;
+        if (count > 0)
+            saved->length += count;
+        else if (errno != EINTR)
+            return refuse_as_unreadable(secret);
+    }
+    return refuse_as_too_long(secret);
+}
+
+/* A default file that this user cannot even see, as after dropping root, is passed over. */
+static bool choose_file(char path[PATH_MAX])
+{
+    if (settings.secret_file[0]) {
+        snprintf(path, PATH_MAX, "%s", settings.secret_file);
+        return true;
+    }
+    if (settings.home[0] &&
+        snprintf(path, PATH_MAX, "%s" SECRET_USER_FILE, settings.home) < PATH_MAX && exists(path))
+        return true;
+    snprintf(path, PATH_MAX, SECRET_SYSTEM_FILE);
+    return exists(path);
+}
+
+static enum reason take_file(struct secret *secret, struct saved *saved)
+{
+    if (!choose_file(secret->source)) {
+        secret->source[0] = '\0';
+        snprintf(secret->problem, sizeof secret->problem,
+                 "there is no secret in ~" SECRET_USER_FILE " or " SECRET_SYSTEM_FILE "; " MAKE_ONE
+                 " and copy it to every host");
+        return REASON_NO_SECRET;
+    }
+
+    /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, secret->source,
+                          O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+    if (fd < 0 && errno == ENOENT) {
+        snprintf(secret->problem, sizeof secret->problem,
+                 "there is no secret in %s, which does not exist; " MAKE_ONE, secret->source);
+        return REASON_NO_SECRET;
+    }
+    if (fd < 0)
+        return refuse_as_unreadable(secret);
+
+    enum reason reason = read_open_file(secret, fd, saved);
+
+    syscall(SYS_close, fd);
+    return reason;
+}
+
+enum reason secret_read(struct secret *secret)
+{
+    int saved_errno = errno;
+    struct saved saved = {0};
+
+    secret->length = 0;
+    secret->problem[0] = '\0';
+
+    enum reason reason =
+        settings.secret_given ? take_variable(secret, &saved) : take_file(secret, &saved);
+
+    if (reason == REASON_NONE)
+        reason = accept_saved(secret, &saved);
+    explicit_bzero(&saved, sizeof saved);
+    errno = saved_errno;
+    return reason;
+}

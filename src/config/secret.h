@@ -1,0 +1,26 @@
+/* Finds and checks the cluster's secret. It keeps no state, so any thread may call it. */
+#pragma once
+
+#include <stddef.h>
+
+#include "config/settings.h"
+#include "stats/reason.h"
+
+#define SECRET_USER_FILE "/.config/shunt/secret" /* under the home directory */
+#define SECRET_SYSTEM_FILE "/etc/shunt/secret"
+
+enum { SECRET_MIN = 16 };
+
+struct secret {
+    size_t length;
+    unsigned char bytes[SECRET_MAX];
+    char source[PATH_MAX];        /* the file, or "SHUNT_SECRET" */
+    char problem[PATH_MAX + 256]; /* what is wrong and how to mend it; never holds the secret */
+};
+
+/*
+ * Takes SHUNT_SECRET, or else SHUNT_SECRET_FILE, or else the first default file that exists,
+ * without a byte-order mark or surrounding white space, and with LF for CRLF.
+ * Returns REASON_NONE, REASON_NO_SECRET or REASON_BAD_SECRET.
+ */
+enum reason secret_read(struct secret *secret);

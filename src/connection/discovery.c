@@ -1,0 +1,266 @@
+/* When to search for the other end, when to try again, and when to stop. */
+#include "connection/internal.h"
+
+/* The longest pause is shorter than the life of an idle control channel, which it thereby keeps. */
+#define FIRST_PAUSE SECONDS
+#define LONGEST_PAUSE (8 * SECONDS)
+#define BETWEEN_ATTEMPTS (20 * MILLISECONDS)
+
+/* Shorter than an attempt, so that each of the other end's meets one of ours. */
+#define PAUSE_OUT_OF_TOUCH (500 * MILLISECONDS)
+
+/* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic prompts a retry. */
+enum { IDLE_ATTEMPTS_MAX = 10 };
+
+static void enter(struct connection *c, enum discovery_state state)
+{
+    c->discovery.state = state;
+    if (state >= DISCOVERY_PAIRED)
+        c->discovery.retry_at = 0;
+    if (state == DISCOVERY_GIVEN_UP) {
+        c->discovery.next_calls = c->discovery.next_bytes = UINT64_MAX;
+        c->discovery.wait_until = 0;
+    }
+}
+
+static bool is_looking(const struct connection *c)
+{
+    return c->discovery.state >= DISCOVERY_DUE && c->discovery.state <= DISCOVERY_WAITING;
+}
+
+static bool is_hopeless(const struct connection *c)
+{
+    return c->tcp_only || c->close.state == CLOSE_CLOSED || connection_is_reset(c);
+}
+
+bool connection_wants_lane(const struct connection *c)
+{
+    return is_looking(c) && !is_hopeless(c);
+}
+
+void discovery_begin(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!c->tcp_only)
+        c->tcp_only = step->event->reason;
+    c->reason = c->tcp_only ? c->tcp_only : REASON_SHORT;
+    if (c->discovery.state == DISCOVERY_GIVEN_UP)
+        enter(c, DISCOVERY_IDLE);
+    c->discovery.next_calls = step->event->time ? 0 : step->event->count;
+    c->discovery.next_bytes = LARGE_TRANSFER;
+    c->discovery.wait_until = step->event->time;
+}
+
+void discovery_qualify(const struct step *step, enum reason obstacle)
+{
+    struct connection *c = step->c;
+    enum discovery_state state = c->discovery.state;
+
+    if (state == DISCOVERY_STOPPING || state == DISCOVERY_GIVEN_UP)
+        return;
+    /* Both ends pass these byte counts at about the same time, so their attempts meet. */
+    c->discovery.next_bytes =
+        max_u64(round_up_to_power_of_two(c->discovery.bytes + 1), LARGE_TRANSFER);
+    c->discovery.next_calls = max_u64(2 * c->discovery.calls, 1);
+    if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING) || c->discovery.retry_at)
+        return;
+    if (obstacle) {
+        c->reason = obstacle;
+        c->discovery.wait_until = 0;
+    } else {
+        enter(c, DISCOVERY_DUE);
+    }
+}
+
+static bool may_pass(enum reason reason)
+{
+    return reason == REASON_LINK_FAILED || reason == REASON_MEMLOCK || reason == REASON_POOL_FULL ||
+           reason == REASON_NO_RESOURCES || reason == REASON_NO_DESCRIPTORS;
+}
+
+/* A peer that has sent its FIN has often closed as well, so one attempt is all that it gets. */
+static bool retries_at_once(const struct step *step, enum reason reason)
+{
+    struct connection *c = step->c;
+
+    return reason == REASON_NO_PEER && !(step->view->poll & TCP_ENDED) &&
+           (c->discovery.wait_until ||
+            (!c->discovery.calls && ++c->discovery.idle_attempts < IDLE_ATTEMPTS_MAX));
+}
+
+/* Trouble that may pass is tried again after a pause, at the first call that follows it. */
+static void pause_after(const struct step *step, enum reason reason)
+{
+    struct connection *c = step->c;
+
+    if (may_pass(reason) || (c->discovery.history && c->reason != REASON_ENDED)) {
+        c->discovery.retry_pause =
+            min_u64(max_u64(2 * c->discovery.retry_pause, FIRST_PAUSE), LONGEST_PAUSE);
+        c->discovery.retry_at = step->view->now + c->discovery.retry_pause;
+    }
+    c->discovery.wait_until = 0;
+}
+
+void discovery_take_news(const struct step *step)
+{
+    struct connection *c = step->c;
+    enum reason reason = step->event->reason;
+
+    if (!connection_wants_lane(c))
+        return;
+    if (reason == REASON_UPGRADING) {
+        enter(c, DISCOVERY_SEARCHING);
+    } else if (retries_at_once(step, reason)) {
+        c->discovery.retry_at = step->view->now + BETWEEN_ATTEMPTS;
+        enter(c, DISCOVERY_DUE);
+    } else {
+        pause_after(step, reason);
+        /* Two ends that retry at the same pace might otherwise miss each other for ever. */
+        if (step->event->done && reason == REASON_NO_PEER && c->discovery.retry_at &&
+            c->reason != REASON_PEER)
+            c->discovery.retry_at = step->view->now + PAUSE_OUT_OF_TOUCH;
+        enter(c, DISCOVERY_WAITING);
+    }
+    /* Why it left the fast path says more than that it has not got back. */
+    if (!c->discovery.history || (reason != REASON_NO_PEER && reason != REASON_UPGRADING))
+        c->reason = reason;
+}
+
+void discovery_take_lane(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (step->event->reason) {
+        if (connection_wants_lane(c))
+            c->reason = step->event->reason;
+        enter(c, DISCOVERY_STOPPING);
+        return;
+    }
+    c->send = (__typeof__(c->send)){.tcp_bytes = c->send.tcp_bytes};
+    c->receive = (__typeof__(c->receive)){.tcp_bytes = c->receive.tcp_bytes};
+    c->hand_back = (__typeof__(c->hand_back)){0};
+    if (c->discovery.history)
+        c->discovery.history = UPGRADED_EARLIER;
+    enter(c, DISCOVERY_PAIRED);
+    hand_back(step, c->close.shut_wanted, REASON_ENDED);
+}
+
+void discovery_forbid(const struct step *step, enum reason reason)
+{
+    struct connection *c = step->c;
+    bool has_ended = c->hand_back.wanted == BOTH_DIRECTIONS && c->reason == REASON_ENDED &&
+                     c->discovery.history == UPGRADED_ON_LAST_LANE;
+
+    if (!c->tcp_only)
+        c->tcp_only = reason;
+    if (!has_ended)
+        c->reason = c->tcp_only;
+    hand_back(step, BOTH_DIRECTIONS, reason);
+}
+
+void discovery_drop_lane(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!connection_is_reset(c) || is_leaving(c)) {
+        send_enter(step, SEND_TCP);
+        receive_enter(step, RECEIVE_TCP);
+    }
+    c->receive.window_closed = true;
+    c->discovery.wait_until = 0;
+    if (connection_has_lane(c))
+        enter(c, DISCOVERY_STOPPING);
+}
+
+void discovery_forget(const struct step *step)
+{
+    struct connection *c = step->c;
+    bool released = connection_is_released(c);
+
+    *c = (struct connection){.tcp_only = c->tcp_only,
+                             .reason = c->tcp_only ? c->tcp_only : REASON_SHORT,
+                             .discovery = {.next_calls = UINT64_MAX, .next_bytes = UINT64_MAX}};
+    enter(c, released ? DISCOVERY_IDLE : DISCOVERY_STOPPING);
+}
+
+/* An ending at the wrong moment is no sign that the other end lacks Shunt. */
+static void search(const struct step *step)
+{
+    struct connection *c = step->c;
+    bool over = step->view->phase == TCP_PHASE_OVER;
+
+    if (c->reason == REASON_SHORT && !over && !(step->view->poll & POLLRDHUP))
+        c->reason = REASON_NO_PEER;
+    else if (c->reason == REASON_SHORT && c->discovery.bytes >= LARGE_TRANSFER)
+        c->reason = REASON_ENDED;
+    emit(step, over ? ACTION_RELEASE : ACTION_SEARCH, REASON_ENDED);
+    enter(c, over ? DISCOVERY_GIVEN_UP : DISCOVERY_SEARCHING);
+}
+
+/* After a reset, the peer needs no frame to know how things stand. */
+static void release(const struct step *step)
+{
+    struct connection *c = step->c;
+    enum reason reason = c->close.state == CLOSE_CLOSED ? REASON_ENDED : c->reason;
+
+    c->hand_back.announced = 0;
+    emit(step, ACTION_RELEASE, c->reset.done || connection_is_reset(c) ? REASON_PEER_DIED : reason);
+    enter(c, is_hopeless(c) ? DISCOVERY_GIVEN_UP : DISCOVERY_IDLE);
+    /* If it has been connected anew meanwhile, it may qualify without a call. */
+    if (!c->discovery.next_calls)
+        discovery_qualify(step, REASON_NONE);
+    else if (!is_hopeless(c))
+        pause_after(step, c->reason);
+}
+
+static bool is_tick(const struct step *step)
+{
+    if (!step->view->is_tick)
+        set_timer(step, step->view->now);
+    return step->view->is_tick;
+}
+
+static void check_deadlines(const struct step *step)
+{
+    struct connection *c = step->c;
+    bool settled = c->send.state > SEND_OFFERED && c->receive.state != RECEIVE_TCP;
+
+    if (c->discovery.wait_until && c->discovery.state != DISCOVERY_IDLE &&
+        (settled || has_passed(step, c->discovery.wait_until)))
+        c->discovery.wait_until = 0;
+    if (c->discovery.retry_at && has_passed(step, c->discovery.retry_at)) {
+        c->discovery.retry_at = 0;
+        if (c->discovery.state == DISCOVERY_WAITING || c->discovery.state == DISCOVERY_IDLE)
+            c->discovery.next_calls = 1;
+    }
+}
+
+void discovery_advance(const struct step *step)
+{
+    struct connection *c = step->c;
+    bool was_due = c->discovery.state == DISCOVERY_DUE;
+
+    /* A peer that was paired with a process which has silently gone would have to assume loss. */
+    if (is_hopeless(c) && c->discovery.state == DISCOVERY_IDLE)
+        enter(c, DISCOVERY_GIVEN_UP);
+    else if ((is_hopeless(c) || step->event->type == EVENT_EXIT) && is_looking(c))
+        enter(c, DISCOVERY_STOPPING);
+    if (c->discovery.state == DISCOVERY_STOPPING && !step->view->lane_in_use && is_tick(step))
+        release(step);
+    check_deadlines(step);
+    if (c->discovery.state != DISCOVERY_DUE || c->discovery.retry_at || !is_tick(step))
+        return;
+    /* The view has the phase only if a search was due. A connect that ends raises an event. */
+    if (!was_due)
+        set_timer(step, step->view->now);
+    else if (step->view->phase != TCP_PHASE_CONNECTING)
+        search(step);
+}
+
+enum reason connection_counted_reason(const struct connection *c)
+{
+    bool ended = c->reason == REASON_ENDED || c->reason == REASON_PEER_DIED;
+
+    return ended && c->discovery.history == UPGRADED_ON_LAST_LANE ? REASON_NONE : c->reason;
+}

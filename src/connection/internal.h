@@ -1,0 +1,109 @@
+/* What the files of the state machine share. Each file owns one state, or one concern. */
+#pragma once
+
+#include <errno.h>
+
+#include "connection/step.h"
+#include "protocol/mark.h"
+#include "util/clock.h"
+
+/* How long to expect a frame that TCP's own news may have overtaken, or bytes that a frame has. */
+#define OVERTAKING_TIME (250 * MILLISECONDS)
+
+#define TCP_FAILED (POLLERR | POLLHUP)
+#define TCP_ENDED (POLLRDHUP | TCP_FAILED)
+
+/* One call of connection_step. */
+struct step {
+    struct connection *c;
+    const struct event *event;
+    const struct view *view;
+    struct actions *actions;
+};
+
+void emit(const struct step *step, enum action_type type, uint64_t value);
+void emit_frame(const struct step *step, const struct frame *frame);
+void set_timer(const struct step *step, uint64_t time);
+
+/* Whether `time` has come. If not, it sets the timer. */
+bool has_passed(const struct step *step, uint64_t time);
+
+/* The same for a wait that begins with the first call, which stores its end in `*deadline`. */
+bool has_waited(const struct step *step, uint64_t *deadline, uint64_t duration);
+
+INLINE uint64_t consumed(const struct connection *c)
+{
+    return load_relaxed(&c->receive.consumed);
+}
+
+/* Whether the program reads no more through Shunt, so that the window is no use to it. */
+INLINE bool is_leaving(const struct connection *c)
+{
+    return c->close.state != CLOSE_OPEN;
+}
+
+INLINE bool is_working(const struct connection *c)
+{
+    return connection_has_lane(c) && !connection_is_reset(c);
+}
+
+/* discovery.c */
+void discovery_begin(const struct step *step);
+void discovery_qualify(const struct step *step, enum reason obstacle);
+void discovery_take_news(const struct step *step);
+void discovery_take_lane(const struct step *step);
+void discovery_forbid(const struct step *step, enum reason reason);
+void discovery_drop_lane(const struct step *step);
+void discovery_forget(const struct step *step);
+void discovery_advance(const struct step *step);
+
+/* upgrade.c */
+void upgrade_take_offer(const struct step *step);
+bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes);
+void upgrade_take_count(const struct step *step);
+void upgrade_advance(const struct step *step);
+
+/* hand_back.c */
+void hand_back(const struct step *step, unsigned directions, enum reason reason);
+bool hand_back_take(const struct step *step, const struct frame *frame);
+bool hand_back_take_release(const struct step *step, const struct frame *frame);
+bool hand_back_has_unexplained_news(const struct step *step);
+void hand_back_check_kernel(const struct step *step);
+void hand_back_advance(const struct step *step);
+
+/* send.c */
+void send_enter(const struct step *step, enum send_state state);
+void send_begin_replay(const struct step *step);
+void send_take_replay_result(const struct step *step);
+void send_ask_to_skip(const struct step *step, enum replay_stage stage);
+void send_advance(const struct step *step);
+
+/* receive.c */
+void receive_enter(const struct step *step, enum receive_state state);
+uint64_t receive_tcp_reach(const struct connection *c, const struct view *view);
+void receive_advance(const struct step *step);
+
+/* reset.c */
+void reset(const struct step *step, enum reason reason, int error);
+void reset_quietly(const struct step *step, int error, bool incomplete);
+void reset_distrust(const struct step *step);
+void reset_take_frame(const struct step *step, const struct frame *frame);
+void reset_take_tcp_error(const struct step *step);
+void reset_check(const struct step *step);
+void reset_kernel(const struct step *step);
+void reset_advance(const struct step *step);
+
+/* peer_loss.c */
+void peer_loss_take(const struct step *step, enum peer_loss loss);
+void peer_loss_take_error(const struct step *step);
+void peer_loss_check(const struct step *step);
+void peer_loss_cut_replay(const struct step *step);
+
+/* close.c */
+void close_take_event(const struct step *step);
+void close_check_deadline(const struct step *step);
+void close_advance(const struct step *step);
+
+/* shutdown.c */
+void shutdown_take_event(const struct step *step);
+void shutdown_advance(const struct step *step);

@@ -1,0 +1,162 @@
+/*
+ * What becomes of a connection whose peer has gone without finishing its hand-back. A peer that
+ * cannot be reached has not gone: that is for the kernel's socket to say.
+ */
+#include "connection/internal.h"
+
+/*
+ * The window holds all that the peer sent, and its mark says what its lost frames would have. So
+ * the connection can end as on TCP.
+ */
+static void survive_peer(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct view *view = step->view;
+    uint64_t mark = view->peer_mark & ~MARK_REPLAYED;
+    bool replays = mark >= MARK_REPLAY_FROM;
+    bool switched = c->receive.state == RECEIVE_FAST;
+    struct frame frame = {.reason = REASON_PEER_DIED,
+                          .hand_back = {.from = replays ? mark - MARK_REPLAY_FROM : consumed(c),
+                                        .end = view->landed,
+                                        .consumed = view->credited,
+                                        .directions = SENDING}};
+
+    if ((!switched && view->landed) || (switched && !replays && receive_tcp_reach(c, step->view))) {
+        reset(step, REASON_PEER_DIED, ECONNRESET);
+    } else if (!replays && view->credited < view->accepted) {
+        reset_quietly(step, ECONNRESET, false); /* it left bytes unread, for which TCP resets */
+    } else if (!hand_back_take(step, &frame)) {
+        reset(step, REASON_PROTOCOL, ECONNRESET);
+    } else if (!replays) {
+        /* TCP carries on where the window ends. */
+        c->receive.replay_from = c->receive.replay_end;
+        c->receive.replay = REPLAY_DONE;
+    }
+}
+
+void peer_loss_take(const struct step *step, enum peer_loss loss)
+{
+    struct connection *c = step->c;
+    bool never_used =
+        c->receive.state == RECEIVE_TCP && connection_sends_on_tcp(c) && !step->view->accepted;
+
+    c->hand_back.peer_gone = true;
+    if (c->reset.due_at) {
+        c->reset.due_at = step->view->now;
+    } else if (loss == PEER_LOSS_EXPELLED && !never_used) {
+        reset_distrust(step);
+    } else if (!never_used && c->receive.state != RECEIVE_BACK &&
+               !(c->hand_back.by_peer & RECEIVING)) {
+        if (step->view->outlives_sender)
+            survive_peer(step);
+        else
+            reset(step, REASON_PEER_DIED, ECONNRESET);
+    }
+    if (!c->reset.due_at)
+        hand_back(step, BOTH_DIRECTIONS, REASON_PEER_DIED);
+}
+
+void peer_loss_take_error(const struct step *step)
+{
+    int error = step->event->error;
+
+    reset(step, REASON_PEER_DIED, error == EPIPE ? ECONNRESET : error);
+}
+
+/*
+ * The kernel's socket has failed, and no frame is to be waited for. Where TCP has the rest of the
+ * stream, it reports that itself. So it does to a thread that is sending there.
+ */
+static void follow_kernel(const struct step *step)
+{
+    const struct connection *c = step->c;
+
+    if (connection_receives_on_tcp(c) ||
+        (c->receive.state == RECEIVE_DRAINING &&
+         receive_tcp_reach(c, step->view) >= c->receive.replay_end))
+        peer_loss_take(step, PEER_LOSS_EXITED);
+    else if (!(step->view->in_kernel & SENDING))
+        emit(step, ACTION_TAKE_ERROR, 0);
+}
+
+/*
+ * A FIN shows that the network works, so a peer that lives soon has its frames here. An outage may
+ * have begun just after bytes on TCP, so those wait for as long as TCP's sender would.
+ */
+static void check_cut(const struct step *step)
+{
+    struct connection *c = step->c;
+    unsigned poll = step->view->poll;
+
+    if (!step->view->cut || !hand_back_has_unexplained_news(step)) {
+        c->hand_back.ending_due = c->hand_back.bytes_due = 0;
+    } else if (poll & POLLERR) {
+        if (has_waited(step, &c->hand_back.ending_due, OVERTAKING_TIME))
+            follow_kernel(step);
+    } else if (poll & TCP_ENDED ? has_waited(step, &c->hand_back.ending_due, REDIAL_TIME) &&
+                                      has_passed(step, step->view->cut + REDIAL_TIME)
+                                : has_waited(step, &c->hand_back.bytes_due, OUTAGE_TIME)) {
+        peer_loss_take(step, PEER_LOSS_EXITED);
+    }
+}
+
+/*
+ * A sender that waits for credit uses neither its link nor the kernel's socket, so nothing would
+ * find that the peer has gone. A replay does, as TCP's probes of a closed window would.
+ */
+static void check_stall(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct view *view = step->view;
+
+    if (!view->cut || c->send.state != SEND_FAST) {
+        c->send.stalled_at = 0;
+        return;
+    }
+    if (view->sender_idle || view->credited != c->send.stalled_credit)
+        c->send.stalled_at = 0;
+    c->send.stalled_credit = view->credited;
+    if (has_waited(step, &c->send.stalled_at, REDIAL_TIME))
+        hand_back(step, BOTH_DIRECTIONS, REASON_LINK_FAILED);
+}
+
+void peer_loss_check(const struct step *step)
+{
+    const struct connection *c = step->c;
+
+    if (!is_working(c) || c->reset.due_at || c->hand_back.peer_gone)
+        return;
+    if (step->view->timed_out) {
+        follow_kernel(step);
+    } else {
+        check_stall(step);
+        check_cut(step);
+    }
+}
+
+/* A sender accepts nothing while it owes a replay, so its stream then ends with the window. */
+static bool peer_sent_no_more(const struct step *step)
+{
+    enum replay_stage stage = step->c->receive.replay;
+
+    if (step->view->outlives_sender)
+        return stage != REPLAY_DONE && !(step->view->peer_mark & MARK_REPLAYED);
+    return stage == REPLAY_LAST;
+}
+
+/* TCP has ended in the middle of the peer's replay. */
+void peer_loss_cut_replay(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    /* Either the rest of its frames or the news of its death is on the way. */
+    if (c->receive.replay != REPLAY_DONE && !c->hand_back.peer_gone)
+        return;
+
+    uint64_t taken = max_u64(c->send.peer_consumed, load_relaxed(&c->send.credited));
+    bool complete = peer_sent_no_more(step) && !c->receive.window_closed &&
+                    max_u64(c->receive.landed, consumed(c)) >= c->receive.replay_end;
+    bool left_unread = taken < c->send.end || c->send.tcp_bytes > c->send.tcp_bytes_known;
+
+    reset_quietly(step, complete && !left_unread ? 0 : ECONNRESET, !complete);
+}

@@ -1,0 +1,107 @@
+/*
+ * The receiving direction. After the peer has handed back, the same bytes are in the window and on
+ * their way over TCP:
+ *
+ *     window   ...consumed|-------------|landed
+ *     TCP      from|--skip--|-------------------------|end, and then the peer's new bytes
+ *
+ * The program reads on from the window, and the copy on TCP is skipped behind it. TCP takes over
+ * when it stands at the program's next byte and has everything that the window has.
+ */
+#include "connection/internal.h"
+
+void receive_enter(const struct step *step, enum receive_state state)
+{
+    step->c->receive.state = state;
+    if (state == RECEIVE_OFFERING)
+        emit_frame(step, &(struct frame){.type = FRAME_OFFER});
+}
+
+/* The window offset that `tcp_bytes` corresponds to. */
+static uint64_t offset_of(const struct connection *c, uint64_t tcp_bytes)
+{
+    return c->receive.replay_from + tcp_bytes - min_u64(tcp_bytes, c->receive.switch_at);
+}
+
+/* How far the peer's bytes are with our kernel, or have been. */
+uint64_t receive_tcp_reach(const struct connection *c, const struct view *view)
+{
+    return offset_of(c, c->receive.tcp_bytes + view->unread);
+}
+
+static bool gives_up_window(const struct connection *c)
+{
+    return is_leaving(c) || c->receive.window_closed;
+}
+
+/* Whether the kernel's socket can take over without the reader losing anything it could have. */
+static bool may_drop_window(const struct step *step)
+{
+    const struct connection *c = step->c;
+    uint64_t reach = receive_tcp_reach(c, step->view);
+
+    if (gives_up_window(c))
+        return true;
+    if (reach < c->receive.landed)
+        return false;
+    return c->receive.replay == REPLAY_DONE || reach >= c->receive.replay_end ||
+           (step->view->trouble && c->receive.landed < c->receive.replay_end);
+}
+
+static void drain(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct view *view = step->view;
+    bool makes_room = c->receive.replay >= REPLAY_STUCK && !gives_up_window(c);
+    uint64_t position = offset_of(c, c->receive.tcp_bytes);
+    uint64_t target = makes_room ? max_u64(consumed(c), c->receive.landed) : consumed(c);
+    bool can_skip = view->unread && !connection_tcp_ahead(c) &&
+                    (step->event->type != EVENT_SKIPPED || step->event->count);
+
+    if (position < target && can_skip)
+        emit(step, ACTION_SKIP, min_u64(target - position, view->unread));
+    else if (position > consumed(c) && gives_up_window(c))
+        reset(step, c->hand_back.reason, ECONNRESET); /* the window has the only copy */
+    else if (view->poll & TCP_ENDED && receive_tcp_reach(c, step->view) < c->receive.replay_end)
+        peer_loss_cut_replay(step);
+    else if (position == consumed(c) && may_drop_window(step))
+        receive_enter(step, RECEIVE_BACK);
+    else if (makes_room && c->receive.landed < c->receive.replay_end && !view->trouble)
+        set_timer(step, view->now + OVERTAKING_TIME); /* bytes that land raise no event */
+}
+
+/* The kernel answers for the bytes that it has, so the sender need neither keep nor miss them. */
+static void credit_replay(const struct step *step)
+{
+    struct connection *c = step->c;
+    uint64_t end = min_u64(min_u64(step->view->landed, c->receive.replay_end),
+                           receive_tcp_reach(c, step->view));
+
+    if (end > c->receive.credited && end >= min_u64(consumed(c), c->receive.replay_end) &&
+        !gives_up_window(c)) {
+        c->receive.credited = end;
+        emit(step, ACTION_CREDIT, end);
+    }
+}
+
+void receive_advance(const struct step *step)
+{
+    if (step->c->receive.state == RECEIVE_DRAINING)
+        drain(step);
+    if (step->c->receive.state == RECEIVE_BACK)
+        credit_replay(step);
+}
+
+long connection_receive_nothing(struct connection *c)
+{
+    if (connection_is_reset(c) && !connection_tcp_ahead(c))
+        return -connection_take_error(c, true);
+    return connection_pending_shutdown(c) & RECEIVING ? 0 : -EAGAIN;
+}
+
+uint64_t connection_unread(const struct connection *c, uint64_t in_kernel)
+{
+    uint64_t ahead = connection_tcp_ahead(c);
+
+    return in_kernel < ahead ? in_kernel : ahead + connection_window_bytes(c);
+}

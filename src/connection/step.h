@@ -1,0 +1,143 @@
+/*
+ * The way into the state machine. It makes no system call, takes no lock, allocates nothing and
+ * reads no clock, so that tests/simulation can drive it as src/socket does:
+ *
+ *     do {
+ *         view = look at the kernel, the lane and the clock;
+ *         connection_step(connection, &event, &view, &actions);
+ *         event = carry out the actions, in order;
+ *     } while (the last action had a result);
+ */
+#pragma once
+
+#include "connection/connection.h"
+
+enum event_type {
+    EVENT_NONE, /* the view may have changed, or a timer has run out */
+
+    /* The program's calls. */
+    EVENT_CONNECTED,    /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
+                           wait for the upgrade until `time` */
+    EVENT_QUALIFIED,    /* `reason`, if there is no service thread to search with */
+    EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */
+    EVENT_TCP_ONLY,     /* `reason` keeps it on TCP for good */
+    EVENT_YIELD,        /* the same, and the kernel's socket is needed as soon as can be */
+    EVENT_EXIT,         /* which began at `time` */
+    EVENT_CLOSE,        /* with SO_LINGER as in `linger` */
+    EVENT_RESUME,       /* the exit or the close has come to nothing */
+    EVENT_ABORT,        /* it is to be reset, whoever else holds it */
+    EVENT_ABANDON,      /* the kernel's socket is closed now, ready or not; `reason` if unseen */
+    EVENT_DISCONNECTED, /* the socket may be connected anew */
+    EVENT_TCP_ERROR,    /* a call took `error` from the kernel; `done` if it returns it */
+
+    /* From the peer and the lane. */
+    EVENT_SEARCH_NEWS, /* `reason` is REASON_UPGRADING, or why the search failed; `done` if it
+                          sent hellos to a peer whose control channel it has lost */
+    EVENT_PAIRED,      /* there is a lane; `reason`, if this end cannot use it */
+    EVENT_FRAME,
+    EVENT_PEER_LOST,     /* after the last of its frames */
+    EVENT_STARVED,       /* the backlog cannot grow, for `reason`, and its reader has stopped */
+    EVENT_WINDOW_FAILED, /* it cannot be read any more, for `reason` */
+
+    /* The results of actions. */
+    EVENT_COUNTED,  /* the kernel counts `count` bytes in `directions`; `done` if that has ended */
+    EVENT_REPLAYED, /* `count` bytes, and then `error` if not all */
+    EVENT_SKIPPED,  /* `count` bytes */
+    EVENT_ERROR_TAKEN, /* `error`, or 0 if a call had taken it */
+};
+
+enum linger_mode { LINGER_OFF, LINGER_RESET, LINGER_WAIT };
+
+struct event {
+    enum event_type type;
+    enum reason reason;
+    unsigned directions;
+    bool done;
+    int error;
+    enum linger_mode linger;
+    enum peer_loss loss;
+    uint64_t count;
+    uint64_t time;
+    const struct frame *frame;
+};
+
+enum tcp_phase { TCP_PHASE_CONNECTING, TCP_PHASE_OPEN, TCP_PHASE_OVER };
+
+/* The world outside the connection. Whoever fills it in must look in this order. */
+struct view {
+    uint64_t now;
+    bool is_tick;         /* this is the service thread, which alone may search and release */
+    bool shared;          /* other processes may hold the socket */
+    unsigned in_kernel;   /* directions on which a thread may be asleep in the kernel */
+    bool lane_in_use;     /* by a thread that waits */
+    enum tcp_phase phase; /* only on a tick in DISCOVERY_DUE; open in one direction is open */
+    unsigned poll;        /* what the kernel's socket reports */
+    uint64_t unread;      /* in the kernel's socket */
+    bool timed_out;       /* it has ended while the peer's host was not answering */
+    enum reason trouble;  /* the lane's, like all below */
+    uint64_t cut;         /* while the control channel is: when a peer that lives knows so too */
+    bool outlives_sender; /* a window stays whole when its sender dies, and has a mark */
+    bool flushed;         /* only in CLOSE_ABORTING: all that can land has landed */
+    bool sender_idle;     /* only with a cut or a failed link: all has landed, and there is room */
+    uint64_t peer_mark;   /* see protocol/mark.h */
+    uint64_t accepted;    /* the backlog's end */
+    uint64_t credited;
+    uint64_t landed;
+};
+
+enum action_type {
+    ACTION_SEND_FRAME,
+    ACTION_SET_MARK,  /* to `value`; MARK_REPLAYED is added instead */
+    ACTION_SET_GUARD, /* while `value` is 1, closing the kernel's socket resets it */
+    ACTION_CREDIT,    /* the window, up to `value` */
+    ACTION_PUSH,      /* send what Nagle's rule or a cork holds back */
+    ACTION_SEARCH,    /* for the other end */
+    ACTION_RELEASE,   /* the search and the lane; `value` is the reason */
+    ACTION_NOTE_UPGRADE,
+    ACTION_NOTE_HAND_BACK,
+
+    /* These change what the kernel's socket reports, so EVENT_NONE must follow. */
+    ACTION_SHUTDOWN, /* of the directions in `value` */
+    ACTION_RESET,    /* `value` is 1 if that is Shunt's own doing */
+
+    /* These have a result. One of them is always the last of its step. */
+    ACTION_COUNT,      /* the direction in `value` */
+    ACTION_REPLAY,     /* the backlog, from `send.replayed` to `send.end` */
+    ACTION_SKIP,       /* discard `value` bytes from TCP */
+    ACTION_TAKE_ERROR, /* from the kernel's socket */
+};
+
+struct action {
+    enum action_type type;
+    union {
+        uint64_t value;
+        struct frame frame;
+    };
+};
+
+enum { ACTIONS_MAX = 16 };
+
+struct actions {
+    uint64_t timer; /* when the service thread must tick at the latest, or FOREVER */
+    unsigned count;
+    struct action list[ACTIONS_MAX];
+};
+
+void connection_step(struct connection *c, const struct event *event, const struct view *view,
+                     struct actions *actions);
+
+/* What poll reports, but for the bytes in the window and the room in the backlog. */
+unsigned connection_poll(const struct connection *c, const struct view *view);
+
+/* The bytes that a receive could return now, given those in the kernel's socket. */
+uint64_t connection_unread(const struct connection *c, uint64_t in_kernel);
+
+/* Whether EVENT_PAIRED without a reason is allowed. */
+bool connection_wants_lane(const struct connection *c);
+
+/* Whether shutdown can go straight to the kernel. */
+bool connection_shuts_at_once(const struct connection *c, unsigned directions);
+
+/* Whether the process may go, `age` after its exit began. `unacknowledged` is the kernel's. */
+bool connection_may_exit(const struct connection *c, const struct view *view, uint64_t age,
+                         uint64_t unacknowledged);

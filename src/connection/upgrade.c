@@ -1,0 +1,84 @@
+/*
+ * Moving a direction onto the lane. The reader offers, and the sender answers "after so many bytes
+ * of TCP, read the window". First each compares its count of bytes with the kernel's, since a
+ * difference means I/O that Shunt cannot see.
+ */
+#include "connection/internal.h"
+
+static void note_upgrade(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (c->discovery.history == UPGRADED_ON_LAST_LANE)
+        return;
+    c->discovery.history = UPGRADED_ON_LAST_LANE;
+    c->reason = c->hand_back.wanted ? c->hand_back.reason : REASON_NONE;
+    emit(step, ACTION_NOTE_UPGRADE, 0);
+}
+
+/* A thread that is asleep in the kernel would miss the switch. */
+static bool is_ready(const struct step *step, enum direction direction)
+{
+    const struct connection *c = step->c;
+
+    return connection_has_lane(c) && !((c->hand_back.wanted | step->view->in_kernel) & direction) &&
+           (direction == SENDING ? c->send.state == SEND_OFFERED : c->receive.state == RECEIVE_TCP);
+}
+
+void upgrade_advance(const struct step *step)
+{
+    if (is_ready(step, RECEIVING))
+        emit(step, ACTION_COUNT, RECEIVING);
+    else if (is_ready(step, SENDING))
+        emit(step, ACTION_COUNT, SENDING);
+}
+
+void upgrade_take_count(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct event *counted = step->event;
+    uint64_t *ours = counted->directions == SENDING ? &c->send.tcp_bytes : &c->receive.tcp_bytes;
+
+    if (counted->done) {
+        hand_back(step, counted->directions, REASON_ENDED);
+        return;
+    }
+    if (c->discovery.uncounted & counted->directions)
+        *ours = counted->count;
+    c->discovery.uncounted &= ~counted->directions;
+    if (*ours != counted->count) {
+        discovery_forbid(step, REASON_UNSEEN_IO);
+    } else if (counted->directions == RECEIVING) {
+        receive_enter(step, RECEIVE_OFFERING);
+    } else {
+        send_enter(step, SEND_FAST);
+        note_upgrade(step);
+    }
+}
+
+void upgrade_take_offer(const struct step *step)
+{
+    if (step->c->send.state == SEND_TCP)
+        send_enter(step, SEND_OFFERED);
+}
+
+bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes)
+{
+    struct connection *c = step->c;
+
+    if (c->receive.state != RECEIVE_OFFERING)
+        return false;
+    receive_enter(step, RECEIVE_FAST);
+    c->receive.switch_at = tcp_bytes;
+    /*
+     * The peer may have handed back already, and the program may have read on into its replay. A
+     * ring would wait in vain for the credit for those bytes, so it is given up.
+     */
+    if (c->receive.tcp_bytes > tcp_bytes) {
+        store_relaxed(&c->receive.consumed, c->receive.tcp_bytes - tcp_bytes);
+        c->receive.window_closed = !step->view->outlives_sender;
+    }
+    if (connection_receives_fast(c))
+        note_upgrade(step);
+    return true;
+}

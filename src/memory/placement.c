@@ -1,0 +1,52 @@
+#include "memory/placement.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <numaif.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "runtime/library.h"
+#include "runtime/real.h"
+
+enum { NODES_MAX = 1024, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
+
+static struct {
+    LIBRARY_FUNCTION(mbind)
+} numa;
+
+/* Setting it pairs with each test of it, after which `numa` can be called. */
+static _Atomic bool available;
+
+void placement_init(void)
+{
+    static const struct library_symbol symbols[] = {LIBRARY_SYMBOL(numa, mbind)};
+    static _Atomic bool tried;
+
+    if (atomic_exchange(&tried, true))
+        return;
+    /* Loading libnuma reads much of sysfs, which a host with one node is spared. */
+    if (sys(SYS_faccessat, AT_FDCWD, "/sys/devices/system/node/node1", F_OK) == 0)
+        available = library_open("libnuma.so.1", symbols, COUNT_OF(symbols));
+}
+
+int placement_current_node(void)
+{
+    unsigned cpu = 0;
+    unsigned node = 0;
+
+    return getcpu(&cpu, &node) == 0 ? (int)node : NODE_ANY;
+}
+
+void placement_prefer(void *memory, size_t size, int node)
+{
+    unsigned long nodes[NODES_MAX / WORD_BITS] = {0};
+    int saved = errno;
+
+    if (!available || node < 0 || node >= NODES_MAX - 1)
+        return;
+    nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
+    numa.mbind(memory, size, MPOL_PREFERRED, nodes, NODES_MAX, 0);
+    errno = saved;
+}

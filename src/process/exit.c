@@ -1,0 +1,75 @@
+#include "process/exit.h"
+
+#include <fcntl.h>
+
+#include "process/lifecycle.h"
+#include "process/open_files.h"
+#include "runtime/real.h"
+#include "socket/background.h"
+#include "socket/holders.h"
+#include "socket/kernel.h"
+#include "socket/step.h"
+#include "util/clock.h"
+
+/* How long to wait for the last frames to leave. */
+#define FLUSH_TIME (250 * MILLISECONDS)
+
+static bool has_sockets(void)
+{
+    return all_sockets.made && !thread.locks && !thread.internal && !process_is_borrowed();
+}
+
+static bool may_exit(uint64_t began)
+{
+    bool all = true;
+
+    FOR_EACH_OBJECT(&all_sockets, struct socket, socket) {
+        socket_lock(socket);
+        if (socket->phase == PHASE_CONNECTED)
+            all &= socket_may_exit(socket, began);
+        socket_unlock(socket);
+    }
+    return all && (peers_flushed() || !time_until(began + FLUSH_TIME));
+}
+
+void exit_hand_back(void)
+{
+    if (!has_sockets())
+        return;
+    background_suspend(true);
+    for (uint64_t began = clock_now(); !may_exit(began);)
+        thread_nap(min_u64(50 * MICROSECONDS + (clock_now() - began) / 4, 20 * MILLISECONDS));
+}
+
+static void evict_if_it_survives(int fd)
+{
+    if (sys(SYS_fcntl, fd, F_GETFD) == 0 && kernel_is_tcp(fd) &&
+        sys_get_option(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0)
+        holders_evict(fd, REASON_EXEC);
+}
+
+void exit_begin_exec(void)
+{
+    if (descriptor_end() && !thread.locks)
+        open_files_each(evict_if_it_survives);
+    exit_hand_back();
+}
+
+void exit_cancel(void)
+{
+    if (!has_sockets())
+        return;
+    background_suspend(false);
+    FOR_EACH_OBJECT(&all_sockets, struct socket, socket) {
+        socket_lock(socket);
+        if (socket->connection.close.state == CLOSE_EXITING)
+            socket_step(socket, EVENT_RESUME);
+        socket_unlock(socket);
+    }
+}
+
+void exit_begin_daemon(void)
+{
+    lifecycle_share();
+    exit_hand_back();
+}

@@ -1,0 +1,134 @@
+/*
+ * What two processes say on their control channel, after the handshake. Every frame has the same
+ * size and is in little-endian order. greeting.h says how this may change.
+ */
+#pragma once
+
+#include "util/address.h"
+
+enum frame_type {
+    /* Pairing: src/peer. */
+    FRAME_SEEK = 1, /* I hold one end of this connection; do you hold the other? */
+    FRAME_PAIR,     /* the connecting end names the connection and its link */
+    FRAME_LANE,     /* where my end of the lane is */
+    FRAME_RELEASE,  /* I will never touch this lane again */
+
+    /* One connection: src/connection. */
+    FRAME_OFFER,     /* I read the window from whenever you say */
+    FRAME_SWITCH,    /* after this many bytes of TCP, read the window */
+    FRAME_HAND_BACK, /* these directions return to TCP; if I send, here is what I replay */
+    FRAME_REPLAYED,  /* all of the replay is with my kernel */
+    FRAME_STUCK,     /* my replay is stuck, so skip what your window already holds */
+    FRAME_RESET,     /* the connection is reset */
+
+    /* One lane: src/transport. */
+    FRAME_WINDOW_WANTED,
+    FRAME_WINDOW,
+
+    /* One link, or the whole route: src/transport. */
+    FRAME_LINK,
+    FRAME_LINK_FAILED,
+    FRAME_MEMORY,
+
+    /* The control channel itself, between hosts. It is not counted, and is first after a cut. */
+    FRAME_RECEIVED, /* I have had `id` frames from you */
+};
+
+/*
+ * How long a frame may take while the control channel is cut: if the network is known to work, and
+ * otherwise. The second is as long as TCP tries to deliver by default.
+ */
+#define REDIAL_TIME (3 * SECONDS)
+#define OUTAGE_TIME (925 * SECONDS)
+
+/* As the end that speaks sees them. */
+enum direction { SENDING = 1, RECEIVING = 2, BOTH_DIRECTIONS = 3 };
+
+static inline unsigned directions_reversed(unsigned directions)
+{
+    return (directions & SENDING ? RECEIVING : 0) | (directions & RECEIVING ? SENDING : 0);
+}
+
+struct window_place {
+    uint64_t address;
+    uint64_t size;
+    uint32_t key;
+};
+
+/* One address of one port of an RDMA device. */
+struct port_offer {
+    uint8_t gid[16];
+    uint32_t megabits;
+    uint16_t port; /* a new number each time that a port comes up */
+    uint16_t lid;
+    uint16_t partition;
+    uint16_t links;   /* how many the sender has on that port */
+    uint8_t fabric;   /* enum fabric */
+    uint8_t mtu;      /* enum ibv_mtu */
+    uint8_t distance; /* from the NUMA node of the sender's thread */
+    uint8_t needs_global_route;
+    uint8_t expected; /* the sender counts this link on that port, until it hears otherwise */
+    uint8_t reserved[3];
+};
+
+/* The FRAME_LINKs that make a verbs link, in order. */
+enum verbs_step {
+    VERBS_OFFER,      /* passive end: one of my addresses */
+    VERBS_LAST_OFFER, /* passive end: the last of them */
+    VERBS_CHOICE,     /* active end: I take this offer, from this address and queue pair */
+    VERBS_ANSWER,     /* passive end: here is my queue pair, which is ready to receive */
+    VERBS_CONFIRM,    /* active end: a write has reached it */
+};
+
+struct frame {
+    uint8_t type;
+    uint8_t reason;
+    uint8_t path; /* enum shunt_path, for frames about a link or a route */
+    uint8_t reserved[5];
+    uint64_t id; /* of the connection, or of the link */
+    union {
+        struct {
+            struct tuple tuple; /* as the sender sees it */
+            uint8_t connector;
+            uint8_t context;
+            uint8_t paths; /* a bit for each enum shunt_path that the sender can use */
+            uint64_t link;
+        } seek;
+        struct {
+            struct window_place window;
+            uint64_t ready_map; /* shm: where the sender wants to hear of news */
+            uint32_t slot;
+        } lane;
+        struct {
+            uint64_t tcp_bytes;
+        } switch_over;
+        struct {
+            uint64_t from;     /* the replay is this part of the window ... */
+            uint64_t end;      /* ... up to here */
+            uint64_t consumed; /* of the other direction */
+            uint32_t directions;
+        } hand_back;
+        struct {
+            uint64_t accepted; /* into the backlog */
+            uint64_t tcp_bytes;
+        } reset;
+        struct window_place window;
+        struct {
+            struct endpoint endpoint;
+            uint8_t last; /* no further address follows */
+            uint8_t token[16];
+        } link;
+        struct {
+            struct port_offer address;
+            uint32_t queue_pair;
+            uint32_t first_packet; /* its sequence number */
+            uint8_t step;          /* enum verbs_step */
+            uint8_t chosen;        /* the offer's place among those sent */
+        } verbs;
+        uint8_t body[48];
+    };
+};
+
+_Static_assert(sizeof(struct frame) == 64, "frames have one size");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(long) == 8,
+               "Shunt supports 64-bit little-endian machines");

@@ -1,0 +1,21 @@
+/* The 32 bits that travel with each RDMA write, and the rings that the writes go to. */
+#pragma once
+
+#include "protocol/limits.h"
+
+#define RING_MIN (4 * KIB)
+#define RING_MAX WINDOW_MAX
+#define CREDIT_UNIT KIB
+
+/* The note's fields. */
+enum {
+    NOTE_SLOT_MASK = (1 << 15) - 1,
+    NOTE_PARITY = 1 << 15,         /* changes when the sender moves to a new ring */
+    NOTE_LOW_ON_BUFFERS = 1 << 16, /* the sender is short of buffers, and needs credit early */
+    NOTE_CREDIT_SHIFT = 17,        /* what has been consumed the other way, in units, wrapping */
+    NOTE_CREDIT_MASK = (1 << 12) - 1,
+    NOTE_WIRE_SHIFT = 29, /* the rest is the wire's */
+};
+
+_Static_assert(LINK_SLOTS <= NOTE_SLOT_MASK + 1, "a note can name any slot");
+_Static_assert(NOTE_CREDIT_MASK *CREDIT_UNIT >= BACKLOG_MAX, "a credit cannot wrap unnoticed");

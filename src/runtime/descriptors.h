@@ -1,0 +1,55 @@
+/*
+ * The table of what each descriptor number is. Any thread reads it without a lock; an entry is
+ * changed under the lock of the object that it names.
+ */
+#pragma once
+
+#include "runtime/lock.h"
+
+enum descriptor_kind {
+    DESCRIPTOR_SOCKET = 1, /* a TCP socket of the program's */
+    DESCRIPTOR_INHERITED,  /* one that came through exec, and has not been used yet */
+    DESCRIPTOR_EPOLL,      /* an epoll set of the program's */
+    DESCRIPTOR_OWN,        /* Shunt's or rdma-core's, which the program must not touch */
+};
+
+/* The first member of whatever the table points to. */
+struct descriptor {
+    enum descriptor_kind kind;
+    _Atomic int fd;   /* one of the numbers that name it */
+    unsigned aliases; /* how many do */
+};
+
+enum { DESCRIPTOR_LIMIT = 1 << 20 };
+
+/* NULL: nothing of Shunt's concern. */
+extern struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
+extern struct descriptor descriptor_inherited;
+
+INLINE struct descriptor *descriptor_get(int fd)
+{
+    return likely((unsigned)fd < DESCRIPTOR_LIMIT) ? load_acquire(&descriptors[fd]) : NULL;
+}
+
+INLINE bool descriptor_is(int fd, enum descriptor_kind kind)
+{
+    const struct descriptor *descriptor = descriptor_get(fd);
+
+    return descriptor && descriptor->kind == kind;
+}
+
+void descriptor_set(int fd, struct descriptor *descriptor);
+
+/* Takes `fd` from `descriptor`'s names, and picks another for `descriptor->fd` if need be. */
+void descriptor_drop_alias(struct descriptor *descriptor, int fd);
+
+/* Another number than `fd` that names `descriptor`, or -1. */
+int descriptor_other_alias(const struct descriptor *descriptor, int fd);
+
+/* One more than the highest number ever set. */
+int descriptor_end(void);
+
+enum { KERNEL_TABLE_PROBE_MAX = 2048 };
+
+/* Whether the kernel's own table for this process has grown past `size`, which is at most that. */
+bool kernel_table_exceeds(unsigned size);

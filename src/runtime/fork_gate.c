@@ -1,0 +1,87 @@
+#include "runtime/fork_gate.h"
+
+#include "runtime/thread.h"
+#include "util/clock.h"
+
+/* A fork that takes longer has copied its descriptors already, or is itself waiting for us. */
+#define FORK_TIME (100 * MILLISECONDS)
+
+/* Only a disk keeps a thread inside for longer. */
+#define INSIDE_TIME SECONDS
+
+#define NAP (50 * MICROSECONDS)
+#define ONE_FORK (UINT64_C(1) << 32)
+
+static PER_PROCESS struct {
+    _Atomic uint64_t counts; /* the threads inside, plus ONE_FORK for each fork under way */
+    _Atomic uint64_t fork_deadline;
+} gate;
+
+static THREAD_LOCAL struct {
+    unsigned depth;
+    unsigned forks; /* a signal handler or a pthread_atfork handler may run in the middle of one */
+    sigset_t signals;
+} mine;
+
+bool fork_gate_is_forking(void)
+{
+    return gate.counts >= ONE_FORK;
+}
+
+void fork_gate_enter_now(void)
+{
+    if (!mine.depth) {
+        if (!thread.internal)
+            thread_block_signals(&mine.signals);
+        gate.counts++;
+    }
+    mine.depth++;
+}
+
+void fork_gate_enter(void)
+{
+    fork_gate_enter_now();
+    while (gate.counts / ONE_FORK > mine.forks && time_until(gate.fork_deadline))
+        thread_nap(NAP);
+}
+
+void fork_gate_leave(void)
+{
+    if (--mine.depth)
+        return;
+    gate.counts--;
+    if (!thread.internal)
+        thread_restore_signals(&mine.signals);
+}
+
+void fork_gate_begin_fork(void)
+{
+    uint64_t deadline = deadline_after(INSIDE_TIME);
+
+    /* It is counted here first, so that a handler never waits for the fork that it interrupted. */
+    mine.forks++;
+    for (uint64_t counts = gate.counts;; counts = gate.counts) {
+        if (counts % ONE_FORK > (mine.depth > 0) && time_until(deadline)) {
+            thread_nap(NAP);
+            continue;
+        }
+        gate.fork_deadline = deadline_after(FORK_TIME);
+        if (atomic_compare_exchange_strong(&gate.counts, &counts, counts + ONE_FORK))
+            return;
+    }
+}
+
+void fork_gate_end_fork(void)
+{
+    /* The child of a nested fork returns into the outer one, which it has forgotten. */
+    if (!mine.forks)
+        return;
+    gate.counts -= ONE_FORK;
+    mine.forks--;
+}
+
+void fork_gate_forked(void)
+{
+    gate.counts = mine.depth > 0;
+    mine.forks = 0;
+}

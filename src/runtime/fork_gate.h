@@ -1,0 +1,28 @@
+/*
+ * Keeps fork apart from changes to Shunt's descriptors. Any thread may use it, under any lock.
+ *
+ * fork copies the kernel's table of descriptors first, and memory later. A descriptor that is
+ * closed in between, or that is open before and recorded after, would be open in the child and
+ * unknown to it. It would then hide a close or a death from the peer.
+ *
+ * So such changes are made inside the gate, and a fork begins only when nobody is inside. Neither
+ * side waits for ever: libc's fork takes locks that a waiting thread may hold.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Waits for forks that are under way. Signals are blocked inside, and calls may nest. */
+void fork_gate_enter(void);
+
+/* The same without the wait, for a caller that can cope if fork_gate_is_forking. */
+void fork_gate_enter_now(void);
+void fork_gate_leave(void);
+
+/* Inside the gate, this can only change from true to false. */
+bool fork_gate_is_forking(void);
+
+/* Before a fork, and after it in the parent and in the child. */
+void fork_gate_begin_fork(void);
+void fork_gate_end_fork(void);
+void fork_gate_forked(void);

@@ -1,0 +1,81 @@
+/*
+ * Descriptors that Shunt holds. They sit above the numbers that programs use, survive a program
+ * that closes everything, and move aside for dup2. So read the number with own_fd() at each use.
+ * None reaches a forked child, whenever the fork comes: see fork_gate.h.
+ */
+#pragma once
+
+#include "runtime/descriptors.h"
+#include "runtime/fork_gate.h"
+
+struct own_fd {
+    struct descriptor descriptor; /* all zero: closed */
+    int *copy;                    /* where rdma-core keeps the number, if it is rdma-core's */
+    bool exposed;                 /* see unix_socket.h */
+
+    /* Set by service_watch. */
+    _Atomic uint32_t events;
+    void (*on_ready)(struct own_fd *own);
+};
+
+INLINE bool own_is_open(const struct own_fd *own)
+{
+    return own->descriptor.aliases;
+}
+
+INLINE int own_fd(const struct own_fd *own)
+{
+    return own_is_open(own) ? load_relaxed(&own->descriptor.fd) : -1;
+}
+
+/* How many may serve one brief purpose at once: a sixteenth of the limit, from 16 to 1024. */
+unsigned own_allowance(void);
+
+/* Takes over a descriptor that was made inside the gate. These return 0 or a negative errno. */
+int own_take(struct own_fd *own, long fd);
+
+/* Evaluates `call`, which makes a descriptor, inside the gate, and takes over its result. */
+#define own_adopt(own, call)                                                                       \
+    ({                                                                                             \
+        fork_gate_enter();                                                                         \
+        int error_ = own_take(own, call);                                                          \
+        fork_gate_leave();                                                                         \
+        error_;                                                                                    \
+    })
+
+int own_duplicate(struct own_fd *own, int fd);
+
+/* Takes over a descriptor that rdma-core keeps in `*copy`, and will close itself. */
+int own_adopt_foreign(struct own_fd *own, int *copy);
+
+/* Hands an unwatched descriptor to another holder. */
+void own_transfer(struct own_fd *to, struct own_fd *from);
+
+/* Gives the descriptor a new number, and leaves the old one open for own_replace. */
+int own_move(struct own_fd *own);
+
+/* dup3 onto a number that no open own_fd has any more. */
+long own_replace(int source, int target, int flags);
+
+/* Lets go of the file, also in every epoll set, but keeps the number: a silent one takes it. */
+void own_mute(struct own_fd *own);
+
+/* Opens that silent file in advance, since muting must also work at the limit on descriptors. */
+int own_prepare_to_mute(void);
+
+void own_close(struct own_fd *own);
+
+/* Closes a descriptor that was made inside the gate, before leaving it. */
+void own_close_number(int fd);
+
+/* In the parent after a fork: frees the numbers of those that were closed during it. */
+void own_finish_closing(void);
+
+/* Reads the start of a file under /proc or /sys as a string. False if that is empty. */
+bool own_read_text(const char *path, char *text, size_t size);
+
+/* close_range, sparing Shunt's own. */
+long own_close_around(unsigned first, unsigned last);
+
+/* In a forked child, where they would hide the parent's death from its peers. */
+void own_close_all(void);

@@ -1,0 +1,97 @@
+#include "runtime/real.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* The linker defines these around the section. */
+extern struct real_function __start_shunt_real[] __attribute__((visibility("hidden")));
+extern struct real_function __stop_shunt_real[] __attribute__((visibility("hidden")));
+
+static long not_in_libc(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+void *real_bind(struct real_function *function)
+{
+    int saved = errno;
+    void *address = dlsym(RTLD_NEXT, function->name);
+
+    if (!address) {
+        dlerror(); /* the program must not find it */
+        address = (void *)not_in_libc;
+    }
+    errno = saved;
+    store_relaxed(&function->address, address);
+    return address;
+}
+
+void real_bind_all(void)
+{
+    for (struct real_function *function = __start_shunt_real; function < __stop_shunt_real;
+         function++)
+        real_bind(function);
+}
+
+long sys_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    int saved = errno;
+    long result = REAL(syscall)(number, a, b, c, d, e, f);
+
+    if (result == -1) {
+        result = -errno;
+        errno = saved;
+    }
+    return result;
+}
+
+int sys_get_option(int fd, int level, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    long result = sys(SYS_getsockopt, fd, level, name, &value, &size);
+
+    return result < 0 ? (int)result : value;
+}
+
+int sys_set_option(int fd, int level, int name, int value)
+{
+    return (int)sys(SYS_setsockopt, fd, level, name, &value, sizeof value);
+}
+
+unsigned sys_poll_now(int fd)
+{
+    struct pollfd entry = {.fd = fd, .events = POLLIN | POLLPRI | POLLOUT | POLLRDHUP};
+    struct timespec no_time = {0};
+
+    while (sys(SYS_ppoll, &entry, 1, &no_time) == -EINTR)
+        continue;
+    return (unsigned short)entry.revents;
+}
+
+void *sys_map(size_t size, int flags, int fd, uint64_t offset)
+{
+    int saved = errno;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset);
+
+    errno = saved;
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+bool sys_file_size_allowed(uint64_t size)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
+}
+
+bool sys_random(void *buffer, size_t size)
+{
+    return sys(SYS_getrandom, buffer, size, 0) == (long)size;
+}

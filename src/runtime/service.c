@@ -1,0 +1,228 @@
+#include "runtime/service.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
+
+#include "runtime/log.h"
+#include "runtime/real.h"
+#include "runtime/signal_frame.h"
+#include "util/clock.h"
+
+enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64 };
+
+static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECONDS,
+                                           250 * MILLISECONDS, SECONDS};
+
+static PER_PROCESS struct {
+    struct lock lock;
+    _Atomic bool started;
+    struct own_fd epoll;
+    struct own_fd wake;
+    struct task *queues[DELAYS];
+    uint64_t asleep_until; /* 0 while it is awake */
+} service;
+
+static struct task *earliest_task(void)
+{
+    struct task *earliest = NULL;
+
+    for (unsigned delay = 0; delay < DELAYS; delay++) {
+        struct task *first = service.queues[delay];
+
+        if (first && (!earliest || first->due < earliest->due))
+            earliest = first;
+    }
+    return earliest;
+}
+
+static void dequeue(struct task *task)
+{
+    DL_DELETE(service.queues[task->delay], task);
+    task->prev = NULL;
+}
+
+void task_schedule(struct task *task, enum delay delay)
+{
+    uint64_t due = clock_now() + durations[delay];
+
+    lock_take(&service.lock);
+    if (task->prev && due < task->due)
+        dequeue(task);
+    if (!task->prev) {
+        task->due = due;
+        task->delay = delay;
+        DL_APPEND(service.queues[delay], task);
+    }
+    bool wake = due < service.asleep_until;
+    if (wake)
+        service.asleep_until = 0;
+    lock_release(&service.lock);
+    if (wake)
+        sys(SYS_write, own_fd(&service.wake), &(uint64_t){1}, sizeof(uint64_t));
+}
+
+void task_cancel(struct task *task)
+{
+    lock_take(&service.lock);
+    if (task->prev)
+        dequeue(task);
+    lock_release(&service.lock);
+}
+
+enum delay delay_within(uint64_t duration)
+{
+    enum delay delay = DELAY_1_S;
+
+    while (delay > DELAY_2_MS && durations[delay] > duration)
+        delay--;
+    return delay;
+}
+
+/* Runs what is due, and returns how many milliseconds the thread may sleep. */
+static int run_tasks(void)
+{
+    for (unsigned count = 0; count < TASKS_AT_ONCE; count++) {
+        uint64_t now = clock_now();
+
+        lock_take(&service.lock);
+        struct task *task = earliest_task();
+        uint64_t due = task ? task->due : FOREVER;
+        service.asleep_until = due > now ? due : 0;
+        if (task && due <= now)
+            dequeue(task);
+        lock_release(&service.lock);
+        if (!task)
+            return -1;
+        if (due > now)
+            return (int)((due - now + MILLISECONDS - 1) / MILLISECONDS);
+        task->run(task);
+    }
+    return 0;
+}
+
+/* Events name our own descriptors by number, since an earlier callback may have freed one. */
+static void dispatch(epoll_data_t data)
+{
+    if (data.u64 >= DESCRIPTOR_LIMIT) {
+        struct task *task = data.ptr;
+
+        task->run(task);
+    } else if (descriptor_is((int)data.u64, DESCRIPTOR_OWN)) {
+        struct own_fd *own = (struct own_fd *)descriptor_get((int)data.u64);
+
+        if (load_acquire(&own->events))
+            own->on_ready(own);
+    }
+}
+
+static void *serve(void *unused)
+{
+    (void)unused;
+    thread_become_internal("shunt");
+    log_prepare();
+    for (;;) {
+        struct epoll_event events[EVENTS_AT_ONCE];
+        int timeout = run_tasks();
+        long count = sys(SYS_epoll_pwait, own_fd(&service.epoll), events, EVENTS_AT_ONCE, timeout);
+
+        if (count < 0 && count != -EINTR) {
+            log_error("the program closed Shunt's descriptors behind libc's back");
+            return NULL;
+        }
+        lock_take(&service.lock);
+        service.asleep_until = 0;
+        lock_release(&service.lock);
+        for (long i = 0; i < count; i++)
+            dispatch(events[i].data);
+    }
+}
+
+static void woken(struct own_fd *wake)
+{
+    sys(SYS_read, own_fd(wake), &(uint64_t){0}, sizeof(uint64_t));
+}
+
+static enum reason start(void)
+{
+    int error = own_prepare_to_mute();
+
+    if (!error)
+        error = own_adopt(&service.epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+    if (!error)
+        error = own_adopt(&service.wake, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!error)
+        error = service_watch(&service.wake, EPOLLIN, woken);
+    if (!error && thread_start(serve, NULL))
+        return REASON_NONE;
+    own_close(&service.wake);
+    own_close(&service.epoll);
+    return error ? reason_from_error(error) : REASON_NO_THREAD;
+}
+
+enum reason service_start(void)
+{
+    if (load_acquire(&service.started))
+        return REASON_NONE;
+    if (signal_handler_is_running())
+        return REASON_SHORT;
+    lock_take(&service.lock);
+    enum reason reason = service.started ? REASON_NONE : start();
+    service.started = reason == REASON_NONE;
+    lock_release(&service.lock);
+    return reason;
+}
+
+static int control(int operation, int fd, uint32_t events, uint64_t data)
+{
+    struct epoll_event event = {.events = events, .data.u64 = data};
+
+    return (int)sys(SYS_epoll_ctl, own_fd(&service.epoll), operation, fd, &event);
+}
+
+int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct own_fd *own))
+{
+    uint32_t before = own->events;
+
+    if (events == before)
+        return 0;
+    if (!before && own->on_ready != on_ready)
+        own->on_ready = on_ready;
+    own->events = events;
+
+    int operation = !events ? EPOLL_CTL_DEL : before ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    int error = control(operation, own_fd(own), events, (uint64_t)own_fd(own));
+    if (error && events)
+        own->events = before;
+    return error;
+}
+
+void service_close(struct own_fd *own)
+{
+    service_watch(own, 0, NULL);
+    own_close(own);
+}
+
+int service_move(struct own_fd *own)
+{
+    int old = own_fd(own);
+    int error = own_move(own);
+
+    if (!error && own->events) {
+        control(EPOLL_CTL_DEL, old, 0, 0);
+        control(EPOLL_CTL_ADD, own_fd(own), own->events, (uint64_t)own_fd(own));
+    }
+    return error;
+}
+
+int service_watch_socket(int fd, struct task *task)
+{
+    return control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET,
+                   (uintptr_t)task);
+}
+
+void service_unwatch_socket(int fd)
+{
+    control(EPOLL_CTL_DEL, fd, 0, 0);
+}

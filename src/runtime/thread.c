@@ -1,0 +1,99 @@
+#include "runtime/thread.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "runtime/real.h"
+#include "util/clock.h"
+
+THREAD_LOCAL struct thread thread;
+struct process process;
+
+static PER_PROCESS _Atomic unsigned contexts;
+static PER_PROCESS _Atomic uint64_t identity;
+
+/* The linker defines these around the section. */
+extern char __start_shunt_per_process[] __attribute__((visibility("hidden")));
+extern char __stop_shunt_per_process[] __attribute__((visibility("hidden")));
+
+unsigned thread_context(void)
+{
+    if (!thread.context)
+        thread.context = atomic_fetch_add(&contexts, 1) + 1;
+    return thread.context - 1;
+}
+
+bool thread_start(void *(*run)(void *), void *argument)
+{
+    int saved_errno = errno;
+    pthread_t id;
+    sigset_t saved;
+
+    thread_block_signals(&saved);
+    bool started = pthread_create(&id, NULL, run, argument) == 0;
+    thread_restore_signals(&saved);
+    if (started)
+        pthread_detach(id);
+    errno = saved_errno;
+    return started;
+}
+
+void thread_become_internal(const char *name)
+{
+    thread.internal = true;
+    sys(SYS_prctl, PR_SET_NAME, name);
+}
+
+void thread_block_signals(sigset_t *saved)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, saved);
+}
+
+void thread_restore_signals(const sigset_t *saved)
+{
+    pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
+
+void thread_nap(uint64_t duration)
+{
+    struct timespec time = to_timespec(duration);
+
+    sys(SYS_nanosleep, &time);
+}
+
+bool process_is_borrowed(void)
+{
+    pid_t pid = (pid_t)sys(SYS_getpid);
+
+    if (!load_relaxed(&process.pid))
+        store_relaxed(&process.pid, pid);
+    return pid != load_relaxed(&process.pid);
+}
+
+uint64_t process_identity(void)
+{
+    uint64_t known = identity;
+    uint64_t fresh = 0;
+
+    if (known)
+        return known;
+    if (!sys_random(&fresh, sizeof fresh))
+        fresh = clock_now() * (uint64_t)process.pid;
+    fresh = fresh >> (64 - IDENTITY_BITS) | 1;
+    return atomic_compare_exchange_strong(&identity, &known, fresh) ? fresh : known;
+}
+
+void process_forked(void)
+{
+    memset(__start_shunt_per_process, 0,
+           (uintptr_t)__stop_shunt_per_process - (uintptr_t)__start_shunt_per_process);
+    process.pid = (pid_t)sys(SYS_getpid);
+    process.epoch++;
+    thread.context = 0;
+    thread.deferred = false;
+    thread.vforked = false;
+}

@@ -1,0 +1,62 @@
+/* What Shunt knows about the calling thread and its process. Each thread touches only its own. */
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/types.h>
+
+#include "util/compiler.h"
+
+struct thread {
+    /* Separate bytes, since a signal handler may change one while the thread updates another. */
+    union {
+        struct {
+            volatile uint8_t locks; /* if held, a call is from a signal handler or rdma-core */
+            volatile bool deferred; /* a handler left work for when the last lock is released */
+            volatile bool vforked;  /* a vfork child changed descriptors, and may still run */
+            volatile bool internal; /* one of Shunt's own threads */
+        };
+        volatile uint32_t unusual; /* any of them */
+    };
+    struct call *call;          /* the innermost that must not be abandoned now; see call.h */
+    struct undo *volatile undo; /* the innermost UNDO_IF_ABANDONED */
+    union {
+        struct {
+            volatile bool leaving;           /* a handler's jump or exit waits for `call` */
+            volatile bool owes_cancellation; /* asynchronous cancellation does, to be enabled */
+        };
+        volatile uint16_t awaits_call; /* either */
+    };
+    void (*volatile run_deferred)(void);
+    uint64_t last_ticks; /* see ticks.h */
+    unsigned context;    /* 0 until thread_context assigns one */
+};
+
+struct process {
+    _Atomic pid_t pid;
+    _Atomic unsigned epoch; /* changes whenever another process gets copies of the descriptors */
+};
+
+extern THREAD_LOCAL struct thread thread;
+extern struct process process;
+
+/* A small number for this thread. Connections of one context share links, and others' do not. */
+unsigned thread_context(void);
+
+/* Starts one of Shunt's own threads, detached and with every signal blocked. */
+bool thread_start(void *(*run)(void *), void *argument);
+void thread_become_internal(const char *name);
+
+void thread_block_signals(sigset_t *saved);
+void thread_restore_signals(const sigset_t *saved);
+void thread_nap(uint64_t duration);
+
+/* Whether this is a vfork child, which runs in its parent's memory and must not change it. */
+bool process_is_borrowed(void);
+
+/* A random number of IDENTITY_BITS that names this process to others. Never 0. */
+enum { IDENTITY_BITS = 60 };
+uint64_t process_identity(void);
+
+/* In a forked child: forgets all PER_PROCESS state. */
+void process_forked(void);

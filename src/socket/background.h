@@ -1,0 +1,16 @@
+/* The service thread's part in a socket, and what starts it. The callers hold the socket's lock. */
+#pragma once
+
+#include "socket/socket.h"
+
+/* The socket has been accepted, or has begun to connect. */
+void background_begin(struct socket *socket);
+
+/* It has carried enough to be worth a search. */
+void background_qualify(struct socket *socket);
+
+/* Keeps every socket that is made or paired from now on off the fast path. */
+void background_forbid(enum reason reason);
+
+/* The same for the time being, while the process tries to exit or exec. Calls nest. */
+void background_suspend(bool on);

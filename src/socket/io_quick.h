@@ -1,0 +1,66 @@
+/*
+ * The common case, compiled into the entry points: one buffer, on a connection that is fully
+ * upgraded, with no wait. Anything else is NOT_OURS here, and goes to io.h.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "runtime/real.h"
+#include "socket/io.h"
+#include "socket/wait.h"
+#include "socket/window.h"
+#include "util/copy.h"
+
+INLINE long send_quickly(int fd, const void *buffer, size_t size, int flags)
+{
+    struct socket *socket = socket_peek(fd);
+
+    if (!socket || !load_relaxed(&socket->readiness.writing) || thread.unusual)
+        return NOT_OURS;
+    pthread_testcancel();
+    socket_lock(socket);
+
+    struct lane *lane = load_relaxed(&socket->readiness.writing);
+    long result = NOT_OURS;
+    if (likely(lane && socket_is_named(socket, fd) && buffer && !(flags & KERNEL_FLAGS))) {
+        struct backlog *backlog = &lane->backlog;
+        uint64_t end = load_relaxed(&backlog->end);
+
+        if (likely(size - 1 < CHUNK_SIZE - end % CHUNK_SIZE && end + size <= backlog->room)) {
+            copy_bytes(backlog_at(backlog, end), buffer, size);
+            window_commit(socket, lane, size);
+            result = (long)size;
+        }
+    }
+    socket_unlock(socket);
+    return result;
+}
+
+INLINE long receive_quickly(int fd, void *buffer, size_t size, int flags)
+{
+    struct socket *socket = socket_peek(fd);
+
+    if (!socket || !load_relaxed(&socket->readiness.reading) || thread.unusual)
+        return NOT_OURS;
+    pthread_testcancel();
+    socket_lock(socket);
+
+    long result = NOT_OURS;
+    if (likely(socket->steady && socket_is_named(socket, fd) && buffer && size - 1 < SSIZE_MAX &&
+               !(flags & (OTHER_QUEUES | MSG_PEEK | MSG_TRUNC)))) {
+        uint64_t count = min_u64(window_bytes(socket, size), size);
+        size_t length = 0;
+        const char *data = count ? window_peek(socket, 0, &length) : NULL;
+
+        if (likely(data && length >= count && (count == size || !(flags & MSG_WAITALL)))) {
+            copy_bytes(buffer, data, count);
+            window_consume(socket, count);
+            result = (long)count;
+        } else if (!count && socket->steady && wait_is_forbidden(socket, flags)) {
+            result = -EAGAIN;
+        }
+    }
+    socket_unlock(socket);
+    return result;
+}

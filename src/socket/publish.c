@@ -1,0 +1,117 @@
+#include "socket/publish.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "runtime/real.h"
+#include "socket/holders.h"
+
+bool socket_watch(struct socket *socket, bool on)
+{
+    if (on && !socket->watched)
+        socket->watched = service_watch_socket(socket_fd(socket), &socket->owner.task) == 0;
+    if (!on && socket->watched) {
+        service_unwatch_socket(socket_fd(socket));
+        socket->watched = false;
+    }
+    return socket->watched;
+}
+
+enum reason socket_manage(struct socket *socket, struct lane *lane)
+{
+    int fd = socket_fd(socket);
+
+    if (!socket_watch(socket, true))
+        return REASON_NO_RESOURCES;
+    if (!holders_own(fd))
+        return REASON_SHARED;
+    /* From now on, another holder that changes this evicts us. */
+    if (socket_was_forked(socket))
+        socket->nonblocking = sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK;
+    socket->inode = holders_inode(fd);
+    socket->lane = lane;
+    lane->backlog.small_buffer = socket->small_buffer;
+    lane_set_owner(lane, &socket->owner);
+    /* Pairs with socket_hold. */
+    atomic_store(&socket->managed, true);
+    return REASON_NONE;
+}
+
+static void unmanage(struct socket *socket)
+{
+    socket->readiness.reading = socket->readiness.writing = NULL;
+    socket->steady = false;
+    socket->has_lane = false;
+    socket_watch(socket, false);
+    socket->managed = false;
+    socket_lead_watchers(socket);
+    /* Last, since another holder carries on as soon as this mark is gone. */
+    holders_disown(socket_fd(socket));
+    socket->inode = 0;
+    if (socket->claim == CLAIM_USER)
+        socket->claim = CLAIM_NONE;
+}
+
+static void publish_record(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+    struct connection_record *record = socket->record;
+
+    record->reason = connection_counted_reason(c);
+    record->send_path = c->send.state == SEND_FAST ? socket->lane->path : SHUNT_PATH_TCP;
+    record->receive_path = connection_receives_fast(c) ? socket->lane->path : SHUNT_PATH_TCP;
+    socket_publish_window(socket);
+}
+
+/* Returns whether a waiter has anything new to look at. */
+static bool publish_readiness(struct socket *socket, const struct view *view)
+{
+    const struct connection *c = &socket->connection;
+    struct readiness *readiness = &socket->readiness;
+    struct lane *lane = socket_lane(socket);
+    struct lane *reading = connection_has_window(c) && !connection_tcp_ahead(c) ? lane : NULL;
+    struct lane *writing = c->send.state == SEND_FAST ? lane : NULL;
+    unsigned mask = connection_poll(c, view);
+    uint64_t arrived = mask & POLLIN && !reading ? c->receive.tcp_bytes + view->unread : 0;
+    bool edge = mask & ~readiness->mask || arrived > socket->tcp_arrived;
+    bool changed = edge || mask != readiness->mask || reading != readiness->reading ||
+                   writing != readiness->writing;
+    bool lost_lane = socket->has_lane && !lane;
+
+    socket->steady = reading && connection_receives_fast(c);
+    socket->has_lane = lane;
+    socket->tcp_arrived = max_u64(socket->tcp_arrived, arrived);
+    readiness->reading = reading;
+    readiness->writing = writing;
+    readiness->mask = mask;
+    readiness->edges += edge;
+    if (lost_lane)
+        socket_lead_watchers(socket);
+    return changed;
+}
+
+/* Returns whether a thread that waits for an upgrade or a hand-back has anything new to look at. */
+static bool publish_stage(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+    struct stage before = socket->stage;
+
+    socket->stage = (struct stage){c->discovery.state, c->send.state, c->receive.state,
+                                   c->close.state,     c->reset.done, c->discovery.wait_until};
+    return (c->hand_back.wanted == BOTH_DIRECTIONS || before.awaits_upgrade) &&
+           memcmp(&before, &socket->stage, sizeof before) != 0;
+}
+
+void socket_publish(struct socket *socket, const struct view *view)
+{
+    const struct connection *c = &socket->connection;
+
+    publish_record(socket);
+    if (socket->managed && connection_is_plain(c))
+        unmanage(socket);
+
+    /* A sleeper that is woken for nothing can miss a signal, and its step would wake the others. */
+    bool has_moved = publish_stage(socket);
+    if (!socket->managed || publish_readiness(socket, view) || has_moved)
+        socket_wake(socket);
+}

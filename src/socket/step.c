@@ -1,0 +1,235 @@
+#include "socket/step.h"
+
+#include "protocol/mark.h"
+#include "runtime/log.h"
+#include "runtime/real.h"
+#include "socket/holders.h"
+#include "socket/keepalive.h"
+#include "socket/kernel.h"
+#include "socket/publish.h"
+#include "util/clock.h"
+
+/* Another holder cannot raise an edge on a full socket, so its request is looked for. */
+#define FULL_SOCKET_POLL (250 * MILLISECONDS)
+
+static unsigned directions_in_kernel(const struct socket *socket)
+{
+    unsigned holds = atomic_load(&socket->holds);
+
+    if (socket->kernel_watchers || holds >= HOLD_BOTH)
+        return BOTH_DIRECTIONS;
+    return (socket->kernel_readers || holds ? RECEIVING : 0) |
+           (socket->kernel_writers ? SENDING : 0);
+}
+
+static void look_at_lane(struct lane *lane, bool aborting, struct view *view)
+{
+    view->trouble = lane->trouble;
+    view->cut = lane_cut(lane);
+    view->flushed =
+        aborting && (!lane->operations->is_flushed || lane->operations->is_flushed(lane));
+    view->outlives_sender = lane->shares_memory;
+    lane_poll(lane);
+    /* A read-modify-write orders our last credit before the look at the peer's mark. */
+    if (lane->shares_memory) {
+        atomic_fetch_or(lane->mark, 0);
+        view->peer_mark = atomic_load(lane->peer_mark);
+    }
+    view->accepted = load_relaxed(&lane->backlog.end);
+    view->credited = atomic_load(lane->credited);
+    view->landed = atomic_load(lane->landed);
+    view->sender_idle = (view->cut || view->trouble == REASON_LINK_FAILED) &&
+                        view->credited >= backlog_writable_at(&lane->backlog) &&
+                        lane->operations->has_landed && lane->operations->has_landed(lane);
+}
+
+/* A plain socket costs no system call here, since a sandbox may allow none. */
+static void look(struct socket *socket, struct view *view)
+{
+    const struct connection *c = &socket->connection;
+    int fd = socket_fd(socket);
+
+    *view = (struct view){.now = clock_now(),
+                          .is_tick = view->is_tick,
+                          .shared = socket_was_forked(socket),
+                          .in_kernel = directions_in_kernel(socket),
+                          .lane_in_use = socket->lane_users};
+    if (view->is_tick && c->discovery.state == DISCOVERY_DUE)
+        view->phase = kernel_phase(fd);
+    if (socket->managed || thread.internal || connection_has_unread_replay(c))
+        view->poll = sys_poll_now(fd);
+    if (socket->managed && view->poll & POLLIN)
+        view->unread = kernel_unread(fd);
+    if (socket->lane && !socket->lane->shares_memory && view->poll & POLLHUP)
+        view->timed_out = kernel_has_timed_out(fd);
+    if (socket->lane)
+        look_at_lane(socket->lane, c->close.state == CLOSE_ABORTING, view);
+}
+
+static void log_connection(const struct socket *socket, const char *event, const char *detail)
+{
+    char local[ENDPOINT_TEXT_SIZE];
+    char remote[ENDPOINT_TEXT_SIZE];
+
+    log_info("%s to %s %s %s", endpoint_text(&socket->record->tuple.local, local),
+             endpoint_text(&socket->record->tuple.remote, remote), event, detail);
+}
+
+static struct event replay(struct socket *socket)
+{
+    const struct backlog *backlog = &socket->lane->backlog;
+    uint64_t from = socket->connection.send.replayed;
+    uint64_t end = socket->connection.send.end;
+    uint64_t offset = from;
+    long sent = 0;
+
+    while (offset < end) {
+        size_t length = 0;
+        const char *bytes = backlog_read(backlog, offset, end, &length);
+
+        sent = sys(SYS_sendto, socket_fd(socket), bytes, length,
+                   MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
+        if (sent <= 0)
+            break;
+        offset += (uint64_t)sent;
+    }
+    counter_add(replayed_bytes, offset - from);
+    return (struct event){EVENT_REPLAYED, .count = offset - from, .error = sent < 0 ? -sent : 0};
+}
+
+static void set_mark(const struct lane *lane, uint64_t mark)
+{
+    if (lane->shares_memory)
+        atomic_store(lane->mark, mark == MARK_REPLAYED ? *lane->mark | mark : mark);
+}
+
+/* Returns whether another step must follow, with `*result`. */
+static bool perform(struct socket *socket, struct action *action, struct event *result,
+                    struct peer_work *work)
+{
+    const struct connection *c = &socket->connection;
+    int fd = socket_fd(socket);
+    long skipped = 0;
+
+    switch (action->type) {
+    case ACTION_SEND_FRAME:
+        lane_send(socket->lane, &action->frame);
+        return false;
+    case ACTION_SET_MARK:
+        set_mark(socket->lane, action->value);
+        return false;
+    case ACTION_SET_GUARD:
+        kernel_guard(socket, action->value);
+        return false;
+    case ACTION_CREDIT:
+        socket->lane->operations->credit(socket->lane, 0, action->value);
+        return false;
+    case ACTION_PUSH:
+        kernel_push(fd);
+        return false;
+    case ACTION_SEARCH:
+        work->search = true;
+        return false;
+    case ACTION_RELEASE:
+        *work = (struct peer_work){.release = true, .reason = (enum reason)action->value};
+        return false;
+    case ACTION_NOTE_UPGRADE:
+        counter_add(upgrades, 1);
+        log_connection(socket, "is on", shunt_path_name(socket->lane->path));
+        return false;
+    case ACTION_NOTE_HAND_BACK:
+        counter_add(hand_backs, c->discovery.history == UPGRADED_ON_LAST_LANE);
+        log_connection(socket, "returns to TCP:", reason_name(c->reason));
+        return false;
+    case ACTION_SHUTDOWN:
+        sys(SYS_shutdown, fd, kernel_how(action->value));
+        return true;
+    case ACTION_RESET:
+        counter_add(resets, action->value);
+        kernel_reset(fd);
+        holders_disown(fd);
+        return true;
+    case ACTION_COUNT:
+        *result = (struct event){EVENT_COUNTED, .directions = (unsigned)action->value};
+        result->done = !kernel_count(socket, result->directions, &result->count);
+        return true;
+    case ACTION_REPLAY:
+        *result = replay(socket);
+        return true;
+    case ACTION_SKIP:
+        skipped = sys(SYS_recvfrom, fd, NULL, action->value, MSG_DONTWAIT | MSG_TRUNC);
+        *result = (struct event){EVENT_SKIPPED, .count = skipped > 0 ? (uint64_t)skipped : 0};
+        return true;
+    case ACTION_TAKE_ERROR:
+        *result =
+            (struct event){EVENT_ERROR_TAKEN, .error = sys_get_option(fd, SOL_SOCKET, SO_ERROR)};
+        return true;
+    }
+    return false;
+}
+
+/* Leaves the last view in `*view`, of which only `is_tick` is read. */
+static struct peer_work run(struct socket *socket, struct event event, struct view *view)
+{
+    struct peer_work work = {0};
+    struct actions actions;
+
+    for (bool again = true; again;) {
+        look(socket, view);
+        connection_step(&socket->connection, &event, view, &actions);
+        event = (struct event){.type = EVENT_NONE};
+        again = false;
+        for (unsigned i = 0; i < actions.count; i++)
+            again |= perform(socket, &actions.list[i], &event, &work);
+    }
+    if (socket->connection.send.state != SEND_FAST)
+        keepalive_return(socket);
+    else if (!socket->lane->shares_memory && !keepalive_borrow(socket))
+        actions.timer = min_u64(actions.timer, view->now + SECONDS);
+    socket_publish(socket, view);
+    if (socket->managed && !(view->poll & POLLOUT))
+        actions.timer = min_u64(actions.timer, view->now + FULL_SOCKET_POLL);
+    if (actions.timer != FOREVER)
+        task_schedule(&socket->owner.task, actions.timer > view->now
+                                               ? delay_within(actions.timer - view->now)
+                                               : DELAY_NONE);
+    return work;
+}
+
+void socket_take_event(struct socket *socket, const struct event *event)
+{
+    run(socket, *event, &(struct view){0});
+}
+
+void socket_update(struct socket *socket)
+{
+    if (socket->managed)
+        socket_step(socket, socket->obstacle ? EVENT_TCP_ONLY : EVENT_NONE,
+                    .reason = socket->obstacle);
+}
+
+struct peer_work socket_tick(struct socket *socket)
+{
+    return run(socket, (struct event){.type = EVENT_NONE}, &(struct view){.is_tick = true});
+}
+
+bool socket_may_exit(struct socket *socket, uint64_t began)
+{
+    struct view view = {0};
+
+    run(socket, (struct event){EVENT_EXIT, .time = began}, &view);
+    return connection_may_exit(&socket->connection, &view, view.now - began,
+                               socket->managed ? kernel_unacknowledged(socket_fd(socket)) : 0);
+}
+
+void socket_drop_hold(struct socket *socket, enum hold hold)
+{
+    /* The caller may be a signal handler that interrupted the lock's holder. */
+    if (atomic_fetch_sub(&socket->holds, hold) != hold || !atomic_load(&socket->managed) ||
+        thread.locks)
+        return;
+    socket_lock(socket);
+    if (socket->connection.receive.state == RECEIVE_TCP)
+        socket_update(socket);
+    socket_unlock(socket);
+}

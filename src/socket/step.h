@@ -1,0 +1,45 @@
+/*
+ * Runs a socket's state machine: shows it the kernel and the lane, and carries out its actions.
+ * All under the socket's lock.
+ */
+#pragma once
+
+#include "connection/step.h"
+#include "socket/socket.h"
+
+/* socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_RULE) */
+#define socket_step(socket, ...) socket_take_event(socket, &(struct event){.type = __VA_ARGS__})
+
+void socket_take_event(struct socket *socket, const struct event *event);
+
+/* Does whatever has become possible, if the socket is managed. */
+void socket_update(struct socket *socket);
+
+/* The actions that call into src/peer, which the service thread carries out after a tick. */
+struct peer_work {
+    bool release;
+    enum reason reason;
+    bool search;
+};
+
+struct peer_work socket_tick(struct socket *socket);
+
+/* Hands back for an exit that `began`, and returns whether the process need wait no longer. */
+bool socket_may_exit(struct socket *socket, uint64_t began);
+
+/*
+ * Around a call that goes to the kernel without the socket's lock: while it is held, the upgrade
+ * waits. False, and no hold, if the socket is managed already.
+ */
+enum hold { HOLD_READING = 1, HOLD_BOTH = 1 << 20 };
+
+void socket_drop_hold(struct socket *socket, enum hold hold);
+
+INLINE bool socket_hold(struct socket *socket, enum hold hold)
+{
+    atomic_fetch_add(&socket->holds, hold);
+    if (likely(!atomic_load(&socket->managed)))
+        return true;
+    socket_drop_hold(socket, hold);
+    return false;
+}

@@ -1,0 +1,55 @@
+#include "socket/window.h"
+
+#include "socket/kernel.h"
+#include "socket/step.h"
+
+void window_fail(struct socket *socket, enum reason reason)
+{
+    socket_step(socket, EVENT_WINDOW_FAILED, .reason = reason);
+}
+
+uint64_t window_unread(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+    uint64_t in_kernel = connection_tcp_ahead(c) ? kernel_unread(socket_fd(socket)) : 0;
+
+    if (connection_has_window(c)) {
+        lane_poll(socket->lane);
+        window_refresh(socket);
+    }
+    return connection_unread(c, in_kernel);
+}
+
+uint64_t window_refresh_credit(struct socket *socket)
+{
+    const struct lane *lane = socket->lane;
+
+    if (unlikely(!connection_take_credit(&socket->connection, atomic_load(lane->credited),
+                                         load_relaxed(&lane->backlog.end))))
+        window_fail(socket, REASON_PROTOCOL);
+    return load_relaxed(&socket->connection.send.credited);
+}
+
+char *window_extend(struct socket *socket, uint64_t skip, uint64_t wanted, size_t *length)
+{
+    struct lane *lane = socket->lane;
+    struct backlog *backlog = &lane->backlog;
+    uint64_t credited = load_relaxed(&socket->connection.send.credited);
+
+    /* The credit is on a line that the reader keeps writing, so fetch it only when it can help. */
+    if (credited / CHUNK_SIZE <= backlog->first_chunk)
+        credited = window_refresh_credit(socket);
+    if (socket->connection.send.state != SEND_FAST)
+        return NULL;
+
+    bool was_spilling = backlog->spill;
+    char *place = backlog_reserve(backlog, skip, credited, wanted, length);
+    if (backlog->borrowed || backlog->shortage)
+        lane_want_sweep(lane);
+    if (!lane->operations->run_short || likely(place && !backlog->spill && !was_spilling))
+        return place;
+    if (!lane->round_trip)
+        lane->round_trip = max_u64(kernel_round_trip(socket_fd(socket)), 1);
+    lane->operations->run_short(lane, !place);
+    return place;
+}

@@ -1,0 +1,83 @@
+/*
+ * The layout of a process's counters, shared by the library that writes them and the command that
+ * reads them: one header, then `slots` connection records from `header_size` on, in host byte
+ * order. Within a version, fields are only appended, so readers step by the sizes in the header.
+ *
+ * Counters live in a memfd named COUNTERS_MEMFD_NAME, or, with SHUNT_STATS_DIR, in a file of mode
+ * 0600 there named "shunt-PID-STARTED.counters". They appear with the first TCP connection.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "util/address.h"
+
+#define COUNTERS_MAGIC "SHUNTCNT"
+#define COUNTERS_MEMFD_NAME "shunt-counters"
+#define COUNTERS_FILE_SUFFIX ".counters"
+
+enum {
+    COUNTERS_VERSION = 1,
+    COUNTERS_HEADER_SIZE = 4096,
+    COUNTERS_PATHS = 4,    /* indexed by enum shunt_path */
+    COUNTERS_REASONS = 96, /* indexed by enum reason */
+};
+
+/* The first five are levels; the rest only grow. */
+#define PROCESS_COUNTERS(X)                                                                        \
+    X(pool_bytes, "Buffer memory held in slabs")                                                   \
+    X(pinned_bytes, "The part of it that is registered with an RDMA device")                       \
+    X(peers, "Processes with a control channel to this one")                                       \
+    X(links, "Links to them; on RDMA, each is a queue pair")                                       \
+    X(descriptors, "Descriptors that Shunt holds")                                                 \
+    X(upgrades, "Connections that moved to a fast path")                                           \
+    X(hand_backs, "Connections that moved back to TCP")                                            \
+    X(resets, "Connections that Shunt had to reset")                                               \
+    X(replayed_bytes, "Bytes that hand-backs wrote again on TCP")                                  \
+    X(links_made, "Links made")                                                                    \
+    X(registrations, "Memory regions registered")                                                  \
+    X(work_requests, "RDMA send work requests posted")                                             \
+    X(doorbells, "Calls that posted them, and wake-ups sent to peers on shared memory")            \
+    X(completions, "RDMA completions handled")                                                     \
+    X(sleeps, "Waits that slept in the kernel")                                                    \
+    X(rejected, "Hellos, control channels and RDMA connects refused as unauthenticated")
+
+struct byte_counts {
+    uint64_t sent[COUNTERS_PATHS];
+    uint64_t received[COUNTERS_PATHS];
+};
+
+struct counters_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t header_size;
+    uint32_t record_size;
+    uint32_t slots;
+    uint32_t pid;
+    uint32_t uid;
+    uint64_t started; /* nanoseconds since 1970, when the counters were made */
+    char program[64]; /* any bytes but NUL, and NUL-terminated */
+
+    /* Connections that have been closed. Add the open records for a process's totals. */
+    struct byte_counts closed_bytes;
+    uint64_t closed_by_reason[COUNTERS_REASONS]; /* REASON_NONE: accelerated until they ended */
+
+#define X(name, meaning) uint64_t name;
+    PROCESS_COUNTERS(X)
+#undef X
+};
+
+struct connection_record {
+    struct byte_counts bytes;
+    uint64_t window;    /* bytes of buffer held */
+    int32_t fd;         /* one of the program's descriptors for it */
+    uint32_t reason;    /* enum reason; stays REASON_NONE when an accelerated connection ends */
+    struct tuple tuple; /* all zero until it qualifies: look `fd` up in /proc instead */
+    uint8_t open;       /* 0: a free slot */
+    uint8_t send_path;
+    uint8_t receive_path;
+    uint8_t reserved[9];
+};
+
+_Static_assert(sizeof(struct counters_header) <= COUNTERS_HEADER_SIZE, "the header is one page");
+_Static_assert(sizeof(struct connection_record) == 128, "records do not share cache lines");

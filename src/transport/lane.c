@@ -1,0 +1,167 @@
+#include "transport/lane.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+
+#include "memory/budget.h"
+#include "memory/heap.h"
+#include "runtime/real.h"
+#include "transport/route.h"
+
+static void run_sweep(struct task *task)
+{
+    struct lane *lane = CONTAINER_OF(task, struct lane, sweep);
+
+    if (lane->owner && !lane->owner->sweep(lane->owner))
+        task_schedule(task, DELAY_20_MS);
+}
+
+/* The owner's sweep is the way to the socket's lock, and to the writers that wait for room. */
+static void resume(struct task *task)
+{
+    struct lane *lane = CONTAINER_OF(task, struct lane, waiter.task);
+
+    lane->resuming = true;
+    if (lane->owner && !lane->owner->sweep(lane->owner))
+        task_schedule(task, DELAY_2_MS);
+    lane->resuming = false;
+}
+
+enum reason lane_open(struct link *link, uint64_t connection, int node, struct frame *frame,
+                      struct lane **lane)
+{
+    const struct transport *transport = link->route->transport;
+    struct lane *made = heap_alloc(transport->lane->size);
+
+    if (!made)
+        return REASON_NO_RESOURCES;
+    made->operations = transport->lane;
+    made->shares_memory = transport->shares_memory;
+    made->path = transport->path;
+    made->link = link;
+    made->connection = connection;
+    made->sweep.run = run_sweep;
+    made->waiter.task.run = resume;
+
+    enum reason reason = made->operations->open(made, node, frame);
+    link_lock(link);
+    if (!reason && !link_add_lane(link, made))
+        reason = REASON_NO_RESOURCES;
+    link_unlock(link);
+    if (reason) {
+        lane_close(made);
+        return reason;
+    }
+    frame->lane.slot = made->slot;
+    *lane = made;
+    return REASON_NONE;
+}
+
+void lane_set_owner(struct lane *lane, struct lane_owner *owner)
+{
+    link_lock(lane->link);
+    lane->owner = owner;
+    link_unlock(lane->link);
+}
+
+void lane_close(struct lane *lane)
+{
+    link_lock(lane->link);
+    if (lane->slot)
+        link_remove_lane(lane->link, lane);
+    link_unlock(lane->link);
+    task_cancel(&lane->sweep);
+    lane->operations->close(lane);
+    backlog_destroy(&lane->backlog);
+    heap_free(lane, lane->operations->size);
+}
+
+void lane_send(struct lane *lane, struct frame *frame)
+{
+    struct control *control = lane->link->route->control;
+
+    frame->id = lane->connection;
+    control->send(control, frame, -1);
+}
+
+uint64_t lane_cut(const struct lane *lane)
+{
+    return lane->link->route->control->cut;
+}
+
+void lane_report(struct lane *lane, enum reason trouble)
+{
+    if (lane->trouble == REASON_PROTOCOL)
+        return;
+    lane->trouble = trouble;
+    if (lane->owner)
+        task_schedule(&lane->owner->task, DELAY_NONE);
+}
+
+void lane_want_sweep(struct lane *lane)
+{
+    if (lane->sweep_due)
+        return;
+    lane->sweep_due = true;
+    task_schedule(&lane->sweep, DELAY_250_MS);
+}
+
+static enum reason check_cramp(struct lane *lane, bool refused)
+{
+    enum reason reason = lane->cramped;
+
+    if (refused && backlog_held(&lane->backlog) < WINDOW_USEFUL)
+        reason = lane->backlog.shortage;
+    lane->cramped = REASON_NONE;
+    if (reason)
+        lane->cramped_sweeps++;
+    else if (lane->cramped_sweeps)
+        lane->cramped_sweeps--;
+    return lane->cramped_sweeps >= CRAMPED_SWEEPS ? reason : REASON_NONE;
+}
+
+enum reason lane_sweep(struct lane *lane, uint64_t credited)
+{
+    struct backlog *backlog = &lane->backlog;
+
+    if (lane->resuming) {
+        lane->operations->resume(lane, credited);
+        return REASON_NONE;
+    }
+
+    uint64_t end = load_relaxed(&backlog->end);
+    bool light = end - lane->end_at_sweep < backlog_held(backlog);
+    bool still = end == lane->end_at_sweep && credited == lane->credited_at_sweep;
+    bool refused = backlog->shortage && backlog->shortage != REASON_PENDING;
+    bool starved = refused && credited < backlog_writable_at(backlog);
+    bool again = lane->operations->sweep && lane->operations->sweep(lane);
+
+    lane->end_at_sweep = end;
+    lane->credited_at_sweep = credited;
+
+    /* The sweeps go on during a hand-back, since its reader can skip only what has landed. */
+    enum reason reason = starved && still ? backlog->shortage : check_cramp(lane, refused);
+    if (backlog->spill || backlog->shortage == REASON_PENDING)
+        lane->operations->resume(lane, credited);
+    else if (!starved && light)
+        backlog_trim(backlog, credited);
+    else if (!starved)
+        backlog_resume(backlog, credited);
+    if (backlog->own_is_spare && backlog->borrowed == CHUNK_SIZE &&
+        lane->operations->is_at_rest(lane))
+        backlog_move_home(backlog);
+
+    again |= starved || backlog->spill || lane->cramped_sweeps;
+    lane->sweep_due = again || backlog->borrowed;
+    if (lane->sweep_due) {
+        pool_review(backlog->pool);
+        task_schedule(&lane->sweep, still && !again ? DELAY_1_S : DELAY_250_MS);
+    }
+    return reason;
+}
+
+void wake_word_signal(_Atomic uint32_t *wake_word)
+{
+    atomic_fetch_add(wake_word, WAKE_COUNT_ONE);
+    sys(SYS_futex, wake_word, FUTEX_WAKE, INT_MAX);
+}

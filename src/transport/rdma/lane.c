@@ -1,0 +1,455 @@
+/* A lane's data path. lane_rings.c changes the size of its rings. */
+#include "transport/rdma/lane.h"
+
+#include "memory/containers.h"
+#include "runtime/ticks.h"
+#include "transport/route.h"
+
+static bool can_post(const struct rdma_lane *self)
+{
+    const struct link *link = self->lane.link;
+
+    return self->out.ring.size && load_relaxed(&link->state) == LINK_READY &&
+           !load_relaxed(&link->trouble);
+}
+
+void rdma_lane_set_stall(struct rdma_lane *self, enum stall stall)
+{
+    struct rdma_link *link = rdma_link_of(self);
+    enum stall before = self->out.stall;
+
+    if (likely(stall == before))
+        return;
+    if (before == STALL_WIRE)
+        DL_DELETE2(link->queue, self, out.prev, out.next);
+    if (stall == STALL_WIRE)
+        DL_APPEND2(link->queue, self, out.prev, out.next);
+    self->out.stall = stall;
+    if (!before && link->stalled++ == 0)
+        context_delegate_locked(link->link.context);
+    if (!stall && --link->stalled == 0)
+        link->link.context->delegations--;
+}
+
+INLINE void post(struct rdma_lane *self, uint64_t size)
+{
+    const struct rdma_link *link = rdma_link_of(self);
+    const struct window_place *ring = &self->out.ring;
+    uint64_t offset = self->out.posted;
+    uint64_t place = offset & (ring->size - 1);
+    /* Pairs with the stores in `credit`: the reader has finished with all that this credits. */
+    uint64_t units = load_acquire(&self->in.consumed) / CREDIT_UNIT;
+
+    size =
+        min_u64(size, min_u64(ring->size - place, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE));
+    self->out.said_low_on_buffers = load_relaxed(&self->lane.backlog.is_short);
+    self->out.note_due = false;
+    self->out.posted += size;
+    store_relaxed(&self->in.reported, units * CREDIT_UNIT);
+    link->wire->post(self, &(struct wire_write){
+                               .offset = offset,
+                               .size = size,
+                               .address = ring->address + place,
+                               .key = ring->key,
+                               .note = self->out.note |
+                                       (self->out.said_low_on_buffers ? NOTE_LOW_ON_BUFFERS : 0) |
+                                       (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT,
+                           });
+}
+
+/* The peer's epoll goes by arrival, so bytes must not overtake those that another lane holds. */
+static bool must_queue(const struct rdma_lane *self)
+{
+    const struct rdma_lane *first = rdma_link_of(self)->queue;
+
+    return first && first != self && !self->out.note_due;
+}
+
+void rdma_lane_flush(struct rdma_lane *self)
+{
+    const struct wire *wire = rdma_link_of(self)->wire;
+    /* Pairs with the sender's store of `end`: the bytes before it, and their chunks, are there. */
+    uint64_t end = load_acquire(&self->lane.backlog.end);
+    uint64_t ready = backlog_ready(&self->lane.backlog);
+    uint64_t credited = load_relaxed(&self->credited);
+    bool spills = ready != UINT64_MAX;
+
+    /* Credit may have freed a chunk for the spill, but moving bytes takes the socket's lock. */
+    if (unlikely(spills) && credited != self->out.credited_when_spilling) {
+        self->out.credited_when_spilling = credited;
+        task_schedule(&self->lane.waiter.task, DELAY_NONE);
+    }
+    if (unlikely(self->out.next_ring.size) && can_post(self))
+        rdma_lane_try_next_ring(self);
+    while (likely(can_post(self))) {
+        bool held_back = self->out.next_ring.size;
+        uint64_t size = held_back ? 0
+                                  : min_u64(min_u64(end, ready), credited + self->out.ring.size) -
+                                        self->out.posted;
+
+        if (!size && !self->out.note_due) {
+            if (likely(self->out.posted == end && !held_back && !spills))
+                break;
+            if (end - credited > self->out.ring.size)
+                rdma_lane_ask_for_ring(self, end - credited);
+            rdma_lane_set_stall(self, STALL_CREDIT);
+            return;
+        }
+        if (must_queue(self) || !wire->admits(self, self->out.note_due ? 0 : size)) {
+            rdma_lane_set_stall(self, STALL_WIRE);
+            return;
+        }
+        /* A ring that one write nearly fills would need a credit for each. */
+        if (unlikely(size > self->out.ring.size / 4))
+            rdma_lane_ask_for_ring(self, size);
+        post(self, size);
+    }
+    rdma_lane_set_stall(self, STALL_NONE);
+}
+
+void rdma_lane_resume(struct rdma_link *link)
+{
+    for (struct rdma_lane *self = link->queue, *next = NULL; self; self = next) {
+        uint64_t posted = self->out.posted;
+
+        next = self->out.next;
+        rdma_lane_flush(self);
+        /* A lane that has posted something goes to the back, where this loop may meet it again. */
+        if (self->out.stall == STALL_WIRE && self->out.posted != posted) {
+            DL_DELETE2(link->queue, self, out.prev, out.next);
+            DL_APPEND2(link->queue, self, out.prev, out.next);
+        }
+    }
+}
+
+/* A stall arms the link, but the credit or completion that ends it may have come before that. */
+INLINE void flush_and_drain(struct rdma_lane *self)
+{
+    struct link *link = self->lane.link;
+
+    rdma_lane_flush(self);
+    if (unlikely(self->out.stall))
+        context_drain_locked(link->context);
+}
+
+void rdma_lane_send_note(struct rdma_lane *self)
+{
+    link_lock(self->lane.link);
+    self->out.note_due = true;
+    flush_and_drain(self);
+    link_unlock(self->lane.link);
+}
+
+/* The usual case: a small message, with nothing in its way. False if anything is left to do. */
+INLINE bool post_at_once(struct rdma_lane *self)
+{
+    uint64_t end = load_relaxed(&self->lane.backlog.end);
+
+    /* A lane whose backlog spills is stalled, from before the first such byte is published. */
+    if (self->out.stall || self->out.merging || rdma_link_of(self)->queue || !can_post(self) ||
+        end - load_relaxed(&self->credited) > self->out.ring.size ||
+        end - self->out.posted - 1 >= self->out.ring.size / 4 ||
+        !rdma_link_of(self)->wire->admits(self, 0))
+        return false;
+    post(self, end - self->out.posted);
+    return self->out.posted == end;
+}
+
+static void publish(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    struct link *link = lane->link;
+
+    link_lock(link);
+    if (unlikely(!post_at_once(self))) {
+        if ((self->out.stall || self->out.merging) && can_post(self))
+            context_drain_locked(link->context);
+        if (self->out.stall)
+            rdma_lane_flush(self);
+        else
+            flush_and_drain(self);
+        if (lane->trouble && lane->owner)
+            task_schedule(&lane->owner->task, DELAY_NONE); /* now it has something to replay */
+    }
+    link_unlock(link);
+}
+
+static uint64_t credit_in(const struct rdma_lane *self, uint32_t note)
+{
+    uint64_t credited = load_relaxed(&self->credited);
+
+    return credited + (((note >> NOTE_CREDIT_SHIFT) - credited / CREDIT_UNIT) & NOTE_CREDIT_MASK) *
+                          CREDIT_UNIT;
+}
+
+const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t note, size_t size)
+{
+    uint64_t landed = load_relaxed(&self->landed);
+    bool moved = load_relaxed(&self->in.moved);
+    bool moves = (note & NOTE_PARITY) != self->in.parity;
+    const struct buffer *ring = moved || moves ? &self->in.offered : &self->in.ring;
+
+    if (unlikely((moves && (moved || !ring->slab)) ||
+                 landed + size - load_relaxed(&self->in.reported) > buffer_size(ring) ||
+                 credit_in(self, note) > self->out.posted)) {
+        lane_report(&self->lane, REASON_PROTOCOL);
+        return NULL;
+    }
+    if (unlikely(moves)) {
+        self->in.parity ^= NOTE_PARITY;
+        self->in.moved_at = landed;
+        /* Pairs with the loads before rdma_lane_finish_move, which needs `moved_at`. */
+        store_release(&self->in.moved, true);
+    }
+    return ring;
+}
+
+static bool owes_early_credit(const struct rdma_lane *self, uint64_t consumed)
+{
+    return atomic_load(&self->in.peer_is_low_on_buffers) &&
+           consumed / CHUNK_SIZE > load_relaxed(&self->in.reported) / CHUNK_SIZE;
+}
+
+static void wake_waiters(struct rdma_lane *self, uint32_t news)
+{
+    /* Pairs with `listen_for`: either the waiter sees the news, or we see its interest. */
+    if (!(atomic_load(&self->wake_word) & news))
+        return;
+
+    uint32_t interests = atomic_fetch_and(&self->wake_word, ~(uint32_t)WAKE_INTERESTS);
+    if (interests & (WAKE_DATA_LINK | WAKE_ROOM_LINK))
+        lane_notify(&self->lane);
+    if (interests & (WAKE_DATA_FUTEX | WAKE_ROOM_FUTEX))
+        wake_word_signal(&self->wake_word);
+}
+
+void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
+{
+    uint64_t credited = credit_in(self, note);
+    uint32_t news = 0;
+
+    /*
+     * These two stores pair with the socket's loads, which may then read the ring or refill the
+     * backlog. They are sequentially consistent so as to precede the load in wake_waiters.
+     */
+    if (size) {
+        uint64_t landed = load_relaxed(&self->landed);
+
+        if (load_relaxed(&self->is_timed) && load_relaxed(&self->timed_offset) == landed)
+            store_relaxed(&self->arrival_time, ticks_now());
+        atomic_store(&self->landed, landed + size);
+        self->out.burst = 0;
+        self->out.merging = false;
+        news |= WAKE_DATA_FUTEX | WAKE_DATA_LINK;
+    }
+    if (credited != load_relaxed(&self->credited)) {
+        atomic_store(&self->credited, credited);
+        if (credited >= backlog_writable_at(&self->lane.backlog))
+            news |= WAKE_ROOM_FUTEX | WAKE_ROOM_LINK;
+    }
+    if (unlikely(note & NOTE_LOW_ON_BUFFERS)) {
+        /* Pairs with `credit`: either the reader sees this flag, or we see its finished chunk. */
+        atomic_store(&self->in.peer_is_low_on_buffers, true);
+        self->out.note_due |= owes_early_credit(self, atomic_load(&self->in.consumed));
+    } else {
+        store_relaxed(&self->in.peer_is_low_on_buffers, false);
+    }
+    if (unlikely(self->out.stall == STALL_CREDIT || self->out.note_due))
+        rdma_lane_flush(self);
+    wake_waiters(self, news);
+}
+
+static const char *locate(struct lane *lane, uint64_t offset, size_t *length)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    if (unlikely(load_acquire(&self->in.moved))) /* pairs with rdma_lane_expect */
+        rdma_lane_finish_move(self);
+
+    uint64_t place = offset & (lane->window_size - 1);
+    *length = lane->window_size - place;
+    return self->in.ring.data + place;
+}
+
+static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    bool ends_chunk = from / CHUNK_SIZE != consumed / CHUNK_SIZE;
+
+    /*
+     * Both pair with the load in `post`, on any thread, after which the peer may overwrite what was
+     * read. The first also pairs with the flag in rdma_lane_arrive.
+     */
+    if (ends_chunk)
+        atomic_store(&self->in.consumed, consumed);
+    else
+        store_release(&self->in.consumed, consumed);
+    if (consumed - load_relaxed(&self->in.reported) >= self->in.credit_step ||
+        owes_early_credit(self, consumed))
+        rdma_lane_send_note(self);
+    else if (ends_chunk)
+        lane_want_sweep(lane); /* the sender cannot free that chunk until it hears */
+}
+
+static uint32_t listen_for(struct lane *lane, uint32_t interests)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    /* Pairs with wake_waiters. */
+    return atomic_fetch_or(&self->wake_word, interests) | interests;
+}
+
+static void run_short(struct lane *lane, bool full)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    enum reason shortage = lane->backlog.shortage;
+
+    if (full && !shortage && !lane->backlog.spill) {
+        rdma_lane_measure_path(self);
+        return;
+    }
+    if (shortage == REASON_PENDING)
+        pool_await(lane->backlog.pool, &lane->waiter);
+    link_lock(lane->link);
+    self->out.note_due |= shortage && !self->out.said_low_on_buffers;
+    flush_and_drain(self);
+    link_unlock(lane->link);
+}
+
+static void resume(struct lane *lane, uint64_t credited)
+{
+    if (lane->backlog.spill || lane->backlog.shortage == REASON_PENDING) {
+        backlog_resume(&lane->backlog, credited);
+        run_short(lane, false);
+    }
+    if (!lane->trouble)
+        rdma_lane_answer_request((struct rdma_lane *)lane);
+}
+
+static uint64_t unsent(struct lane *lane)
+{
+    lane_poll(lane);
+    link_lock(lane->link);
+    uint64_t size = load_relaxed(&lane->backlog.end) - ((struct rdma_lane *)lane)->out.posted;
+    link_unlock(lane->link);
+    return size;
+}
+
+static void retry_opening(struct task *task)
+{
+    link_announce(&CONTAINER_OF(task, struct rdma_link, waiter.task)->link);
+}
+
+static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    struct rdma_link *link = rdma_link_of(self);
+    enum reason reason = rdma_lane_open_rings(self, node);
+
+    if (!reason)
+        reason = backlog_init(&lane->backlog, link->pool, node);
+    if (reason == REASON_PENDING) {
+        link->waiter.task.run = retry_opening;
+        pool_await(link->pool, &link->waiter);
+    }
+    if (reason)
+        return reason;
+    lane->landed = &self->landed;
+    lane->credited = &self->credited;
+    lane->wake_word = &self->wake_word;
+    lane->is_timed = &self->is_timed;
+    lane->timed_offset = &self->timed_offset;
+    lane->arrival_time = &self->arrival_time;
+    frame->lane.window = rdma_lane_place_of(&self->in.ring);
+    return REASON_NONE;
+}
+
+static enum reason connect_lane(struct lane *lane, const struct frame *frame)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    if (!rdma_lane_is_ring_size(frame->lane.window.size) || !link_is_slot(frame->lane.slot))
+        return REASON_PROTOCOL;
+    link_lock(lane->link);
+    self->out.ring = frame->lane.window;
+    self->out.note = frame->lane.slot;
+    self->out.largest_ring = WINDOW_USUAL;
+    link_unlock(lane->link);
+    return REASON_NONE;
+}
+
+static bool quiesce(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    struct link *link = lane->link;
+
+    link_lock(link);
+    self->out.ring.size = 0;
+    rdma_lane_set_stall(self, STALL_NONE);
+
+    bool quiet = link->state == LINK_FAILED || rdma_link_of(self)->wire->has_delivered(self);
+    link_unlock(link);
+    return quiet;
+}
+
+static bool is_at_rest(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    link_lock(lane->link);
+    bool at_rest = can_post(self) && self->out.posted == load_relaxed(&lane->backlog.end) &&
+                   rdma_link_of(self)->wire->has_delivered(self);
+    link_unlock(lane->link);
+    return at_rest;
+}
+
+static bool is_flushed(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    link_lock(lane->link);
+    bool posted = self->out.posted == load_relaxed(&lane->backlog.end) ||
+                  (self->out.stall == STALL_CREDIT && !self->out.asking && !lane->backlog.spill);
+    bool flushed = !can_post(self) || (posted && rdma_link_of(self)->wire->has_delivered(self));
+    link_unlock(lane->link);
+    return flushed;
+}
+
+static bool has_landed(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    link_lock(lane->link);
+    bool landed = self->out.posted == load_relaxed(&lane->backlog.end) &&
+                  self->out.last_write <= rdma_link_of(self)->acknowledged;
+    link_unlock(lane->link);
+    return landed;
+}
+
+static void close_lane(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+
+    pool_stop_waiting(rdma_link_of(self)->pool, &lane->waiter);
+    rdma_lane_close_rings(self);
+}
+
+const struct lane_operations rdma_lane_operations = {
+    .size = sizeof(struct rdma_lane),
+    .open = open_lane,
+    .connect = connect_lane,
+    .quiesce = quiesce,
+    .close = close_lane,
+    .is_at_rest = is_at_rest,
+    .take_frame = rdma_lane_take_frame,
+    .sweep = rdma_lane_sweep,
+    .resume = resume,
+    .run_short = run_short,
+    .unsent = unsent,
+    .is_flushed = is_flushed,
+    .has_landed = has_landed,
+    .publish = publish,
+    .locate = locate,
+    .credit = credit,
+    .listen = listen_for,
+};

@@ -1,0 +1,154 @@
+/*
+ * A lane between hosts: the sender writes its backlog into a ring in the reader's memory, and
+ * each write carries a 32-bit note. The rings grow and shrink by frames on the control channel.
+ * `struct wire` is the part that differs between verbs and rsocket: how a write is sent.
+ *
+ * The link's lock guards a lane, except where a field says otherwise.
+ */
+#pragma once
+
+#include "protocol/note.h"
+#include "transport/lane.h"
+
+enum { WRITE_PARTS_MAX = 4 };
+
+struct wire_write {
+    uint64_t offset; /* in the backlog */
+    size_t size;     /* spans no more chunks than the link's `parts` */
+    uint64_t address;
+    uint32_t key;
+    uint32_t note;
+};
+
+struct rdma_lane;
+
+/* All under the link's lock, while it is ready. */
+struct wire {
+    /* Whether a write may go now. `size` is given as 0 if its note must not wait. */
+    bool (*admits)(struct rdma_lane *self, size_t size);
+    void (*post)(struct rdma_lane *self, const struct wire_write *write);
+    /* Whether all the lane's writes have completed. If not, it asks for a completion. */
+    bool (*has_delivered)(struct rdma_lane *self);
+};
+
+struct rdma_link {
+    struct link link;
+    const struct wire *wire;
+    struct pool *pool;
+    struct pool_waiter waiter; /* for the slabs that new lanes need */
+    unsigned parts;
+    uint64_t acknowledged;   /* the wire's number for the last write that is known to have landed */
+    struct rdma_lane *queue; /* the lanes that wait for the wire to admit a write */
+    unsigned stalled;        /* those, and those that wait for credit: they share one delegation */
+};
+
+enum stall { STALL_NONE, STALL_WIRE, STALL_CREDIT };
+
+struct rdma_lane {
+    struct lane lane;
+    _Atomic uint64_t landed;
+    _Atomic uint64_t credited;
+    _Atomic uint32_t wake_word;
+    _Atomic bool is_timed;
+    _Atomic uint64_t timed_offset;
+    _Atomic uint64_t arrival_time;
+
+    struct {
+        struct window_place ring; /* size 0: not connected, or quiescing */
+        uint32_t note;            /* the peer's slot, and the parity */
+        uint64_t posted;
+        bool note_due; /* a write must go even if it has no bytes */
+        bool said_low_on_buffers;
+        uint64_t asking; /* for a ring of this size */
+        bool refused;
+        enum stall stall;
+        struct window_place next_ring; /* a smaller one, to move to once what is posted fits it */
+        uint64_t credited_when_spilling;
+        uint64_t largest_ring; /* that the path has been seen to need */
+        struct rdma_lane *prev, *next;
+
+        /* The wire's. */
+        uint64_t last_write;
+        unsigned burst; /* writes since the peer last sent bytes */
+        bool merging;   /* small writes wait for the completion of the last */
+
+        /* The socket's lock guards these: a moment at which the backlog was full. */
+        uint64_t full_at;
+        uint64_t credited_when_full;
+
+        /* And these. */
+        uint64_t credited_at_sweep;
+        bool
+            reader_is_short; /* of memory: it has granted less than was asked, or recalled a ring */
+    } out;
+
+    struct {
+        /* Changed under both the socket's lock and the link's. */
+        struct buffer ring;
+        struct buffer offered;
+
+        uint32_t parity;
+        _Atomic bool moved; /* from `moved_at` on, the bytes are in `offered` */
+        uint64_t moved_at;
+        _Atomic uint64_t consumed; /* set under the socket's lock */
+        _Atomic uint64_t reported;
+        _Atomic bool peer_is_low_on_buffers;
+
+        /* The socket's lock guards these. */
+        struct buffer own; /* the first ring, which it keeps for life; others are borrowed */
+        uint64_t credit_step;
+        enum reason recalling; /* the limit behind the offer, if there is one */
+        int node;
+        uint64_t wanted;
+        uint64_t landed_at_sweep;
+        unsigned quiet_sweeps;
+    } in;
+};
+
+INLINE struct rdma_link *rdma_link_of(const struct rdma_lane *self)
+{
+    return (struct rdma_link *)self->lane.link;
+}
+
+extern const struct lane_operations rdma_lane_operations;
+
+/* For wires. */
+
+/* Checks a write's note, and returns the ring that its bytes belong in; or NULL to drop it. */
+const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t note, size_t size);
+
+/* Its bytes are in place. */
+void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size);
+
+/* The wire may admit more. */
+void rdma_lane_resume(struct rdma_link *link);
+
+/* Between the files of the lane. */
+
+/* Posts what it can. If it has to stop, the link's news will carry on. */
+void rdma_lane_flush(struct rdma_lane *self);
+void rdma_lane_send_note(struct rdma_lane *self);
+void rdma_lane_set_stall(struct rdma_lane *self, enum stall stall);
+void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use);
+
+/* Moves to `next_ring` if it can. */
+void rdma_lane_try_next_ring(struct rdma_lane *self);
+
+/* Under the socket's lock alone. */
+enum reason rdma_lane_open_rings(struct rdma_lane *self, int node);
+void rdma_lane_close_rings(struct rdma_lane *self);
+void rdma_lane_measure_path(struct rdma_lane *self);
+void rdma_lane_finish_move(struct rdma_lane *self);
+bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame);
+bool rdma_lane_sweep(struct lane *lane);
+void rdma_lane_answer_request(struct rdma_lane *self);
+
+INLINE struct window_place rdma_lane_place_of(const struct buffer *ring)
+{
+    return (struct window_place){buffer_address(ring), buffer_size(ring), ring->slab->remote_key};
+}
+
+INLINE bool rdma_lane_is_ring_size(uint64_t size)
+{
+    return size >= RING_MIN && size <= RING_MAX && !(size & (size - 1));
+}

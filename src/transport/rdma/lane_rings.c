@@ -1,0 +1,312 @@
+/*
+ * Growing and shrinking a lane's ring. The reader offers a new one in FRAME_WINDOW, when asked or
+ * when the old one has been idle. The sender declines, or flips the parity of its notes. The reader
+ * then moves its unread bytes across, to the places that they would have had.
+ *
+ * An offer with a reason means that the old ring's memory has been recalled. The sender then posts
+ * nothing more until what it has posted fits the new ring. It declines only if the reader does not
+ * read on, and may be waiting for those very bytes. The reader then hands back.
+ */
+#include <string.h>
+
+#include "memory/budget.h"
+#include "transport/rdma/lane.h"
+#include "util/clock.h"
+
+/* A ring shrinks after this many sweeps in which little has landed. */
+enum { QUIET_SWEEPS = 4 };
+
+/* The most that a reader consumes without telling the sender. */
+#define CREDIT_STEP_MAX (256 * KIB)
+
+/* What queues in switches and the waking of threads add to the shortest round trip. */
+#define DELAY_UNDER_LOAD (50 * MICROSECONDS)
+
+/* Credit goes back by quarters, so that most of a ring can be on its way. */
+static void fit_credit_step(struct rdma_lane *self, uint64_t ring_size)
+{
+    self->in.credit_step = min_u64(max_u64(ring_size / 4, RING_MIN / 2), CREDIT_STEP_MAX);
+}
+
+static void put_ring(struct rdma_lane *self, struct buffer *ring)
+{
+    if (buffer_is_lent(ring))
+        pool_return(rdma_link_of(self)->pool, 0, ring);
+}
+
+static struct buffer take_offer(struct rdma_lane *self, bool as_ring)
+{
+    struct buffer unused = as_ring ? self->in.ring : self->in.offered;
+
+    if (as_ring)
+        self->in.ring = self->in.offered;
+    self->in.offered = (struct buffer){0};
+    store_relaxed(&self->in.moved, false);
+    self->lane.window_size = buffer_size(&self->in.ring);
+    fit_credit_step(self, self->lane.window_size);
+    return unused;
+}
+
+enum reason rdma_lane_open_rings(struct rdma_lane *self, int node)
+{
+    enum reason reason = pool_get(rdma_link_of(self)->pool, RING_MIN, node, &self->in.own);
+
+    self->in.ring = self->in.own;
+    self->in.node = node;
+    self->lane.window_size = RING_MIN;
+    fit_credit_step(self, RING_MIN);
+    return reason;
+}
+
+void rdma_lane_close_rings(struct rdma_lane *self)
+{
+    put_ring(self, &self->in.ring);
+    put_ring(self, &self->in.offered);
+    pool_put(rdma_link_of(self)->pool, &self->in.own);
+}
+
+static char *place_in(const struct buffer *ring, uint64_t offset)
+{
+    return ring->data + (offset & (buffer_size(ring) - 1));
+}
+
+void rdma_lane_finish_move(struct rdma_lane *self)
+{
+    const struct buffer *from = &self->in.ring;
+    const struct buffer *to = &self->in.offered;
+    uint64_t smaller = min_u64(buffer_size(from), buffer_size(to));
+
+    for (uint64_t offset = load_relaxed(&self->in.consumed); offset < self->in.moved_at;) {
+        uint64_t run = min_u64(smaller - (offset & (smaller - 1)), self->in.moved_at - offset);
+
+        memcpy(place_in(to, offset), place_in(from, offset), run);
+        offset += run;
+    }
+    link_lock(self->lane.link);
+    struct buffer old = take_offer(self, true);
+    link_unlock(self->lane.link);
+    put_ring(self, &old);
+}
+
+static void offer(struct rdma_lane *self, const struct buffer *ring, enum reason reason)
+{
+    link_lock(self->lane.link);
+    self->in.offered = *ring;
+    link_unlock(self->lane.link);
+    self->in.recalling = reason;
+    lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW,
+                                           .reason = reason,
+                                           .window = rdma_lane_place_of(ring)});
+}
+
+/* Offers the largest ring up to `wanted` that is to be had, or refuses. */
+static void grow(struct rdma_lane *self, uint64_t wanted)
+{
+    struct pool *pool = rdma_link_of(self)->pool;
+    enum reason reason = REASON_NONE;
+
+    for (uint64_t size = wanted; size > self->lane.window_size; size /= 2) {
+        struct buffer ring;
+
+        reason = pool_borrow(pool, size, self->in.node, 0, size, &ring);
+        if (reason == REASON_PENDING) {
+            self->in.wanted = wanted;
+            pool_await(pool, &self->lane.waiter);
+            return;
+        }
+        if (!reason) {
+            offer(self, &ring, REASON_NONE);
+            return;
+        }
+    }
+    if (wanted >= WINDOW_USEFUL && self->lane.window_size < WINDOW_USEFUL)
+        self->lane.cramped = reason;
+    lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW});
+}
+
+void rdma_lane_answer_request(struct rdma_lane *self)
+{
+    if (load_acquire(&self->in.moved)) /* pairs with rdma_lane_expect */
+        rdma_lane_finish_move(self);
+    if (!self->in.wanted)
+        return;
+    if (self->in.offered.slab) {
+        uint64_t in_use = load_relaxed(&self->landed) - load_relaxed(&self->in.reported);
+
+        /* If the sender can have taken the last offer, the note that says so is on its way. */
+        if (in_use <= buffer_size(&self->in.offered))
+            task_schedule(&self->lane.waiter.task, DELAY_2_MS);
+        return;
+    }
+
+    uint64_t size = self->in.wanted;
+    self->in.wanted = 0;
+    self->in.quiet_sweeps = 0;
+    if (size > self->lane.window_size)
+        grow(self, size);
+}
+
+static bool take_decline(struct rdma_lane *self)
+{
+    struct buffer unused = {0};
+
+    link_lock(self->lane.link);
+    bool valid = self->in.offered.slab && !self->in.moved;
+    if (valid)
+        unused = take_offer(self, false);
+    link_unlock(self->lane.link);
+    put_ring(self, &unused);
+    if (valid && self->in.recalling) {
+        self->lane.cramped = self->in.recalling;
+        self->lane.cramped_sweeps = CRAMPED_SWEEPS;
+    }
+    return valid;
+}
+
+void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use)
+{
+    uint64_t size = self->out.ring.size;
+
+    if (self->out.asking || self->out.refused || self->out.next_ring.size ||
+        size >= self->out.largest_ring)
+        return;
+    /* What outruns a useful ring is a stream, and each step on its way costs a registration. */
+    if (size >= WINDOW_USEFUL && in_use > size)
+        size = self->out.largest_ring;
+    size = min_u64(max_u64(round_up_to_power_of_two(4 * in_use), 2 * size), self->out.largest_ring);
+    self->out.asking = size;
+    lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW_WANTED, .window.size = size});
+}
+
+/*
+ * The backlog is full. A slow reader or a slow wire does that too, and a larger window helps
+ * neither. It is the window that holds the stream back only if one lasts less than two round trips.
+ */
+void rdma_lane_measure_path(struct rdma_lane *self)
+{
+    uint64_t window =
+        max_u64(round_up_to_power_of_two(self->lane.backlog.capacity - CHUNK_SIZE), WINDOW_USUAL);
+    uint64_t credited = load_relaxed(&self->credited);
+    uint64_t passed = credited - self->out.credited_when_full;
+
+    if (window == RING_MAX || (self->out.full_at && passed < window))
+        return;
+
+    uint64_t now = clock_now();
+    uint64_t two_round_trips = 2 * (self->lane.round_trip + DELAY_UNDER_LOAD);
+    if (self->out.full_at &&
+        now - self->out.full_at < two_round_trips * (passed / KIB) / (window / KIB)) {
+        link_lock(self->lane.link);
+        self->out.largest_ring = 2 * window;
+        if (self->out.ring.size)
+            rdma_lane_ask_for_ring(self, window);
+        link_unlock(self->lane.link);
+    }
+    self->out.full_at = now;
+    self->out.credited_when_full = credited;
+}
+
+void rdma_lane_try_next_ring(struct rdma_lane *self)
+{
+    if (self->out.posted - load_relaxed(&self->credited) > self->out.next_ring.size)
+        return;
+    self->out.ring = self->out.next_ring;
+    self->out.next_ring.size = 0;
+    self->out.note ^= NOTE_PARITY;
+    self->out.note_due = true;
+}
+
+static void take_ring(struct rdma_lane *self, const struct window_place *ring, bool must)
+{
+    link_lock(self->lane.link);
+    uint64_t in_use = load_relaxed(&self->lane.backlog.end) - load_relaxed(&self->credited);
+    bool grows = ring->size > self->out.ring.size;
+    bool takes = ring->size && (grows || must || in_use <= ring->size);
+
+    if (must || (ring->size < self->out.asking && (grows || !ring->size)))
+        self->out.reader_is_short = true;
+    else if (takes && (!grows || ring->size >= WINDOW_USUAL))
+        self->out.reader_is_short = false;
+    self->out.asking = 0;
+    self->out.refused = !ring->size;
+    if (takes)
+        self->out.next_ring = *ring;
+    else if (ring->size)
+        lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW_WANTED});
+    if (takes && !grows)
+        self->out.largest_ring = WINDOW_USUAL;
+    backlog_fit_window(&self->lane.backlog, takes ? ring->size : self->out.ring.size,
+                       !self->out.reader_is_short);
+    link_unlock(self->lane.link);
+    if (takes)
+        rdma_lane_send_note(self);
+}
+
+bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    uint64_t size = frame->window.size;
+
+    if (size && !rdma_lane_is_ring_size(size))
+        return false;
+    lane_want_sweep(lane);
+    if (frame->type == FRAME_WINDOW) {
+        take_ring(self, &frame->window, frame->reason);
+        return true;
+    }
+    if (frame->type != FRAME_WINDOW_WANTED || (!size && !take_decline(self)))
+        return false;
+    self->in.wanted = max_u64(self->in.wanted, size);
+    rdma_lane_answer_request(self);
+    return true;
+}
+
+/* Asks again for a ring that was refused. Returns whether it still waits to move to another. */
+static bool review_sending(struct rdma_lane *self)
+{
+    link_lock(self->lane.link);
+    uint64_t credited = load_relaxed(&self->credited);
+    if (self->out.next_ring.size && credited == self->out.credited_at_sweep &&
+        self->out.posted < load_relaxed(&self->lane.backlog.end)) {
+        self->out.next_ring.size = 0;
+        lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW_WANTED});
+    }
+    /* The reader has a whole sweep's time, however soon after the offer this one comes. */
+    self->out.credited_at_sweep = self->out.next_ring.size ? credited : UINT64_MAX;
+    self->out.refused = false;
+    if (self->out.stall == STALL_CREDIT)
+        rdma_lane_flush(self);
+
+    bool moving = self->out.next_ring.size;
+    link_unlock(self->lane.link);
+    return moving;
+}
+
+bool rdma_lane_sweep(struct lane *lane)
+{
+    struct rdma_lane *self = (struct rdma_lane *)lane;
+    uint64_t landed = load_relaxed(&self->landed);
+    uint64_t consumed = load_relaxed(&self->in.consumed);
+    bool light = landed - self->in.landed_at_sweep < lane->window_size / 16 && landed == consumed;
+
+    if (lane->trouble)
+        return false;
+    self->in.landed_at_sweep = landed;
+    self->in.quiet_sweeps = light ? self->in.quiet_sweeps + 1 : 0;
+    if (consumed / CREDIT_UNIT * CREDIT_UNIT > load_relaxed(&self->in.reported))
+        rdma_lane_send_note(self);
+
+    bool moving = review_sending(self);
+    rdma_lane_answer_request(self);
+    if (!buffer_is_lent(&self->in.ring) || self->in.offered.slab)
+        return self->in.offered.slab || moving;
+
+    if (buffer_is_recalled(&self->in.ring)) {
+        fit_credit_step(self, RING_MIN);
+        offer(self, &self->in.own, budget_tightest(rdma_link_of(self)->pool->source->pins));
+    } else if (self->in.quiet_sweeps >= QUIET_SWEEPS) {
+        self->in.quiet_sweeps = 0;
+        offer(self, &self->in.own, REASON_NONE);
+    }
+    return true;
+}

@@ -1,0 +1,183 @@
+/* An shm lane: the reader copies straight out of the sender's backlog. */
+#include <string.h>
+
+#include "runtime/ticks.h"
+#include "stats/counters.h"
+#include "transport/shm/shm.h"
+
+struct shm_lane {
+    struct lane lane;
+    struct buffer buffer;
+    struct shm_block *out;
+    struct shm_block *in;
+    struct shm_ready_map *peer_map;
+    uint32_t peer_slot;
+    uint64_t chunks_published;
+    uint64_t reading_address; /* of the chunk last read, plus one */
+    const char *reading;
+};
+
+static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+    struct pool *pool = &shm_route_of(lane->link)->pool;
+    enum reason reason = pool_get(pool, BLOCK_BUFFER, node, &shm->buffer);
+
+    if (reason)
+        return reason;
+    shm->out = memset(shm->buffer.data, 0, sizeof *shm->out);
+    lane->credited = &shm->out->credited;
+    lane->mark = &shm->out->mark;
+    frame->lane.window.address = buffer_address(&shm->buffer);
+    frame->lane.ready_map = buffer_address(&((struct shm_link *)lane->link)->buffer);
+    return backlog_init(&lane->backlog, pool, node);
+}
+
+static enum reason connect_lane(struct lane *lane, const struct frame *frame)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+    struct shm_route *route = shm_route_of(lane->link);
+    void *block = NULL;
+    void *map = NULL;
+
+    if (!link_is_slot(frame->lane.slot))
+        return REASON_PROTOCOL;
+
+    enum reason reason = shm_map_peer(route, frame->lane.window.address, BLOCK_BUFFER, &block);
+    if (!reason)
+        reason = shm_map_peer(route, frame->lane.ready_map, READY_MAP_BUFFER, &map);
+    if (reason)
+        return reason;
+    shm->in = block;
+    shm->peer_map = map;
+    shm->peer_slot = frame->lane.slot;
+    lane->landed = &shm->in->end;
+    lane->wake_word = &shm->in->wake_word;
+    lane->is_timed = &shm->in->is_timed;
+    lane->timed_offset = &shm->in->timed_offset;
+    lane->arrival_time = &shm->in->arrival_time;
+    lane->peer_mark = &shm->in->mark;
+    return REASON_NONE;
+}
+
+static bool quiesce(struct lane *lane)
+{
+    (void)lane;
+    return true;
+}
+
+static bool is_at_rest(struct lane *lane)
+{
+    uint64_t end = load_relaxed(&lane->backlog.end);
+
+    /* The next send says again where its chunk is. */
+    ((struct shm_lane *)lane)->chunks_published = end / CHUNK_SIZE;
+    return atomic_load(lane->credited) == end;
+}
+
+static void close_lane(struct lane *lane)
+{
+    pool_put(&shm_route_of(lane->link)->pool, &((struct shm_lane *)lane)->buffer);
+}
+
+/* Clears every interest at once. A waiter that is woken for nothing sets its own again. */
+static __attribute__((noinline)) void wake_peer(struct shm_lane *shm)
+{
+    uint32_t interests = atomic_fetch_and(&shm->out->wake_word, ~(uint32_t)WAKE_INTERESTS);
+
+    if (interests & (WAKE_DATA_LINK | WAKE_ROOM_LINK))
+        shm_link_signal(shm->lane.link, shm->peer_map, shm->peer_slot);
+    if (interests & (WAKE_DATA_FUTEX | WAKE_ROOM_FUTEX)) {
+        wake_word_signal(&shm->out->wake_word);
+        counter_add(doorbells, 1);
+    }
+}
+
+static void publish(struct lane *lane)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+    uint64_t end = load_relaxed(&lane->backlog.end);
+
+    for (; shm->chunks_published * CHUNK_SIZE < end; shm->chunks_published++) {
+        uint64_t address =
+            buffer_address(backlog_chunk(&lane->backlog, shm->chunks_published * CHUNK_SIZE));
+
+        store_relaxed(&shm->out->chunks[shm->chunks_published % SHM_CHUNKS],
+                      (uint32_t)(address / CHUNK_SIZE));
+    }
+    if (load_relaxed(&shm->out->is_timed) &&
+        load_relaxed(&shm->out->timed_offset) == load_relaxed(&shm->out->end))
+        store_relaxed(&shm->out->arrival_time, ticks_now());
+    /*
+     * Releases the bytes, their chunks' addresses and their time. It also pairs with `listen_for`:
+     * either the reader sees the new end, or we see its interest.
+     */
+    atomic_store(&shm->out->end, end);
+    if (atomic_load(&shm->out->wake_word) & (WAKE_DATA_FUTEX | WAKE_DATA_LINK))
+        wake_peer(shm);
+}
+
+static __attribute__((noinline)) const char *enter_chunk(struct shm_lane *shm, uint64_t address,
+                                                         uint64_t offset)
+{
+    void *memory = NULL;
+    enum reason reason = shm_map_peer(shm_route_of(shm->lane.link), address, CHUNK_SIZE, &memory);
+
+    if (reason) {
+        shm->lane.trouble = reason;
+        return NULL;
+    }
+    shm->reading = memory;
+    shm->reading_address = address + 1;
+    return shm->reading + offset % CHUNK_SIZE;
+}
+
+static const char *locate(struct lane *lane, uint64_t offset, size_t *length)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+    uint64_t address =
+        load_relaxed(&shm->in->chunks[offset / CHUNK_SIZE % SHM_CHUNKS]) * CHUNK_SIZE;
+
+    *length = CHUNK_SIZE - offset % CHUNK_SIZE;
+    if (unlikely(shm->reading_address != address + 1))
+        return enter_chunk(shm, address, offset);
+    return shm->reading + offset % CHUNK_SIZE;
+}
+
+static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+
+    if (from / CHUNK_SIZE == consumed / CHUNK_SIZE) {
+        /* Pairs with the sender's load: the bytes are copied out before their chunk is reused. */
+        store_release(&shm->in->credited, consumed);
+        return;
+    }
+    /* Pairs with `listen_for`, as in `publish`. */
+    atomic_store(&shm->in->credited, consumed);
+    if (atomic_load(&shm->out->wake_word) & (WAKE_ROOM_FUTEX | WAKE_ROOM_LINK) &&
+        consumed >= atomic_load(&shm->in->writable_at))
+        wake_peer(shm);
+}
+
+static uint32_t listen_for(struct lane *lane, uint32_t interests)
+{
+    struct shm_lane *shm = (struct shm_lane *)lane;
+
+    if (interests & (WAKE_ROOM_FUTEX | WAKE_ROOM_LINK))
+        atomic_store(&shm->out->writable_at, backlog_writable_at(&lane->backlog));
+    return atomic_fetch_or(lane->wake_word, interests) | interests;
+}
+
+const struct lane_operations shm_lane_operations = {
+    .size = sizeof(struct shm_lane),
+    .open = open_lane,
+    .connect = connect_lane,
+    .quiesce = quiesce,
+    .close = close_lane,
+    .is_at_rest = is_at_rest,
+    .publish = publish,
+    .locate = locate,
+    .credit = credit,
+    .listen = listen_for,
+};

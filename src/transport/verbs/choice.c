@@ -1,0 +1,225 @@
+#include "transport/verbs/choice.h"
+
+#include <string.h>
+
+#include "config/settings.h"
+#include "runtime/thread.h"
+#include "transport/verbs/device.h"
+#include "transport/verbs/routing.h"
+#include "util/clock.h"
+
+#define REMEMBER_FAILURE (60 * SECONDS)
+
+/* What counts against a pair of addresses, from the weightiest down. */
+enum demerit {
+    PORTS_FAILED,     /* how often these two ports have failed together */
+    ADDRESSES_FAILED, /* and how often at this address */
+    SLOWNESS,
+    ROUTED,
+    SUSPECT, /* either port has failed with another */
+    DISTANCE,
+    LINKS,
+    UNEXPECTED, /* the peer has counted the link on another port */
+    LOT,        /* differs between processes, which cannot see each other's links */
+    NOT_CONTROL_ADDRESS,
+    IPV6,
+    DEMERITS,
+};
+
+struct rank {
+    uint32_t demerits[DEMERITS];
+};
+
+static bool is_better(const struct rank *a, const struct rank *b)
+{
+    for (unsigned i = 0; i < DEMERITS; i++)
+        if (a->demerits[i] != b->demerits[i])
+            return a->demerits[i] < b->demerits[i];
+    return false;
+}
+
+static struct port_offer describe(const struct port *port, const struct port_address *address,
+                                  int node)
+{
+    struct port_offer offer = {
+        .megabits = port->description.megabits,
+        .port = port->id,
+        .lid = address->lid,
+        .partition = address->partition,
+        .links = (uint16_t)min_u64(port->user_count, UINT16_MAX),
+        .fabric = (uint8_t)port->description.fabric,
+        .mtu = (uint8_t)port->description.mtu,
+        .distance = device_distance(port->device, node),
+        .needs_global_route = port->description.needs_global_route,
+    };
+
+    memcpy(offer.gid, address->gid.address, sizeof offer.gid);
+    return offer;
+}
+
+struct port_offer choice_describe(const struct port_user *user)
+{
+    return describe(user->port, &user->address, user->port->device->node);
+}
+
+struct endpoint choice_endpoint(const struct port_offer *offer)
+{
+    struct endpoint endpoint = {0};
+
+    memcpy(endpoint.address, offer->gid, sizeof endpoint.address);
+    return endpoint;
+}
+
+static bool is_same_address(const struct port_offer *offer, const uint8_t gid[16],
+                            uint16_t partition)
+{
+    return memcmp(offer->gid, gid, sizeof offer->gid) == 0 && offer->partition == partition;
+}
+
+static bool reaches(const struct port *port, const struct port_address *address,
+                    const struct port_offer *peers)
+{
+    struct endpoint source = subnet_address(&address->gid);
+    struct endpoint destination = choice_endpoint(peers);
+
+    if (peers->fabric != port->description.fabric ||
+        endpoint_is_v4(&source) != endpoint_is_v4(&destination))
+        return false;
+    /* Two limited members of a partition cannot talk to each other. */
+    if (peers->fabric == FABRIC_INFINIBAND &&
+        ((address->partition ^ peers->partition) & ~FULL_MEMBER ||
+         !((address->partition | peers->partition) & FULL_MEMBER)))
+        return false;
+    return subnet_contains(&address->gid, &destination) ||
+           (peers->fabric == FABRIC_ROCE_V2 && settings_allow_routing_to(&destination) &&
+            routing_reaches(&(struct flow){address->interface, source, destination}));
+}
+
+static uint32_t draw_lot(uint16_t own_port, uint16_t peers_port)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t mixed = (process_identity() + ((uint64_t)own_port << 16 | peers_port)) * golden_ratio;
+
+    return (uint32_t)((mixed ^ mixed >> 32) * golden_ratio >> 32);
+}
+
+static void count_failures(const struct failures *failures, uint16_t own_port,
+                           const struct port_offer *peers, struct rank *rank)
+{
+    if (!failures->count || !time_until(failures->forget_at))
+        return;
+    for (unsigned i = 0; i < min_u64(failures->count, FAILURES_KEPT); i++) {
+        const struct failure *failure = &failures->each[i];
+        bool same_own = failure->own_port == own_port;
+        bool same_peers = failure->peers_port == peers->port;
+
+        rank->demerits[SUSPECT] += same_own + same_peers;
+        rank->demerits[PORTS_FAILED] += same_own && same_peers;
+        rank->demerits[ADDRESSES_FAILED] +=
+            same_own && same_peers &&
+            is_same_address(peers, failure->peers_gid, failure->partition);
+    }
+}
+
+static struct rank rank_pair(const struct chooser *chooser, const struct port *port,
+                             const struct port_address *address, const struct port_offer *peers)
+{
+    struct endpoint source = subnet_address(&address->gid);
+    struct endpoint destination = choice_endpoint(peers);
+    struct rank rank = {{
+        [SLOWNESS] = UINT32_MAX - (uint32_t)min_u64(port->description.megabits, peers->megabits),
+        [ROUTED] = !subnet_contains(&address->gid, &destination),
+        [DISTANCE] = device_distance(port->device, chooser->node) + peers->distance,
+        [LINKS] = port->user_count + peers->links,
+        [UNEXPECTED] = !peers->expected,
+        [NOT_CONTROL_ADDRESS] = !endpoint_same_address(&source, &chooser->control),
+        [IPV6] = !endpoint_is_v4(&source),
+        [LOT] = draw_lot(port->id, peers->port),
+    }};
+
+    count_failures(chooser->failures, port->id, peers, &rank);
+    return rank;
+}
+
+void choice_offer(int node, struct offers *offers, struct port_user *user)
+{
+    struct port *likeliest = NULL;
+    struct rank best;
+
+    for (struct port *port = ports_first(); port; port = port->next) {
+        const struct port_description *description = &port->description;
+        struct rank rank = {{[SLOWNESS] = UINT32_MAX - description->megabits,
+                             [DISTANCE] = device_distance(port->device, node),
+                             [LINKS] = port->user_count,
+                             [LOT] = draw_lot(port->id, 0)}};
+
+        for (unsigned i = 0; i < description->address_count && offers->count < OFFERS_MAX; i++)
+            offers->each[offers->count++] = describe(port, &description->addresses[i], node);
+        if (!likeliest || is_better(&rank, &best)) {
+            likeliest = port;
+            best = rank;
+        }
+    }
+    if (!likeliest)
+        return;
+    for (unsigned i = 0; i < offers->count; i++)
+        offers->each[i].expected = offers->each[i].port == likeliest->id;
+    port_join(user, likeliest, &likeliest->description.addresses[0]);
+}
+
+const struct port_offer *choice_make(const struct chooser *chooser, const struct offers *offers,
+                                     struct port_user *user)
+{
+    struct {
+        struct rank rank;
+        struct port *port;
+        const struct port_address *address;
+        const struct port_offer *peers;
+    } best = {0};
+
+    for (struct port *port = ports_first(); port; port = port->next) {
+        for (unsigned i = 0; i < port->description.address_count * offers->count; i++) {
+            const struct port_address *address = &port->description.addresses[i / offers->count];
+            const struct port_offer *peers = &offers->each[i % offers->count];
+            struct rank rank = rank_pair(chooser, port, address, peers);
+
+            if ((!best.port || is_better(&rank, &best.rank)) && reaches(port, address, peers))
+                best = (__typeof__(best)){rank, port, address, peers};
+        }
+    }
+    if (best.port)
+        port_join(user, best.port, best.address);
+    return best.peers;
+}
+
+bool choice_accept(const struct port_offer *own, const struct port_offer *peers,
+                   struct port_user *user)
+{
+    struct port *port = ports_first();
+
+    while (port && port->id != own->port)
+        port = port->next;
+    for (unsigned i = 0; port && i < port->description.address_count; i++) {
+        const struct port_address *address = &port->description.addresses[i];
+
+        if (is_same_address(own, address->gid.address, address->partition) &&
+            reaches(port, address, peers)) {
+            port_join(user, port, address);
+            return true;
+        }
+    }
+    return false;
+}
+
+void choice_note_failure(struct failures *failures, const struct port_offer *own,
+                         const struct port_offer *peers)
+{
+    if (!time_until(failures->forget_at))
+        failures->count = 0;
+    failures->forget_at = deadline_after(REMEMBER_FAILURE);
+
+    struct failure *failure = &failures->each[failures->count++ % FAILURES_KEPT];
+    *failure = (struct failure){
+        .own_port = own->port, .peers_port = peers->port, .partition = peers->partition};
+    memcpy(failure->peers_gid, peers->gid, sizeof peers->gid);
+}

@@ -1,0 +1,343 @@
+#include "transport/verbs/device.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "memory/containers.h"
+#include "runtime/log.h"
+#include "runtime/real.h"
+#include "runtime/worker.h"
+#include "transport/verbs/completion_queue.h"
+#include "transport/verbs/hotplug.h"
+#include "transport/verbs/soft_roce.h"
+#include "util/clock.h"
+
+#define SCAN_LIFETIME (30 * SECONDS)
+#define DOUBTED_SCAN_LIFETIME SECONDS
+
+enum { LOCAL_DISTANCE = 10, REMOTE_DISTANCE = 20 };
+
+static PER_PROCESS struct {
+    struct device *devices;
+    struct job take_events;
+    struct job rescan;
+    uint64_t scanned_at;
+    bool doubted;
+    enum reason scan_failure;
+} host;
+
+static void read_distances(struct device *device)
+{
+    char path[64];
+    char text[4 * NODES_MAX];
+    char *rest = text;
+
+    snprintf(path, sizeof path, "/sys/devices/system/node/node%d/distance", device->node);
+    own_read_text(path, text, sizeof text);
+    for (unsigned node = 0; node < NODES_MAX; node++)
+        device->distances[node] = (uint8_t)strtoul(rest, &rest, 10);
+}
+
+uint8_t device_distance(const struct device *device, int node)
+{
+    if (node < 0 || device->node < 0 || node == device->node)
+        return LOCAL_DISTANCE;
+    return node < NODES_MAX && device->distances[node] ? device->distances[node] : REMOTE_DISTANCE;
+}
+
+void device_hold(struct device *device)
+{
+    device->holders++;
+}
+
+/* The service thread may be about to report an event, so it is the one to free the device. */
+static void free_device(struct task *task)
+{
+    struct device *device = CONTAINER_OF(task, struct device, closed);
+
+    heap_delete(device);
+}
+
+/* libibverbs gets a number that it is allowed to close. */
+static void give_back(struct own_fd *own)
+{
+    if (own_is_open(own))
+        *own->copy = (int)sys(SYS_fcntl, own_fd(own), F_DUPFD_CLOEXEC, 0);
+    service_close(own);
+}
+
+void device_release(struct device *device)
+{
+    if (--device->holders)
+        return;
+    rdma_core_enter();
+    give_back(&device->events);
+    give_back(&device->commands);
+    rdma.ibv_close_device(device->context);
+    rdma_core_leave();
+    device->closed.run = free_device;
+    task_schedule(&device->closed, DELAY_NONE);
+}
+
+/* The kernel cannot finish removing a device until it is closed. If it stays, it is reopened. */
+static void drop_device(struct device *device)
+{
+    log_info("%s has gone or failed", device->context->device->name);
+    LL_DELETE(host.devices, device);
+    for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
+        port_update(&device->ports[i], &(struct port_description){0});
+    device_release(device);
+    devices_doubt();
+}
+
+static struct port_source source_of(const struct device *device, const struct ifaddrs *interfaces)
+{
+    return (struct port_source){device->context, interfaces, rdma.ibv_query_port,
+                                rdma.ibv_query_pkey, own_read_text};
+}
+
+static bool update_ports(struct device *device, const struct ifaddrs *interfaces)
+{
+    struct port_source source = source_of(device, interfaces);
+
+    for (unsigned i = 0; i < min_u64(device->limits.phys_port_cnt, DEVICE_PORTS_MAX); i++) {
+        struct port_description description;
+
+        if (!settings_allow_port(device->context->device->name, i + 1))
+            continue;
+        if (!port_describe(&source, i + 1, &description))
+            return false;
+        port_update(&device->ports[i], &description);
+    }
+    return true;
+}
+
+static void notice_events(struct own_fd *events)
+{
+    (void)events;
+    job_submit(&host.take_events);
+}
+
+static enum reason open_context(struct device *device, struct ibv_device *listed)
+{
+    struct ibv_context *context = device->context = rdma.ibv_open_device(listed);
+
+    if (!context) {
+        int error = errno;
+
+        log_info("%s cannot be opened: %s", listed->name, strerrordesc_np(error));
+        return error == EMFILE || error == ENOMEM ? reason_from_error(-error) : REASON_NO_DEVICE;
+    }
+
+    long error = sys(SYS_fcntl, context->async_fd, F_SETFL, O_NONBLOCK);
+    if (!error)
+        error = own_adopt_foreign(&device->commands, &context->cmd_fd);
+    if (!error)
+        error = own_adopt_foreign(&device->events, &context->async_fd);
+    if (!error)
+        error = service_watch(&device->events, EPOLLIN | EPOLLET, notice_events);
+    return error ? reason_from_error(error) : REASON_NONE;
+}
+
+static enum reason open_device(struct ibv_device *listed)
+{
+    struct device *device = heap_new(struct device);
+
+    if (!device)
+        return REASON_NO_RESOURCES;
+    device->holders = 1;
+    rdma_core_enter();
+    enum reason reason = open_context(device, listed);
+    if (!device->context)
+        heap_delete(device);
+    else if (reason)
+        device_release(device);
+    rdma_core_leave();
+    if (reason)
+        return reason;
+    if (rdma.ibv_query_device(device->context, &device->limits) != 0) {
+        device_release(device);
+        return REASON_NO_RESOURCES;
+    }
+    if (device->limits.vendor_id == SOFT_ROCE_VENDOR)
+        soft_roce_hide_queues_from_children(device->context);
+
+    struct port_source source = source_of(device, NULL);
+    device->node = port_node(&source);
+    read_distances(device);
+    for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
+        device->ports[i] = (struct port){.device = device, .number = (uint8_t)(i + 1)};
+    LL_APPEND(host.devices, device);
+    return REASON_NONE;
+}
+
+static bool is_named(const struct device *device, const struct ibv_device *listed)
+{
+    return strcmp(device->context->device->name, listed->name) == 0;
+}
+
+static void drop_unlisted(struct ibv_device **list)
+{
+    for (struct device *device = host.devices, *next = NULL; device; device = next) {
+        struct ibv_device **listed = list;
+
+        next = device->next;
+        while (*listed && !is_named(device, *listed))
+            listed++;
+        if (!*listed)
+            drop_device(device);
+    }
+}
+
+static enum reason open_listed(struct ibv_device **list)
+{
+    enum reason failure = REASON_NONE;
+
+    for (struct ibv_device **listed = list; *listed; listed++) {
+        struct device *device = host.devices;
+
+        while (device && !is_named(device, *listed))
+            device = device->next;
+        /* Some iWARP devices have immediate data too, but they connect only through rdma_cm. */
+        if (device || (*listed)->transport_type != IBV_TRANSPORT_IB ||
+            !settings_allow_port((*listed)->name, 0))
+            continue;
+
+        enum reason reason = hotplug_watch(&host.rescan);
+        if (!reason)
+            reason = open_device(*listed);
+        if (reason)
+            failure = reason;
+    }
+    return failure;
+}
+
+static enum reason update_devices(void)
+{
+    errno = 0;
+    rdma_core_enter();
+    struct ibv_device **list = rdma.ibv_get_device_list(NULL);
+    rdma_core_leave();
+    if (!list)
+        return errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_DEVICE;
+    drop_unlisted(list);
+
+    enum reason reason = open_listed(list);
+    rdma.ibv_free_device_list(list);
+    return reason;
+}
+
+static enum reason update_all_ports(void)
+{
+    struct ifaddrs *interfaces = NULL;
+
+    if (!host.devices)
+        return REASON_NONE;
+    /* getifaddrs holds a socket open meanwhile. */
+    fork_gate_enter();
+    int error = getifaddrs(&interfaces) == 0 ? 0 : -errno;
+    fork_gate_leave();
+    if (error)
+        return reason_from_error(error);
+    for (struct device *device = host.devices, *next = NULL; device; device = next) {
+        next = device->next;
+        if (!update_ports(device, interfaces))
+            drop_device(device);
+    }
+    freeifaddrs(interfaces);
+    return REASON_NONE;
+}
+
+static void scan(struct job *job)
+{
+    (void)job;
+    host.doubted = false;
+    host.scan_failure = update_devices();
+
+    enum reason reason = update_all_ports();
+    if (reason)
+        host.scan_failure = reason;
+    host.scanned_at = clock_now();
+}
+
+/* Returns whether the device still works. */
+static bool take_event(struct device *device, struct ibv_async_event *event, bool *ports_changed)
+{
+    log_debug("%s: %s", device->context->device->name, rdma.ibv_event_type_str(event->event_type));
+    switch (event->event_type) {
+    case IBV_EVENT_DEVICE_FATAL:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+        return false;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED: {
+        struct port_user *user = event->element.qp->qp_context;
+
+        user->evict(user);
+        return true;
+    }
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+        completion_queue_refill(event->element.srq->srq_context);
+        return true;
+    case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_GID_CHANGE:
+    case IBV_EVENT_LID_CHANGE:
+    case IBV_EVENT_PKEY_CHANGE:
+        *ports_changed = true;
+        return true;
+    default:
+        return true;
+    }
+}
+
+static void take_events(struct job *job)
+{
+    bool ports_changed = false;
+
+    (void)job;
+    for (struct device *device = host.devices, *next = NULL; device; device = next) {
+        struct ibv_async_event event;
+        bool works = true;
+
+        next = device->next;
+        errno = 0;
+        while (works && rdma.ibv_get_async_event(device->context, &event) == 0) {
+            works = take_event(device, &event, &ports_changed);
+            rdma.ibv_ack_async_event(&event);
+        }
+        if (!works || errno != EAGAIN)
+            drop_device(device);
+    }
+    if (ports_changed && update_all_ports())
+        devices_doubt();
+}
+
+void devices_doubt(void)
+{
+    host.doubted = true;
+}
+
+enum reason devices_probe(void)
+{
+    enum reason reason = rdma_core_open();
+    bool settled = ports_first() && !host.doubted && !host.scan_failure;
+
+    if (reason)
+        return reason;
+    if (!host.scanned_at) {
+        host.take_events.run = take_events;
+        host.rescan.run = scan;
+    }
+    if (!host.scanned_at ||
+        !time_until(host.scanned_at + (settled ? SCAN_LIFETIME : DOUBTED_SCAN_LIFETIME)))
+        scan(NULL);
+    if (ports_first())
+        return REASON_NONE;
+    return host.scan_failure ? host.scan_failure : REASON_NO_DEVICE;
+}

@@ -1,0 +1,250 @@
+#include "transport/verbs/queue_pair.h"
+
+#include "runtime/log.h"
+#include "stats/counters.h"
+#include "transport/verbs/soft_roce.h"
+
+enum {
+    PERMIT_BATCH = 8,
+    BATCHES_PER_NOTE = 7,
+    BATCHES_BEFORE_RETURN = 4, /* with this many owed, an empty write returns them */
+    RESERVED_PERMITS = 2,      /* for such empty writes */
+    RESERVED_SENDS = 4,
+    BURST = 4, /* after this many small writes with no bytes back, they are merged */
+    SMALL_WRITE = 4096,
+    CHECKS = 2, /* 250 ms apart after the last write */
+};
+
+static struct queue_pair *pair_of(const struct rdma_lane *self)
+{
+    return (struct queue_pair *)self->lane.link;
+}
+
+static COLD void fail(struct queue_pair *pair, const char *why)
+{
+    if (!pair->base.link.trouble)
+        log_info("an RDMA link has failed: %s", why);
+    link_report(&pair->base.link, REASON_LINK_FAILED);
+}
+
+static void start_watching(struct queue_pair *pair)
+{
+    if (!pair->queue->watched)
+        task_schedule(&pair->queue->watch, DELAY_250_MS);
+    DL_APPEND2(pair->queue->watched, pair, prev_watched, next_watched);
+}
+
+static void stop_watching(struct queue_pair *pair)
+{
+    if (pair->checks_left)
+        DL_DELETE2(pair->queue->watched, pair, prev_watched, next_watched);
+    pair->checks_left = 0;
+}
+
+INLINE void submit(struct queue_pair *pair, struct ibv_send_wr *request)
+{
+    struct ibv_send_wr *refused = NULL;
+    int saved = errno;
+
+    request->wr_id = ++pair->posted;
+    if (pair->posted - pair->signalled >= SIGNAL_INTERVAL)
+        request->send_flags |= IBV_SEND_SIGNALED;
+    if (request->send_flags & IBV_SEND_SIGNALED)
+        pair->signalled = pair->posted;
+
+    int error = ibv_post_send(pair->qp, request, &refused);
+    if (unlikely(error) && !soft_roce_finish_post(pair->qp, error, refused))
+        fail(pair, "ibv_post_send");
+    errno = saved;
+    if (unlikely(!pair->checks_left))
+        start_watching(pair);
+    pair->checks_left = CHECKS;
+}
+
+INLINE void submit_with_note(struct queue_pair *pair, struct ibv_send_wr *request, uint32_t note)
+{
+    unsigned batches = (unsigned)min_u64(pair->batches_owed, BATCHES_PER_NOTE);
+
+    pair->batches_owed -= batches;
+    pair->permits--;
+    request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request->imm_data = htonl(note | batches << NOTE_WIRE_SHIFT);
+    submit(pair, request);
+}
+
+static bool admits(struct rdma_lane *self, size_t size)
+{
+    const struct queue_pair *pair = pair_of(self);
+
+    if (size && size < SMALL_WRITE && self->out.merging && pair->completed < self->out.last_write)
+        return false;
+    return pair->permits > RESERVED_PERMITS &&
+           pair->posted - pair->completed < pair->sends - RESERVED_SENDS;
+}
+
+static void post(struct rdma_lane *self, const struct wire_write *write)
+{
+    struct queue_pair *pair = pair_of(self);
+    const struct backlog *backlog = &self->lane.backlog;
+    struct ibv_sge parts[WRITE_PARTS_MAX];
+    struct ibv_send_wr request;
+    int count = 0;
+
+    for (uint64_t offset = write->offset, end = offset + write->size; offset < end; count++) {
+        const struct buffer *chunk = backlog_chunk(backlog, offset);
+
+        parts[count] = (struct ibv_sge){(uintptr_t)chunk->data + offset % CHUNK_SIZE,
+                                        (uint32_t)chunk_run(offset, end), chunk->slab->local_key};
+        offset += parts[count].length;
+    }
+    request.next = NULL;
+    request.sg_list = parts;
+    request.num_sge = count;
+    request.wr.rdma.remote_addr = write->address;
+    request.wr.rdma.rkey = write->key;
+    /* Some versions of irdma and bnxt_re garble inline data that comes in several parts. */
+    request.send_flags = count == 1 && write->size <= pair->inline_max ? IBV_SEND_INLINE : 0;
+    if (write->size >= CHUNK_SIZE)
+        self->out.burst = 0;
+    else if (write->size && self->out.burst <= BURST)
+        self->out.burst++;
+    self->out.merging = self->out.burst > BURST;
+    if (self->out.merging)
+        request.send_flags |= IBV_SEND_SIGNALED;
+    submit_with_note(pair, &request, write->note);
+    self->out.last_write = pair->posted;
+}
+
+static bool has_room_for_extra(const struct queue_pair *pair)
+{
+    return pair->posted - pair->completed < pair->sends && !pair->base.link.trouble;
+}
+
+static void count(struct queue_pair *pair)
+{
+    counter_add(work_requests, pair->posted - pair->posts_counted);
+    counter_add(doorbells, pair->posted - pair->posts_counted);
+    counter_add(completions, pair->queue->completions);
+    pair->posts_counted = pair->posted;
+    pair->queue->completions = 0;
+}
+
+static void ask_for_completion(struct queue_pair *pair, uint64_t write)
+{
+    if (pair->signalled < write && has_room_for_extra(pair))
+        submit(pair,
+               &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED});
+}
+
+static bool has_delivered(struct rdma_lane *self)
+{
+    struct queue_pair *pair = pair_of(self);
+
+    ask_for_completion(pair, self->out.last_write);
+    context_drain_locked(pair->base.link.context);
+    count(pair);
+    return pair->completed >= self->out.last_write;
+}
+
+const struct wire queue_pair_wire = {admits, post, has_delivered};
+
+INLINE void take_write(struct queue_pair *pair, uint32_t note, uint32_t size)
+{
+    struct rdma_lane *self = (struct rdma_lane *)link_lane(&pair->base.link, note & NOTE_SLOT_MASK);
+
+    pair->permits += (note >> NOTE_WIRE_SHIFT) * PERMIT_BATCH;
+    if (++pair->receives_used == PERMIT_BATCH) {
+        pair->receives_used = 0;
+        pair->batches_owed++;
+        if (!pair->queue->srq && !post_receives(pair->queue, pair->qp, PERMIT_BATCH))
+            fail(pair, "ibv_post_recv");
+    }
+    if (unlikely(pair->permits > PERMITS))
+        fail(pair, "the peer returned too many permits");
+    else if (self && rdma_lane_expect(self, note, size))
+        rdma_lane_arrive(self, note, size);
+}
+
+static bool is_probing(const struct queue_pair *pair)
+{
+    return !pair->completed && pair->answered;
+}
+
+static void take_answer(struct queue_pair *pair)
+{
+    pair->base.link.context->delegations--;
+    task_schedule(pair->answered, DELAY_NONE);
+}
+
+void queue_pair_take(struct queue_pair *pair, const struct ibv_wc *completion)
+{
+    if (unlikely(completion->status != IBV_WC_SUCCESS)) {
+        fail(pair, rdma.ibv_wc_status_str(completion->status));
+    } else if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+        take_write(pair, ntohl(completion->imm_data), completion->byte_len);
+    } else if (completion->opcode == IBV_WC_RDMA_WRITE) {
+        if (unlikely(is_probing(pair)))
+            take_answer(pair);
+        pair->completed = pair->base.acknowledged = completion->wr_id;
+    } else {
+        fail(pair, "the peer sent a message");
+    }
+    if (unlikely(pair->base.queue))
+        rdma_lane_resume(&pair->base);
+    if (unlikely(pair->batches_owed >= BATCHES_BEFORE_RETURN) && pair->permits &&
+        has_room_for_extra(pair))
+        submit_with_note(pair, &(struct ibv_send_wr){0}, 0);
+}
+
+/* The last check asks for a completion and waits for it, however long the device retries. */
+void queue_pair_check(struct queue_pair *pair)
+{
+    if (pair->checks_left > 1)
+        pair->checks_left--;
+    else if (pair->completed < pair->posted)
+        ask_for_completion(pair, pair->posted);
+    else
+        stop_watching(pair);
+    count(pair);
+}
+
+enum reason queue_pair_start(struct queue_pair *pair)
+{
+    struct completion_queue *queue = pair->queue;
+
+    lock_take(&queue->context.lock);
+    if (!queue->failed)
+        HASH_ADD(hh, queue->pairs, number, sizeof pair->number, pair);
+    if (queue_pair_has_started(pair))
+        link_join(&pair->base.link, &queue->context);
+    lock_release(&queue->context.lock);
+    return queue_pair_has_started(pair) ? REASON_NONE : REASON_NO_RESOURCES;
+}
+
+void queue_pair_probe(struct queue_pair *pair, struct task *answered)
+{
+    struct link *link = &pair->base.link;
+
+    link_lock(link);
+    pair->answered = answered;
+    context_delegate_locked(link->context);
+    ask_for_completion(pair, 1);
+    context_drain_locked(link->context);
+    link_unlock(link);
+}
+
+void queue_pair_stop(struct queue_pair *pair)
+{
+    if (!queue_pair_has_started(pair))
+        return;
+    link_lock(&pair->base.link);
+    if (is_probing(pair))
+        pair->base.link.context->delegations--;
+    HASH_DELETE(hh, pair->queue->pairs, pair);
+    pair->queue->recent = NULL;
+    stop_watching(pair);
+    count(pair);
+    link_unlock(&pair->base.link);
+    if (pair->answered)
+        task_cancel(pair->answered);
+}

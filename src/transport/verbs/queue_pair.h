@@ -1,0 +1,76 @@
+/*
+ * A verbs link's data path: one reliable queue pair.
+ *
+ * Every write with immediate data uses up a receive at the peer. The sender needs a permit for
+ * each, and gets them back in batches, in the notes. Where the peer has receives of its own for
+ * this pair, that rules RNR out. Where it shares them, that limits what one pair can take.
+ */
+#pragma once
+
+#include "memory/containers.h"
+#include "transport/rdma/lane.h"
+#include "transport/verbs/completion_queue.h"
+#include "transport/verbs/domain.h"
+
+/* Enough for nearly 4 MiB in flight. One more send would double the queue on irdma. */
+enum { SENDS = 63, PERMITS = 64, SIGNAL_INTERVAL = 16 };
+
+struct queue_pair {
+    struct rdma_link base;
+    struct completion_queue *queue;
+    struct ibv_qp *qp;
+    uint32_t number;
+    uint32_t inline_max;
+    unsigned sends; /* the depth of the send queue */
+
+    /* Under the link's lock. Writes are numbered from 1. */
+    uint64_t posted;
+    uint64_t signalled; /* the last that asked for a completion */
+    uint64_t completed;
+    uint64_t posts_counted;
+    unsigned permits;
+    unsigned receives_used; /* since the last whole batch */
+    unsigned batches_owed;  /* of permits, to the peer */
+    unsigned checks_left;   /* while it is watched */
+    struct queue_pair *prev_watched, *next_watched;
+    struct task *answered; /* see queue_pair_probe */
+    UT_hash_handle hh;
+};
+
+/* On the worker thread. After a failure, too, call queue_pair_destroy and queue_pair_close. */
+enum reason queue_pair_create(struct queue_pair *pair, struct domain *domain);
+
+/* On the worker thread, once it has left the RESET state. */
+enum reason queue_pair_post_receives(struct queue_pair *pair);
+
+/* On the service thread, before the link is ready: moves it to the shared context. */
+enum reason queue_pair_start(struct queue_pair *pair);
+
+INLINE bool queue_pair_has_started(const struct queue_pair *pair)
+{
+    return pair->hh.tbl;
+}
+
+/*
+ * Optional, after that: schedules `answered` when an empty write has reached the peer. If it does
+ * not, the link gets trouble.
+ */
+void queue_pair_probe(struct queue_pair *pair, struct task *answered);
+
+/* On the service thread, once the link has failed. */
+void queue_pair_stop(struct queue_pair *pair);
+
+/* After that, on the worker thread. */
+void queue_pair_destroy(struct queue_pair *pair);
+
+/* After that, on the service thread, when no lane is left. */
+void queue_pair_close(struct queue_pair *pair);
+
+/* Between the files of the data path. These two are under the link's lock. */
+void queue_pair_take(struct queue_pair *pair, const struct ibv_wc *completion);
+void queue_pair_check(struct queue_pair *pair); /* every 250 ms while it is watched */
+
+/* To the shared receive queue if there is one, and otherwise to `qp`. */
+bool post_receives(const struct completion_queue *queue, struct ibv_qp *qp, unsigned count);
+
+extern const struct wire queue_pair_wire;

@@ -1,0 +1,43 @@
+/* Monotonic time, in nanoseconds. */
+#pragma once
+
+#include <time.h>
+
+#include "util/compiler.h"
+
+#define MICROSECONDS UINT64_C(1000)
+#define MILLISECONDS (1000 * MICROSECONDS)
+#define SECONDS (1000 * MILLISECONDS)
+#define FOREVER UINT64_MAX
+
+INLINE uint64_t clock_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECONDS + (uint64_t)now.tv_nsec;
+}
+
+INLINE struct timespec to_timespec(uint64_t time)
+{
+    return (struct timespec){.tv_sec = (time_t)(time / SECONDS), .tv_nsec = (long)(time % SECONDS)};
+}
+
+/* Anything longer than a century is FOREVER, so a deadline cannot overflow. */
+INLINE uint64_t to_duration(uint64_t seconds, uint64_t nanoseconds)
+{
+    return seconds > UINT32_MAX ? FOREVER : seconds * SECONDS + nanoseconds;
+}
+
+INLINE uint64_t deadline_after(uint64_t duration)
+{
+    return duration == FOREVER || duration == 0 ? duration : clock_now() + duration;
+}
+
+INLINE uint64_t time_until(uint64_t deadline)
+{
+    if (deadline == FOREVER || deadline == 0)
+        return deadline;
+    uint64_t now = clock_now();
+    return deadline > now ? deadline - now : 0;
+}

@@ -1,0 +1,45 @@
+"""The two releases, and the sites where they meet."""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("endpoints")
+
+from endpoints import Site  # noqa: E402
+from first_release import Release, first_release  # noqa: E402
+from harness import BUILD, LIBRARY, ROOT  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def old():
+    return first_release()
+
+
+@pytest.fixture(scope="session")
+def new():
+    return Release(LIBRARY, BUILD / "shunt", ROOT / "include")
+
+
+@pytest.fixture
+def one_host(local):
+    with contextlib.closing(Site(local, local, "shm")) as made:
+        yield made
+
+
+@pytest.fixture
+def two_hosts(model):
+    with contextlib.closing(Site(*model, "verbs")) as made:
+        yield made
+
+
+@pytest.fixture
+def two_guests(lab):
+    """The first release connects through rdma_cm, which the model lacks."""
+    with contextlib.closing(Site(*lab, "verbs")) as made:
+        yield made
+
+
+@pytest.fixture(params=["one_host", "two_hosts"])
+def site(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,72 @@
+"""The first release and this one, at the two ends of a connection and holding one end together."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from endpoints import MIB, assert_carried_by, connect, exchange, finish
+from harness import PYTHON, shunt_env
+
+HOLDERS = Path(__file__).with_name("holders.py")
+MIXED = [("old", "new"), ("new", "old")]
+
+
+@pytest.fixture
+def libraries(old, new):
+    return {"old": old.library, "new": new.library}
+
+
+@pytest.fixture
+def old_secret(old, site):
+    file = site.server_host.scratch() / "secret"
+    site.server_host.run([old.command, "keygen", file])
+    return {"secret": None, "secret_file": file}
+
+
+@pytest.mark.parametrize("site", ["one_host", pytest.param("two_guests", marks=pytest.mark.lab)],
+                         indirect=True)
+@pytest.mark.parametrize("serving, dialling", MIXED)
+def test_two_releases_stay_on_tcp_and_say_why(site, libraries, old_secret, serving, dialling):
+    """Between hosts, only a hello that the secret proves leads as far as the versions."""
+    ends = server, client = connect(site.server(library=libraries[serving], **old_secret),
+                                    site.client(library=libraries[dialling], **old_secret))
+    for end in ends:
+        end.until_all(lambda c: (c.path, c.reason) == ("tcp", "version"), "the reason")
+    assert_carried_by("tcp", exchange(ends, MIB))
+
+    # Each still accelerates with its own release.
+    servers_kin = site.client(library=libraries[serving], **old_secret)
+    clients_kin = site.server(library=libraries[dialling], **old_secret)
+    servers_kin.connect(server)
+    client.connect(clients_kin)
+    everyone = server, client, servers_kin, clients_kin
+    for end in everyone:
+        end.until(lambda found: found and found[-1].path == site.path, "an upgrade")
+    mixed, fast, also_mixed, *also_fast = exchange(everyone, MIB)
+    assert_carried_by("tcp", [mixed, also_mixed])
+    assert_carried_by(site.path, [fast, *also_fast])
+    finish(*everyone)
+    for end in ends:
+        assert (end.counters().resets, end.counters().rejected, end.process.output()) == (0, 0, "")
+
+
+def share(host, libraries, owner, heir, fate, *launcher):
+    heirs_command = [*launcher, "env", f"LD_PRELOAD={libraries[heir]}"]
+    result = host.run([PYTHON, "-IS", HOLDERS, "peer", fate, *heirs_command],
+                      shunt_env(libraries[owner], after=0), timeout=10)
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("owner, heir", MIXED)
+def test_a_holder_gets_the_socket_from_an_owner_of_another_release(local, libraries, owner, heir):
+    assert share(local, libraries, owner, heir, "lives") == {
+        "on TCP before": 0, "heir": "read it all", "owner": "shared", "peer": "read it all"}
+
+
+@pytest.mark.parametrize("owner, heir, launcher", [*((*pair, []) for pair in MIXED),
+                                                   ("new", "new", ["unshare", "--net"])])
+def test_a_holder_soon_finds_that_the_owner_is_dead(local, libraries, owner, heir, launcher):
+    """It has 10 s, and a holder that merely gives up on a silent owner takes 12."""
+    outcome = share(local, libraries, owner, heir, "dies", *launcher)
+    assert (outcome["on TCP before"], outcome["heir"]) == (0, "reset")

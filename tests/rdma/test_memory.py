@@ -1,0 +1,329 @@
+"""Memory goes where the traffic is, and costs what `shunt doctor` and docs/sizing.md say."""
+
+import json
+import re
+import resource
+import time
+
+import pytest
+
+from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, connect, exchange, observe, on
+from faults import SlowHandshake
+from harness import BUILD, PROFILES, ROOT, SECRET
+
+NOBODY = 65534
+QUIET = 20 * KIB
+UNITS = {"B": 1, "KiB": KIB, "MiB": MIB}
+
+
+def limit_locking(endpoint, size):
+    """The soft limit alone, so that it can be raised again."""
+    endpoint.host.run(["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+                       "prlimit", "--pid", endpoint.pid, f"--memlock={size}:"])
+
+
+def confined(endpoint, size):
+    """Root is exempt from the limit."""
+    endpoint.ask("limit", resource.RLIMIT_MEMLOCK, size)
+    endpoint.ask("become", NOBODY)
+    return endpoint
+
+
+def locked(endpoint):
+    """By the count of the kernel, or of the model that stands for it."""
+    if endpoint.host.model:
+        return endpoint.host.model.counters(endpoint.pid).pinned_bytes
+    status = endpoint.host.read(f"/proc/{endpoint.pid}/status")
+    return int(re.search(r"VmPin:\s*(\d+)", status)[1]) * KIB
+
+
+def await_slabs(endpoint, size):
+    observe(lambda: endpoint.counters().pinned_bytes, size.__eq__, f"{size} bytes of slabs", 20)
+
+
+def clients_of(site, server, count):
+    clients = [site.client() for _ in range(count)]
+    for client in clients:
+        client.connect(server)
+    for client in clients:
+        client.until_on(site.path)
+    return clients
+
+
+def await_windows(endpoint, condition, what):
+    return observe(lambda: endpoint.counters().window_bytes, condition, what, 30)
+
+
+def await_progress(endpoint, size):
+    """Every connection that is receiving gets `size` more bytes, none of them on TCP."""
+    before = endpoint.connections()
+    after = endpoint.until(lambda found: all(now.received >= then.received + size
+                                             for then, now in zip(before, found) if then.received),
+                           f"{size} more bytes")
+    assert [c.kernel_received for c in after] == [c.kernel_received for c in before]
+
+
+def await_no_rise(count, what):
+    """For longer than any of Shunt's timers."""
+    def rise():
+        before = count()
+        time.sleep(1.1)
+        return count() - before
+
+    observe(rise, lambda risen: risen == 0, f"{what} to stop", 20)
+
+
+def wakings(endpoint):
+    threads = endpoint.host.run(["sh", "-c", f"cat /proc/{endpoint.pid}/task/*/status"]).stdout
+    counts = re.findall(r"^Name:\s+shunt.*?^voluntary_ctxt_switches:\s+(\d+)", threads, re.M | re.S)
+    assert len(counts) >= 2
+    return sum(map(int, counts))
+
+
+@on("verbs", "roce")
+def test_a_peer_that_sends_little_pins_20_kib_before_and_after_a_burst(site):
+    ends = site.upgraded()
+    for _ in range(20):  # past the end of a chunk
+        exchange(ends, 1000)
+    assert [(end.counters().pinned_bytes, end.counters().registrations) for end in ends] == [
+        (QUIET, 2)] * 2
+
+    assert_carried_by("verbs", exchange(ends, 4 * MIB))
+    for end in ends:
+        assert end.counters().registrations <= 2 + 10  # doubling both would take 15
+        await_slabs(end, QUIET)
+    assert_carried_by("verbs", exchange(ends, 1000))
+
+
+@on("verbs")
+def test_a_send_is_taken_whole_before_its_slab_is_registered_and_a_hand_back_replays_it(site):
+    receiver, sender = site.upgraded()
+    site.server_host.model.set(control_us=30_000_000)
+    receiver.hold()
+    sender.send(200 * KIB)
+    sender.until_all(lambda c: c.sent == 200 * KIB, "the send", 10)
+    assert sender.counters().pinned_bytes == QUIET
+    sender.ask("finish")
+    observe(sender.counters, lambda c: c.replayed_bytes > QUIET, "the replay", 10)
+    receiver.hold(False)
+    receiver.until_all(lambda c: (c.state, c.received) == ("EOF", 200 * KIB), "every byte", 10)
+
+
+@on("mlx5")
+def test_a_hundred_quiet_peers_arrive_beside_a_busy_one_in_8_mib(site, report):
+    server = confined(site.server(), 8 * MIB)
+    [busy] = clients_of(site, server, 1)
+    server.until_on("verbs")
+    for end in (server, busy):
+        end.send(FOR_EVER)
+    await_windows(server, lambda size: size >= 2 * MIB, "full windows")
+
+    clients_of(site, server, 100)
+    server.until_on("verbs")
+    for end in (server, busy):
+        await_progress(end, 64 * MIB)
+    window = await_windows(busy, lambda size: size >= MIB, "useful windows")
+    assert server.counters().hand_backs == 0
+    report(f"{locked(server) // KIB} KiB locked, {window // KIB} KiB of windows")
+
+
+@pytest.mark.parametrize("cap", ["memlock", "pool_max"])
+@on("verbs")
+def test_busy_peers_share_a_limit_and_then_leave_the_threads_idle(site, cap):
+    """The first two take all that is lent freely, so the others have it recalled."""
+    server = confined(site.server(), 3 * MIB) if cap == "memlock" else site.server(pool_max="3M")
+    clients = clients_of(site, server, 2)
+    for client in clients:
+        client.send(FOR_EVER)
+    await_windows(server, lambda size: size >= 1.5 * MIB, "two large windows")
+
+    late = clients_of(site, server, 4)
+    for client in late:
+        client.send(FOR_EVER)
+    clients += late
+
+    def rings():
+        return [window - 16 * KIB for window in server.counters().windows]
+
+    observe(rings, lambda sizes: 256 * KIB <= min(sizes) and max(sizes) <= 512 * KIB,
+            "equal shares", 30)
+    await_progress(server, 8 * MIB)
+    assert_carried_by("verbs", server.connections())
+
+    # With twice the borrowers, recalls and registrations must still come to an end.
+    server.send(FOR_EVER)
+    for client in clients:
+        client.until_all(lambda c: c.received > MIB, "bytes the other way")
+    await_no_rise(lambda: server.counters().registrations, "the registrations")
+
+    for end in (server, *clients):
+        end.send(0)
+    await_no_rise(lambda: wakings(server), "the wakings of Shunt's threads")
+    assert server.counters().pinned_bytes <= 6 * QUIET
+
+
+@pytest.mark.parametrize("size, reasons", [(50 * KIB, {"pool-full"}),
+                                           (900 * KIB, {"pool-full", "peer"})], ids=["50K", "900K"])
+@on("verbs")
+def test_a_recalled_ring_keeps_no_bytes_from_a_reader_that_does_not_read(site, size, reasons):
+    """The reader hands back when the sender declines, unless the sender has run short first."""
+    server = site.server(pool_max="1500K")
+    [waiting] = clients_of(site, server, 1)
+    waiting.send(FOR_EVER)
+    await_windows(server, lambda size: size > MIB // 2, "a large ring")
+    waiting.send(0)
+    [burst] = waiting.connections()
+    server.until_all(lambda c: c.received == burst.sent, "the burst")
+    server.hold()
+    waiting.send(10 * KIB)
+
+    others = clients_of(site, server, 4)
+    for other in others:
+        other.send(MIB)
+    time.sleep(1)  # for the recall, which nothing shows
+    waiting.send(size)
+    server.until(lambda found: found[0].reason in reasons, "a hand-back", 20)
+    [held] = waiting.until_all(lambda c: c.blocked or not c.unsent, "the sends")
+    waiting.order("exit")
+    waiting.process.wait()
+    server.hold(False)
+    ended = server.until(lambda found: found[0].state != "open", "the end of the stream")[0]
+    assert ended.state == "EOF" and ended.received >= held.sent
+
+
+@on("verbs")
+def test_a_sender_is_not_far_ahead_of_a_ring_that_cannot_grow(site):
+    """An exit could not deliver more than the ring and TCP's buffers take."""
+    receiver, sender = connect(site.server(pool_max="400K"), site.client())
+    sender.until_on("verbs")
+    sender.send(FOR_EVER)
+    receiver.until_all(lambda c: c.received > 64 * MIB, "a stream")
+    observe(lambda: (receiver.counters().window_bytes - 16 * KIB, sender.counters().window_bytes),
+            lambda sizes: 64 * KIB <= sizes[0] < sizes[1] <= sizes[0] + 132 * KIB < MIB,
+            "a backlog of the ring and 128 KiB", 20)
+    await_progress(receiver, 8 * MIB)
+
+
+@pytest.mark.parametrize("short", ["receiver", "sender"])
+@on("verbs", "roce")
+def test_bulk_traffic_with_no_useful_window_goes_to_tcp_and_comes_back(site, short):
+    ends = receiver, sender = site.server(), site.client()
+    limited = receiver if short == "receiver" else sender
+    limited.ask("become", NOBODY)
+    for end in connect(*ends):
+        end.until_on("verbs")
+    limit_locking(limited, locked(limited) + 8 * KIB)
+    assert_carried_by("verbs", exchange(ends, 1000))
+
+    sender.send(FOR_EVER)
+    limited.until_all(lambda c: (c.path, c.reason) == ("tcp", "memlock"), "a hand-back", 20)
+    [slow] = receiver.until_all(lambda c: c.kernel_received > MIB, "bytes on TCP")
+
+    limit_locking(limited, 8 * MIB)
+    await_windows(limited, lambda size: size >= MIB, "a full window")
+    receiver.until_all(lambda c: c.received_fast > slow.received_fast + MIB, "the next upgrade")
+    await_progress(receiver, 4 * MIB)
+
+
+def ahead_of_a_stopped_reader(receiver, sender):
+    receiver.hold()
+    observe(lambda: sender.counters().window_bytes, lambda size: size > MIB, "a full backlog", 20)
+    [held] = sender.until_all(lambda c: c.blocked, "back-pressure")
+    return held.sent - receiver.connections()[0].received
+
+
+@on("verbs")
+def test_a_slow_reader_makes_no_window_grow(site):
+    receiver, sender = site.upgraded()
+    sender.send(FOR_EVER)
+    for _ in range(10):
+        assert ahead_of_a_stopped_reader(receiver, sender) <= MIB + 16 * KIB
+        receiver.hold(False)
+        await_progress(receiver, 2 * MIB)
+    # A reader's counters show a new ring only at the next sweep.
+    window = observe(lambda: receiver.counters().window_bytes, lambda size: size > MIB,
+                     "a full ring", 20)
+    assert window == MIB + 16 * KIB
+
+
+@on("verbs", "roce")
+def test_a_long_path_gets_a_window_of_4_mib_that_an_exit_still_delivers(site):
+    """Only the round trip that the kernel has measured is long: RDMA itself is not delayed."""
+    ends = receiver, sender = site.server(), site.client()
+    delay = site.inject(SlowHandshake(sender.host, receiver.host))
+    connect(*ends)
+    delay.end()
+    for end in ends:
+        end.until_on("verbs")
+    sender.send(FOR_EVER)
+    for end in ends:
+        await_windows(end, lambda size: size >= 4 * MIB - 16 * KIB, "the largest window")
+    await_progress(receiver, 16 * MIB)
+
+    assert ahead_of_a_stopped_reader(receiver, sender) > 2 * MIB
+    sender.send(0)
+    [held] = sender.connections()
+    sender.order("exit")
+    sender.process.wait()
+    receiver.hold(False)
+    [ended] = receiver.until_all(lambda c: c.state != "open", "the end of the stream")
+    assert (ended.state, ended.received) == ("EOF", held.sent)
+
+
+def doctor(host, *launcher):
+    report = host.run([*launcher, BUILD / "shunt", "doctor", "--json"],
+                      {"SHUNT_SECRET": SECRET, "SHUNT_TRANSPORTS": "verbs"}, check=False)
+    return {each["check"]: each for each in json.loads(report.stdout)["findings"]}
+
+
+def sizes_in(text):
+    return [round(float(number) * UNITS[unit])
+            for number, unit in re.findall(r"([\d.]+) (B|KiB|MiB)\b", text)]
+
+
+@on(*PROFILES, "roce")
+def test_the_formula_gives_the_locked_memory(site, report):
+    adapter = f"`{site.server_host.model.profile}`" if site.server_host.model else "Soft-RoCE"
+    page = (ROOT / "docs/sizing.md").read_text()
+    costs = sizes_in(doctor(site.server_host)["memory"]["detail"])
+    assert costs == sizes_in(re.search(rf"^\| {adapter} \|.*", page, re.M)[0] +
+                             re.search(r"^locked .*", page, re.M)[0])
+    server = site.server()
+    clients = []
+    figures = []
+
+    def check(connections, busy):
+        formula = sum(cost * count for cost, count
+                      in zip(costs, (1, len(clients), connections, busy)))
+        least = formula - len(clients) * costs[1] * 3 // 4
+        seen = observe(lambda: locked(server), lambda size: least <= size <= formula,
+                       f"at most {formula} bytes, and at least {least}", 20)
+        figures.append(f"{seen // KIB} of {formula // KIB} KiB")
+
+    clients += clients_of(site, server, 1)
+    check(1, 0)
+    clients += clients_of(site, server, 8 if site.server_host.model else 2)
+    check(len(clients), 0)
+    clients[0].connect(server, 6)
+    server.until_open(len(clients) + 6)
+    server.until_on("verbs")
+    check(len(clients) + 7, 0)
+    server.hold()
+    clients[1].send(2 * MIB)
+    check(len(clients) + 7, 1)
+    server.send(MIB)
+    server.until_all(lambda c: c.sent == MIB, "the sends")
+    server.hold(False)
+    check(len(clients) + 7, 0)
+    report(", ".join(figures))
+
+
+@on("mlx5")
+def test_as_many_peers_fit_as_the_doctor_says(site):
+    limit = 1536 * KIB
+    found = doctor(site.server_host, "prlimit", f"--memlock={limit}", "setpriv",
+                   "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock")["memlock"]
+    peers = int(re.search(r"holds (\d+) quiet peers", found["detail"])[1])
+    server = confined(site.server(), limit)
+    clients_of(site, server, peers)
+    assert locked(server) > 0.9 * limit

@@ -1,0 +1,166 @@
+/* What src/peer does for a connection. FRAME_PAIR and FRAME_LANE stand for its two callbacks. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "world.h"
+
+static struct end *const ends = world.ends;
+
+static void trace_frame(enum side side, const char *verb, const struct frame *frame)
+{
+    static const char *const names[] = {
+        [FRAME_PAIR] = "PAIR",   [FRAME_LANE] = "LANE",         [FRAME_RELEASE] = "RELEASE",
+        [FRAME_OFFER] = "OFFER", [FRAME_SWITCH] = "SWITCH",     [FRAME_HAND_BACK] = "HAND_BACK",
+        [FRAME_STUCK] = "STUCK", [FRAME_REPLAYED] = "REPLAYED", [FRAME_RESET] = "RESET",
+    };
+
+    if (frame->type == FRAME_HAND_BACK)
+        trace(side, "%s HAND_BACK of %u: %" PRIu64 "..%" PRIu64 ", consumed %" PRIu64, verb,
+              frame->hand_back.directions, frame->hand_back.from, frame->hand_back.end,
+              frame->hand_back.consumed);
+    else
+        trace(side, "%s %s", verb, names[frame->type]);
+}
+
+void peer_send(enum side side, const struct frame *frame)
+{
+    struct end *peer = &ends[other(side)];
+
+    trace_frame(side, "sends", frame);
+    if (peer->frame_count == FRAMES_MAX)
+        fail(side, "endless frames");
+    if (peer->has_pairing)
+        peer->frames[peer->frame_count++] = *frame;
+}
+
+static void keep_frames(struct end *end, unsigned count)
+{
+    end->frame_count = count;
+    memset(end->frames + count, 0, (FRAMES_MAX - count) * sizeof *end->frames);
+}
+
+void peer_release(enum side side)
+{
+    struct end *end = &ends[side];
+
+    if (end->has_pairing && !end->gone)
+        peer_send(side, &(struct frame){.type = FRAME_RELEASE});
+    if (end->has_pairing)
+        lane_stop(side);
+    end->searching = end->findable = end->has_pairing = false;
+    world.lanes[side].failure_due = false;
+    keep_frames(end, 0);
+}
+
+/* `side` dies before some of its frames have reached the kernel, or the other host. */
+void peer_lose_last_frames(enum side side)
+{
+    struct end *peer = &ends[other(side)];
+    unsigned lost = choose(peer->frame_count + 1);
+
+    trace(side, "its last %u frames are lost", lost);
+    keep_frames(peer, peer->frame_count - lost);
+}
+
+bool peer_can_meet(enum side side)
+{
+    FOR_EACH_SIDE(each)
+        if (!ends[each].findable || ends[each].has_pairing || world.tcp[each].closed)
+            return false;
+    return ends[side].searching && world.pairings_left && !world.outage && !world.cut;
+}
+
+void peer_meet(enum side side)
+{
+    trace(side, "finds the other end");
+    world.pairings_left--;
+    lanes_open();
+    FOR_EACH_SIDE(each) {
+        ends[each].searching = ends[each].knows_peer_gone = false;
+        ends[each].has_pairing = true;
+        peer_send(other(each), &(struct frame){.type = FRAME_PAIR});
+        peer_send(other(each), &(struct frame){.type = FRAME_LANE});
+    }
+}
+
+bool peer_can_miss(enum side side)
+{
+    return end_is_free(side) && ends[side].searching;
+}
+
+void peer_miss(enum side side)
+{
+    trace(side, "finds nobody");
+    ends[side].searching = false;
+    end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_NO_PEER);
+}
+
+static bool is_silent(void)
+{
+    return world.outage || world.tcp[SIDE_A].silent || world.tcp[SIDE_B].silent;
+}
+
+bool peer_can_notice_cut(enum side side)
+{
+    return (world.cut || is_silent()) && ends[side].has_pairing && !ends[side].knows_of_cut;
+}
+
+void peer_notice_cut(enum side side)
+{
+    trace(side, "finds its control channel cut");
+    world.cut = ends[side].knows_of_cut = true;
+    ends[side].timer = world.now;
+}
+
+bool peer_can_resume(enum side side)
+{
+    return side == SIDE_A && world.cut && !is_silent() && !ends[SIDE_A].gone && !ends[SIDE_B].gone;
+}
+
+void peer_resume(enum side side)
+{
+    trace(side, "the control channel resumes");
+    world.cut = ends[SIDE_A].knows_of_cut = ends[SIDE_B].knows_of_cut = false;
+}
+
+bool peer_can_hear(enum side side)
+{
+    const struct end *end = &ends[side];
+
+    return end_is_free(side) && end->has_pairing && !world.cut && !is_silent() &&
+           (end->frame_count || (ends[other(side)].gone && !end->knows_peer_gone));
+}
+
+static void hear_of_loss(enum side side)
+{
+    trace(side, "learns that the peer has gone");
+    ends[side].knows_peer_gone = true;
+    if (connection_wants_lane(&ends[side].connection))
+        end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_NO_PEER);
+    else
+        end_step(side, EVENT_PEER_LOST, .loss = PEER_LOSS_EXITED);
+}
+
+void peer_hear(enum side side)
+{
+    struct end *end = &ends[side];
+    struct frame frame = end->frames[0];
+
+    if (!end->frame_count) {
+        hear_of_loss(side);
+        return;
+    }
+    memmove(end->frames, end->frames + 1, (FRAMES_MAX - 1) * sizeof frame);
+    keep_frames(end, end->frame_count - 1);
+    trace_frame(side, "takes", &frame);
+    if (frame.type == FRAME_PAIR) {
+        end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_UPGRADING);
+    } else if (frame.type == FRAME_LANE) {
+        bool usable = connection_wants_lane(&end->connection) && !end->leaving && !end->bypassed;
+
+        end_step(side, EVENT_PAIRED, .reason = usable ? REASON_NONE : REASON_ENDED);
+    } else {
+        end->knows_peer_gone |= frame.type == FRAME_RELEASE;
+        end_step(side, EVENT_FRAME, .frame = &frame);
+    }
+}
