@@ -1,4 +1,4 @@
-"""Draws a row that varies message size or connections as an SVG chart, with logarithmic axes."""
+"""Draws a row that varies a size or a count as an SVG chart, with logarithmic axes."""
 
 import math
 from collections.abc import Iterator
@@ -47,9 +47,11 @@ def _series(row: Row, result: RowResult) -> dict[Variant, list[Point]]:
     for case in row.cases:
         found = result.case(case.name)
         values, median = found.values(row.metric), found.median(row.metric)
-        if case.x and median and min(values) > 0:
+        first = result.case(f"{row.cases[0].variant.name}@{case.x}")
+        unit = first.median(row.metric) if row.relative else 1
+        if case.x and median and unit and min(values) > 0:
             series.setdefault(case.variant, []).append(
-                Point(case.x, median, min(values), max(values)))
+                Point(case.x, median / unit, min(values) / unit, max(values) / unit))
     return series
 
 
@@ -61,11 +63,20 @@ def _line(x1: float, y1: float, x2: float, y2: float, style: str = 'stroke="#e2e
     return f'<line x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}" {style}/>'
 
 
-def _axes(row: Row, xs: list[int], across: Scale, up: Scale) -> Iterator[str]:
-    for power in range(round(math.log10(up.low)), round(math.log10(up.high)) + 1):
-        y = up.place(10 ** power)
+def _levels(row: Row, points: list[Point]) -> list[float]:
+    """The values of the grid's lines, which enclose all the points."""
+    base = 2 if row.relative else 10
+    low = math.floor(math.log(min(point.lowest for point in points), base))
+    high = math.floor(math.log(max(point.highest for point in points), base)) + 1
+    return [base ** power for power in range(low, high + 1)]
+
+
+def _axes(row: Row, xs: list[int], levels: list[float], across: Scale, up: Scale) -> Iterator[str]:
+    for level in levels:
+        y = up.place(level)
+        label = f"{level:g}×" if row.relative else METRICS[row.metric].write(level)
         yield _line(LEFT, y, RIGHT, y)
-        yield _text(LEFT - 8, y + 4, METRICS[row.metric].write(10 ** power), "end")
+        yield _text(LEFT - 8, y + 4, label, "end")
     for x in xs:
         yield _line(across.place(x), TOP, across.place(x), BOTTOM)
         yield _text(across.place(x), BOTTOM + 20, write_x(row, x), "middle")
@@ -95,9 +106,8 @@ def chart(row: Row, result: RowResult) -> str | None:
         return None
     xs = sorted({case.x for case in row.cases if case.x})
     across = Scale(xs[0], xs[-1], LEFT + 12, RIGHT - 12)
-    up = Scale(10 ** math.floor(math.log10(min(point.lowest for point in points))),
-               10 ** (math.floor(math.log10(max(point.highest for point in points))) + 1),
-               BOTTOM, TOP)
+    levels = _levels(row, points)
+    up = Scale(levels[0], levels[-1], BOTTOM, TOP)
     better = "Higher" if METRICS[row.metric].higher_is_better else "Lower"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
@@ -106,7 +116,7 @@ def chart(row: Row, result: RowResult) -> str | None:
         _text(LEFT, 26, row.title, style='font-size="16" font-weight="bold"'),
         _text(LEFT, 46, f"{better} is better. Medians, with the range of the repeats. "
               "Logarithmic axes.", style='fill="#666"'),
-        *_axes(row, xs, across, up),
+        *_axes(row, xs, levels, across, up),
     ]
     top_down = sorted(series, key=lambda variant: -series[variant][0].median)
     for place, variant in enumerate(top_down):

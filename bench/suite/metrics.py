@@ -59,6 +59,7 @@ METRICS = {
     "each_us": Metric("time per message", duration),
     "job_us": Metric("job time", duration),
     "cpu_us": Metric("CPU per operation", duration),
+    "tcp_share": Metric("share on TCP", percent),
     "work_requests": Metric("work requests per message"),
     "doorbells": Metric("doorbells per message"),
     "completions": Metric("completions per message"),

@@ -13,6 +13,7 @@ Workload = Callable[[Trial], Figures]
 
 GROUPS = {
     "speed": "Same host, one process per core",
+    "series": "A series of connections",
     "spark": "A whole Spark job",
     "harm": "Where Shunt could do harm",
     "sweep": "By message size and by connections",
@@ -28,7 +29,7 @@ GROUPS_ON_REQUEST = ("apps", "churn")
 class Case:
     variant: Variant
     workload: Workload
-    x: int | None = None  # the message size or number of connections, in a row that varies it
+    x: int | None = None  # a size or a count, in a row that varies it
 
     @property
     def name(self) -> str:
@@ -74,8 +75,9 @@ class Row:
     cases: tuple[Case, ...]
     targets: tuple[Target, ...] = ()
     counts: tuple[str, ...] = ()  # further figures, for a table of their own
-    axis: Literal["message size", "connections"] | None = None  # what Case.x is
+    axis: Literal["message size", "connection size", "connections", "requests"] | None = None
     charted: bool = False
+    relative: bool = False  # its chart shows ratios to the first variant
     rdma: bool = False
     once: bool = False  # it counts rather than times, so repeats would add nothing
     length: float = 1  # of a sample, as a share of --seconds

@@ -17,6 +17,11 @@ class Evidence:
     reasons: Mapping[str, int] = field(default_factory=dict)  # why connections were on TCP
     whole_run: bool = True  # False: the first two cover only the timed part
 
+    @property
+    def tcp_share(self) -> float:
+        """Headers can take it above 1."""
+        return self.kernel_bytes / self.payload_bytes
+
 
 def path_fault(variant: Variant, evidence: Evidence) -> str | None:
     """Says what is wrong, or returns None."""
@@ -26,7 +31,9 @@ def path_fault(variant: Variant, evidence: Evidence) -> str | None:
         return "the workload moved no bytes"
     if variant.library == "shunt" and (fault := _shunt_fault(variant, evidence)):
         return fault
-    on_tcp = evidence.kernel_bytes / evidence.payload_bytes
+    if variant.path == "any":
+        return None
+    on_tcp = evidence.tcp_share
     if on_tcp < REQUIRED_SHARE if variant.path == "tcp" else on_tcp > 1 - REQUIRED_SHARE:
         return f"the kernel's TCP carried {percent(on_tcp)} of the bytes"
     return None
@@ -39,7 +46,7 @@ def _shunt_fault(variant: Variant, evidence: Evidence) -> str | None:
     # A warm-up that is left out of the figures may travel on TCP.
     expected = total if evidence.whole_run or variant.path == "tcp" else evidence.payload_bytes
     share = evidence.shunt_bytes.get(variant.path, 0) / expected
-    if share >= REQUIRED_SHARE:
+    if share >= REQUIRED_SHARE or variant.path == "any":
         return None
     reasons = ", ".join(sorted(reason for reason in evidence.reasons if reason))
     return (f"Shunt counted {percent(share)} of the bytes on {variant.path}"

@@ -7,8 +7,9 @@ from .metrics import Figures
 from .model import Case, Row, Target, Workload
 from .trial import Trial
 from .variants import (BUSY_TCP, EMPTY, ONE_CORE_SHUNT, ONE_CORE_TCP, PERFTEST, RING, RSOCKET,
-                       SHUNT, SHUNT_CLIENT, SHUNT_ON_TCP, SHUNT_RSOCKET, SHUNT_SERVER, SHUNT_VERBS,
-                       SHUNT_WITHOUT_SOCKETS, TCP, TWO_CORE_SHUNT, TWO_CORE_TCP, Variant)
+                       SHUNT, SHUNT_CLIENT, SHUNT_ON_ANY, SHUNT_ON_TCP, SHUNT_RSOCKET,
+                       SHUNT_SERVER, SHUNT_VERBS, SHUNT_WITHOUT_SOCKETS, TCP, TWO_CORE_SHUNT,
+                       TWO_CORE_TCP, Variant)
 from .workloads import applications, jvm, own
 from .workloads.instructions import instructions
 from .workloads.rdma_tools import Test, perftest, rstream
@@ -16,8 +17,11 @@ from .workloads.rdma_tools import Test, perftest, rstream
 KIB = 1024
 MIB = KIB * KIB
 SIZES = (64, KIB, 16 * KIB, 128 * KIB, MIB)
+CONNECTION_SIZES = (16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB)
+SOME_SIZES = (16 * KIB, MIB, 16 * MIB)
 CONNECTIONS = (1, 10, 100, 1000, 10000)
-FLAT = 1.25  # how much a cost per connection may grow with ten times the connections
+FLAT = 1.2  # how much a cost per connection may grow with ten times the connections
+HARMLESS = 1.05  # times TCP's CPU
 
 USUAL = (TCP, ONE_CORE_TCP, SHUNT)
 PER_MESSAGE = ("work_requests", "doorbells", "completions", "sleeps", "syscalls")
@@ -47,6 +51,14 @@ def versus(name: str, group: str, title: str, metric: str, workload: Workload,
     """A row whose one target is to be so many times better than its first variant."""
     return Row(name, group, title, metric, cases(workload, *variants),
                (Target(metric, "≥", times, variants[0].name),))
+
+
+def series_by_size(sizes: Sequence[int], *variants: Variant, **options: object) -> tuple[Case, ...]:
+    return sweep(sizes, lambda x: cases(partial(own.series, size=x, **options), *variants, x=x))
+
+
+def cpu_at_most(times: float, *xs: int, variant: Variant = SHUNT) -> tuple[Target, ...]:
+    return tuple(Target("cpu_us", "≤", times, f"tcp@{x}", f"{variant.name}@{x}") for x in xs)
 
 
 def untouched(name: str, title: str, what: str) -> Row:
@@ -101,7 +113,7 @@ SPEED = (
         (Target("gbit", "≥", 7, "tcp"),)),
     Row("stream", "speed", "Stream, 128 KiB", "gbit",
         cases(traffic("stream", size=128 * KIB), *USUAL) + ring("stream", 128 * KIB),
-        (Target("gbit", "≥", 0.7, "ring"),), length=0.5),
+        (Target("gbit", "≥", 0.85, "ring"),), length=0.5),
     versus("redis-1", "speed", "Redis GET, 1 client", "rate",
            partial(applications.redis, clients=1), USUAL, 12),
     versus("redis-50", "speed", "Redis GET, 50 clients", "rate",
@@ -116,6 +128,28 @@ SPEED = (
            partial(jvm.netty, mode="blocks"), (TCP, SHUNT), 2),
     Row("spark-shuffle", "spark", "Spark TeraSort, two executors", "job_us",
         cases(jvm.spark_shuffle, TWO_CORE_TCP, TWO_CORE_SHUNT), (Target("job_us", "≤", 1, "tcp"),)),
+)
+
+SERIES = (
+    Row("cost-by-size", "series", "CPU for a connection, by its size", "cpu_us",
+        series_by_size(CONNECTION_SIZES, TCP, SHUNT_ON_ANY),
+        (*cpu_at_most(HARMLESS, 16 * KIB), *cpu_at_most(1, 256 * KIB), *cpu_at_most(0.8, MIB),
+         Target("tcp_share", "<", 0.1, case=f"shunt@{MIB}"), *cpu_at_most(0.6, 4 * MIB)),
+        axis="connection size", charted=True, relative=True, length=0.5),
+    Row("few-requests", "series", "Connections of a few 64 B requests", "cpu_us",
+        sweep((5, 20, 40), lambda x: cases(partial(own.series, requests=x), TCP, SHUNT_ON_ANY, x=x)),
+        cpu_at_most(HARMLESS, 5, 20, 40), axis="requests", length=0.5),
+    Row("new-process", "series", "Each connection from a new process", "cpu_us",
+        series_by_size(SOME_SIZES, TCP, SHUNT_ON_ANY, new_process=True),
+        cpu_at_most(HARMLESS, *SOME_SIZES), axis="connection size", length=0.5),
+    Row("plain-series", "series", "Connections with a peer without Shunt", "cpu_us",
+        series_by_size(SOME_SIZES, TCP, SHUNT_CLIENT, SHUNT_SERVER),
+        (*cpu_at_most(HARMLESS, *SOME_SIZES, variant=SHUNT_CLIENT),
+         *cpu_at_most(HARMLESS, *SOME_SIZES, variant=SHUNT_SERVER)),
+        axis="connection size", length=0.5),
+    Row("sendfile", "series", "1 GiB by sendfile", "cpu_us",
+        cases(partial(own.series, size=KIB * MIB, from_file=True), TCP, SHUNT),
+        (Target("cpu_us", "≤", 0.5, "tcp"),)),
 )
 
 HARM = (
@@ -175,7 +209,7 @@ VERBS = (
     Row("verbs-bulk", "verbs", "rstream bulk, 64 KiB", "gbit", rdma_tools("bulk"),
         (Target("gbit", "≥", 1, "rsocket"), Target("gbit", "≥", 0.9, "perftest")), rdma=True),
     Row("verbs-stream", "verbs", "rstream stream, 64 B", "rate", rdma_tools("stream"),
-        (Target("rate", "≥", 5, "rsocket"),), rdma=True),
+        (Target("rate", "≥", 20, "rsocket"),), rdma=True),
     Row("verbs-further", "verbs", "Further connections to a known peer", "latency_us",
         cases(own.further_connections, SHUNT_VERBS),
         (Target("new_links", "≤", 0), Target("new_registrations", "≤", 0)),
@@ -212,4 +246,4 @@ CHURN = (
         counts=("connections", *GROWTH, "queue_pair_growth"), rdma=True, once=True),
 )
 
-ROWS = SPEED + HARM + SWEEPS + SCALE + VERBS + APPS + CHURN
+ROWS = SPEED + SERIES + HARM + SWEEPS + SCALE + VERBS + APPS + CHURN

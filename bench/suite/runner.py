@@ -58,6 +58,8 @@ def _sample(bed: Testbed, row: Row, case: Case, options: Options, result: CaseRe
     except (BenchError, Unavailable, HostError, TimeoutError, AssertionError) as error:
         result.fault = str(error)
         return f"FAILED: {error}"
+    if case.variant.path == "any" and evidence.payload_bytes:
+        figures["tcp_share"] = min(evidence.tcp_share, 1)
     result.samples.append(figures)
     result.evidence.append(evidence)
     result.fault = path_fault(case.variant, evidence)

@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 def write_x(row: Row, x: int) -> str:
-    return metrics.size(x) if row.axis == "message size" else f"{x:,}"
+    return metrics.size(x) if str(row.axis).endswith("size") else f"{x:,}"
 
 
 def _label(row: Row, case: Case) -> str:
@@ -76,7 +76,7 @@ def _path(case: Case, result: CaseResult) -> str:
     """The path that was checked, with the kernel's evidence for it."""
     if case.variant.path in ("none", "tcp") or result.fault:
         return "tcp" if case.variant.path == "tcp" and not result.fault else ""
-    worst = max(each.kernel_bytes / each.payload_bytes for each in result.evidence)
+    worst = max(each.tcp_share for each in result.evidence)
     return f"{case.variant.path} ({worst:.1%} on TCP)"
 
 

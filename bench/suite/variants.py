@@ -10,7 +10,7 @@ Side = Literal["client", "server"]
 class Variant:
     name: str
     label: str
-    path: str  # what must carry the bytes: one of Shunt's paths, "rdma" without Shunt, or "none"
+    path: str  # what must carry the bytes: a path of Shunt's, "rdma" without Shunt, "any" or "none"
     library: Literal["shunt", "empty"] | None = None
     preloaded: tuple[Side, ...] = ("client", "server")
     cores: Literal["one each", "same", "both"] = "one each"
@@ -26,6 +26,7 @@ SHUNT = Variant("shunt", "Shunt", "shm", "shunt")
 ONE_CORE_SHUNT = replace(SHUNT, label="Shunt, one core", cores="same")
 TWO_CORE_SHUNT = replace(SHUNT, cores="both")
 SHUNT_ON_TCP = replace(SHUNT, path="tcp")
+SHUNT_ON_ANY = replace(SHUNT, path="any")
 SHUNT_CLIENT = replace(SHUNT_ON_TCP, name="shunt-client", label="Shunt, client only",
                        preloaded=("client",))
 SHUNT_SERVER = replace(SHUNT_ON_TCP, name="shunt-server", label="Shunt, server only",

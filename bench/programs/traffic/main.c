@@ -7,10 +7,11 @@
 #include "traffic.h"
 
 static const char usage[] =
-    "usage: traffic client|server PATTERN ADDRESS PORT [OPTION...]\n"
-    "patterns: pingpong stream idle lockstep requests connects further churn\n"
+    "usage: traffic client|server|fetch PATTERN ADDRESS PORT [OPTION...]\n"
+    "patterns: pingpong stream idle lockstep requests connects further churn series\n"
     "options:  --wait block|spin|epoll --size BYTES --connections N --threads N --rate N\n"
-    "          --count N --seconds S --settle S --await-upgrade --count-syscalls";
+    "          --count N --seconds S --settle S --await-upgrade --count-syscalls\n"
+    "          --requests N --from-file --new-process";
 
 static const struct pattern {
     const char *name;
@@ -18,10 +19,11 @@ static const struct pattern {
 } patterns[] = {
     {"pingpong", run_steady},   {"stream", run_steady},     {"idle", run_idle},
     {"lockstep", run_lockstep}, {"requests", run_requests}, {"connects", run_connects},
-    {"further", run_further},   {"churn", run_churn},
+    {"further", run_further},   {"churn", run_churn},       {"series", run_series},
 };
 
-struct options options = {.size = 64, .connections = 1, .threads = 1, .count = 100, .seconds = 1};
+struct options options = {
+    .size = 64, .connections = 1, .threads = 1, .count = 100, .requests = 1, .seconds = 1};
 
 static const struct pattern *find_pattern(const char *name)
 {
@@ -53,17 +55,13 @@ static unsigned parse_positive(const char *text)
 static void parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"wait", required_argument, NULL, 'w'},
-        {"size", required_argument, NULL, 'b'},
-        {"connections", required_argument, NULL, 'c'},
-        {"threads", required_argument, NULL, 't'},
-        {"rate", required_argument, NULL, 'r'},
-        {"count", required_argument, NULL, 'n'},
-        {"seconds", required_argument, NULL, 's'},
-        {"settle", required_argument, NULL, 'S'},
-        {"await-upgrade", no_argument, NULL, 'u'},
-        {"count-syscalls", no_argument, NULL, 'y'},
-        {0},
+        {"wait", required_argument, NULL, 'w'},        {"size", required_argument, NULL, 'b'},
+        {"connections", required_argument, NULL, 'c'}, {"threads", required_argument, NULL, 't'},
+        {"rate", required_argument, NULL, 'r'},        {"count", required_argument, NULL, 'n'},
+        {"seconds", required_argument, NULL, 's'},     {"settle", required_argument, NULL, 'S'},
+        {"await-upgrade", no_argument, NULL, 'u'},     {"count-syscalls", no_argument, NULL, 'y'},
+        {"requests", required_argument, NULL, 'q'},    {"from-file", no_argument, NULL, 'f'},
+        {"new-process", no_argument, NULL, 'p'},       {0},
     };
 
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -87,6 +85,12 @@ static void parse_options(int argc, char **argv)
             options.await_upgrade = true;
         else if (option == 'y')
             options.count_syscalls = true;
+        else if (option == 'q')
+            options.requests = parse_positive(optarg);
+        else if (option == 'f')
+            options.from_file = true;
+        else if (option == 'p')
+            options.new_process = true;
         else
             errx(2, "%s", usage);
     }
@@ -99,9 +103,11 @@ int main(int argc, char **argv)
     parse_options(argc, argv);
     if (argc - optind != 4)
         errx(2, "%s", usage);
+    options.words = argv;
     argv += optind;
     pattern = find_pattern(argv[1]);
     options.stream = strcmp(pattern->name, "stream") == 0;
+    options.series = strcmp(pattern->name, "series") == 0;
     options.address.sin_family = AF_INET;
     options.address.sin_port = htons((uint16_t)parse_positive(argv[3]));
     if (inet_pton(AF_INET, argv[2], &options.address.sin_addr) != 1)
@@ -115,6 +121,8 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[0], "client") == 0) {
         pattern->run_client();
         dismiss_server();
+    } else if (strcmp(argv[0], "fetch") == 0) {
+        run_fetch();
     } else {
         errx(2, "%s", usage);
     }

@@ -1,4 +1,4 @@
-/* Echoes or discards: one thread for all connections with epoll, otherwise a thread for each. */
+/* The server: one thread for all connections with epoll or in a series, otherwise one for each. */
 #include <err.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -60,6 +60,13 @@ static void *serve_one(void *unused)
     return unused;
 }
 
+static void *serve_in_turn(void *unused)
+{
+    for (;;)
+        serve_fetch(accept_connection());
+    return unused;
+}
+
 static void *serve_all(void *unused)
 {
     char *buffer = allocate(buffer_size());
@@ -97,9 +104,12 @@ void run_server(void)
 {
     int control = bound_socket(SOCK_DGRAM);
 
+    prepare_fetches();
     listener = bound_socket(SOCK_STREAM);
     if (listen(listener, SOMAXCONN))
         err(1, "listen");
-    start_thread(options.wait == WAIT_EPOLL ? serve_all : serve_one);
+    start_thread(options.series               ? serve_in_turn
+                 : options.wait == WAIT_EPOLL ? serve_all
+                                              : serve_one);
     answer_snapshot_requests(control);
 }

@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -83,9 +84,18 @@ static void read_shunt_counters(struct snapshot *snapshot)
 #undef X
 }
 
+static uint64_t cpu_of_children(void)
+{
+    struct rusage usage;
+
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
 static void read_clocks(struct snapshot *snapshot)
 {
-    snapshot->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    snapshot->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + cpu_of_children();
     if (syscall_counter >= 0 && read(syscall_counter, &snapshot->syscalls, sizeof(uint64_t)) < 0)
         err(1, "cannot read the count of system calls");
 }

@@ -16,6 +16,9 @@ struct options {
     struct sockaddr_in address;
     enum wait_mode wait;
     bool stream;         /* the server discards what it reads, instead of echoing it */
+    bool series;         /* the server answers each request with `size` bytes, and then closes */
+    bool from_file;      /* by sendfile */
+    bool new_process;    /* for each connection of a series */
     bool await_upgrade;  /* warm up until every connection has left TCP */
     bool count_syscalls; /* slows every system call on the host */
     size_t size;
@@ -23,8 +26,10 @@ struct options {
     unsigned threads;
     unsigned rate; /* requests a second; 0: as many as possible */
     unsigned count;
+    unsigned requests; /* on each connection of a series */
     double seconds;
     double settle; /* seconds to leave Shunt for releasing what it no longer needs */
+    char **words;  /* the command line */
 };
 
 extern struct options options;
@@ -90,5 +95,11 @@ void run_requests(void);
 void run_connects(void);
 void run_further(void);
 void run_churn(void);
+
+/* series.c: connections that each fetch something. */
+void prepare_fetches(void);
+void serve_fetch(int fd);
+void run_fetch(void);
+void run_series(void);
 
 #define UPGRADE_PATIENCE_NS (90 * NS_PER_SECOND)

@@ -45,6 +45,10 @@ def traffic(trial: Trial, pattern: str, size: int = 64, **options: object) -> Fi
     return trial.own_figures(_traffic(trial, pattern, size=size, **options), size)
 
 
+def series(trial: Trial, **options: object) -> Figures:
+    return trial.own_figures(_traffic(trial, "series", await_upgrade=False, **options))
+
+
 def ring(trial: Trial, pattern: str, size: int = 64) -> Figures:
     output = trial.run([PROGRAMS / "ring", pattern, size, trial.seconds, *map(trial.cpus, SIDES)])
     return trial.own_figures(read_figures(output), size)
