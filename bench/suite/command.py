@@ -17,7 +17,7 @@ from . import report, results
 from .model import GROUPS, GROUPS_ON_REQUEST, Row
 from .rows import ROWS
 from .runner import Progress, run_row
-from .testbed import same_host, two_hosts
+from .testbed import modelled_hosts, same_host, two_hosts
 from .trial import BenchError, Options
 
 PAGE = ROOT / "docs/performance.md"
@@ -76,7 +76,7 @@ def select(names: Sequence[str], only: Sequence[str] = ()) -> list[Row]:
     usual = [row for row in ROWS if row.group not in GROUPS_ON_REQUEST]
     choices = ({row.name: [row] for row in ROWS}
                | {group: [row for row in ROWS if row.group == group] for group in GROUPS}
-               | {"local": [row for row in usual if not row.rdma and row.group != "spark"],
+               | {"local": [row for row in usual if row.hosts == "one" and row.group != "spark"],
                   "all": list(ROWS)})
     for name in names:
         if name not in choices:
@@ -110,6 +110,8 @@ def _build(rows: Sequence[Row]) -> None:
     shunt = any(case.variant.library == "shunt" for row in rows for case in row.cases)
     steps = [] if (BUILD / "build.ninja").exists() else [["meson", "setup", str(BUILD), str(ROOT)]]
     steps += [["ninja", "-C", str(BUILD), "bench-programs", *([LIBRARY.name] if shunt else [])]]
+    if any(row.hosts == "modelled" for row in rows):
+        steps += [["ninja", "-C", str(BUILD), "tests/model/fabric", "tests/model/libibverbs.so.1"]]
     for step in steps:
         done = subprocess.run(step, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if done.returncode != 0:
@@ -135,8 +137,8 @@ def _run(rows: Sequence[Row], arguments: argparse.Namespace) -> results.Results:
     progress = Progress(rows, arguments.repeats)
     fresh: results.Results = {}
     _build(rows)
-    for rdma, open_testbed in ((False, same_host), (True, two_hosts)):
-        if chosen := [row for row in rows if row.rdma == rdma]:
+    for hosts, open_testbed in (("one", same_host), ("modelled", modelled_hosts), ("two", two_hosts)):
+        if chosen := [row for row in rows if row.hosts == hosts]:
             with open_testbed() as bed:
                 for row in chosen:
                     fresh[row.name] = run_row(bed, row, arguments.repeats, options, progress)

@@ -18,6 +18,7 @@ GROUPS = {
     "harm": "Where Shunt could do harm",
     "sweep": "By message size and by connections",
     "scale": "Many connections, and instructions",
+    "model": "Counts on the device model",
     "verbs": "Two hosts with RDMA",
     "apps": "Applications between two hosts with RDMA",
     "churn": "Churn",
@@ -78,6 +79,6 @@ class Row:
     axis: Literal["message size", "connection size", "connections", "requests"] | None = None
     charted: bool = False
     relative: bool = False  # its chart shows ratios to the first variant
-    rdma: bool = False
+    hosts: Literal["one", "modelled", "two"] = "one"
     once: bool = False  # it counts rather than times, so repeats would add nothing
     length: float = 1  # of a sample, as a share of --seconds

@@ -79,7 +79,7 @@ def between_hosts(name: str, title: str, metric: str, workload: Workload,
         trial.settings["SHUNT_WAIT_MS"] = "20000"
         return workload(trial)
 
-    return Row(name, "apps", title, metric, cases(once_upgraded, TCP, SHUNT_VERBS), rdma=True,
+    return Row(name, "apps", title, metric, cases(once_upgraded, TCP, SHUNT_VERBS), hosts="two",
                length=length)
 
 
@@ -202,32 +202,35 @@ SCALE = (
         cases(instructions, SHUNT), counts=INSTRUCTIONS, once=True),
 )
 
+MODEL = (
+    Row("verbs-instructions", "model", "Instructions on verbs, 64 B", "send_instructions",
+        cases(instructions, SHUNT_VERBS),
+        (Target("send_instructions", "≤", 200), Target("receive_instructions", "≤", 200)),
+        counts=INSTRUCTIONS, hosts="modelled", once=True),
+)
+
 VERBS = (
     Row("verbs-latency", "verbs", "rstream ping-pong, 64 B", "mean_us", rdma_tools("latency"),
         (Target("mean_us", "≤", 1, "rsocket"), Target("mean_us", "≤", 1.15, "perftest")),
-        rdma=True),
+        hosts="two"),
     Row("verbs-bulk", "verbs", "rstream bulk, 64 KiB", "gbit", rdma_tools("bulk"),
-        (Target("gbit", "≥", 1, "rsocket"), Target("gbit", "≥", 0.9, "perftest")), rdma=True),
+        (Target("gbit", "≥", 1, "rsocket"), Target("gbit", "≥", 0.9, "perftest")), hosts="two"),
     Row("verbs-stream", "verbs", "rstream stream, 64 B", "rate", rdma_tools("stream"),
-        (Target("rate", "≥", 20, "rsocket"),), rdma=True),
+        (Target("rate", "≥", 20, "rsocket"),), hosts="two"),
     Row("verbs-further", "verbs", "Further connections to a known peer", "latency_us",
         cases(own.further_connections, SHUNT_VERBS),
         (Target("new_links", "≤", 0), Target("new_registrations", "≤", 0)),
         counts=("first_upgrade_us", "latency_us", "new_links", "new_registrations"),
-        rdma=True, once=True),
+        hosts="two", once=True),
     Row("verbs-counts-pingpong", "verbs", "Counts on verbs, 64 B ping-pong", "work_requests",
         cases(partial(own.counts, pattern="pingpong"), SHUNT_VERBS),
-        (Target("work_requests", "≤", 1),), counts=PER_MESSAGE, rdma=True, once=True),
+        (Target("work_requests", "≤", 1),), counts=PER_MESSAGE, hosts="two", once=True),
     Row("verbs-counts-stream", "verbs", "Counts on verbs, 64 B stream", "work_requests",
         cases(partial(own.counts, pattern="stream"), SHUNT_VERBS),
-        (Target("work_requests", "≤", 0.1),), counts=PER_MESSAGE, rdma=True, once=True),
-    Row("verbs-instructions", "verbs", "Instructions on verbs, 64 B", "send_instructions",
-        cases(instructions, SHUNT_VERBS),
-        (Target("send_instructions", "<", 300), Target("receive_instructions", "<", 300)),
-        counts=INSTRUCTIONS, rdma=True, once=True),
+        (Target("work_requests", "≤", 0.1),), counts=PER_MESSAGE, hosts="two", once=True),
     Row("verbs-idle", "verbs", "1,000 idle connections on verbs", "each_us",
         cases(partial(own.idle, connections=1000), SHUNT_VERBS), idle_targets("shunt", 1000),
-        counts=IDLE, rdma=True, once=True),
+        counts=IDLE, hosts="two", once=True),
 )
 
 APPS = (
@@ -243,7 +246,7 @@ CHURN = (
         counts=("connections", *GROWTH), once=True),
     Row("verbs-churn", "churn", "Churn on verbs", "rate", cases(own.churn, SHUNT_VERBS),
         no_growth((*GROWTH, "queue_pair_growth")),
-        counts=("connections", *GROWTH, "queue_pair_growth"), rdma=True, once=True),
+        counts=("connections", *GROWTH, "queue_pair_growth"), hosts="two", once=True),
 )
 
-ROWS = SPEED + SERIES + HARM + SWEEPS + SCALE + VERBS + APPS + CHURN
+ROWS = SPEED + SERIES + HARM + SWEEPS + SCALE + MODEL + VERBS + APPS + CHURN

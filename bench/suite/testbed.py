@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import BUILD, Host, Lab, Unavailable, local_host
+from harness import BUILD, Host, Lab, Model, Unavailable, local_host
 from harness.host import host_behind
 
 PROGRAMS = BUILD / "bench"
@@ -51,6 +51,8 @@ class Testbed:
         machine = f"{model}, {count} CPUs, Linux {kernel}"
         if self.client is self.server:
             return machine
+        if self.server.model:
+            return f"the {self.server.model.profile} model, not an adapter, on {machine}"
         devices = ", ".join(self.server.run(["ls", "/sys/class/infiniband"]).stdout.split())
         return f"two hosts with RDMA; the server has {devices}, {machine}"
 
@@ -88,6 +90,14 @@ def same_host() -> Iterator[Testbed]:
         # Connections in TIME_WAIT would slow the samples that come after.
         host.run(["tee", "/proc/sys/net/ipv4/tcp_max_tw_buckets"], stdin="0")
         yield bed
+
+
+@contextlib.contextmanager
+def modelled_hosts() -> Iterator[Testbed]:
+    """Only for counting: the model's speed says nothing about RDMA's."""
+    with Model("mlx5", late_percent=0) as model:
+        with _with_counter_folder(Testbed(model[1], model[0])) as bed:
+            yield bed
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ static bool must_abort(const struct step *step)
     const struct connection *c = step->c;
 
     return connection_has_lane(c) && !connection_is_reset(c) && !step->view->shared &&
-           c->send.state != SEND_BACK &&
+           c->send.state != SEND_BACK && !is_unanswered(c) &&
            (step->event->linger == LINGER_RESET || connection_unread(c, step->view->unread));
 }
 

@@ -36,6 +36,7 @@ enum send_state {
     SEND_TCP,
     SEND_OFFERED,   /* still on TCP, but the peer is ready to read the window */
     SEND_FAST,      /* bytes go to the backlog */
+    SEND_ENDING,    /* the stream has ended, and the reader has a moment to empty the backlog */
     SEND_STOPPING,  /* the start of the replay is being worked out */
     SEND_REPLAYING, /* new bytes and FIN wait for the replay */
     SEND_BACK,      /* on TCP for as long as this lane lasts */
@@ -83,6 +84,8 @@ struct connection {
         uint64_t stalled_at;       /* during a cut: when it counts as stalled ... */
         uint64_t stalled_credit;   /* ... unless the credit has passed this */
         uint64_t tcp_bytes_known;  /* at the last start or end of a replay */
+        uint64_t replay_at;        /* in SEND_ENDING, at the latest */
+        bool tentative;            /* the offer is, so only a guard makes the sender's death loud */
     } send;
 
     struct {
@@ -95,6 +98,8 @@ struct connection {
         uint64_t replay_from; /* the window offset of the TCP byte after `switch_at` */
         uint64_t replay_end;
         uint64_t credited;  /* in RECEIVE_BACK, where `consumed` stands still */
+        uint64_t last;      /* where the peer's stream ends, once it has said so ... */
+        unsigned then_back; /* ... and the directions to hand back there */
         bool window_closed; /* no more of it can be read */
     } receive;
 
@@ -120,6 +125,7 @@ struct connection {
         uint64_t retry_at;
         uint64_t retry_pause;
         uint64_t wait_until; /* calls wait for the upgrade until then: SHUNT_WAIT_MS */
+        uint64_t answer_due; /* while the lane is to a peer that may not hold the other end */
     } discovery;
 
     struct {
@@ -200,6 +206,12 @@ INLINE bool connection_receives_on_tcp(const struct connection *c)
 INLINE bool connection_receives_fast(const struct connection *c)
 {
     return c->receive.state == RECEIVE_FAST && !(c->hand_back.wanted & RECEIVING);
+}
+
+/* Whether the next bytes of the window can be read with no step after them. */
+INLINE bool connection_reads_on(const struct connection *c)
+{
+    return connection_receives_fast(c) && load_relaxed(&c->receive.consumed) < c->receive.last;
 }
 
 /* The directions that the program has shut down, and Shunt must answer for. */

@@ -5,6 +5,7 @@
 #define FIRST_PAUSE SECONDS
 #define LONGEST_PAUSE (8 * SECONDS)
 #define BETWEEN_ATTEMPTS (20 * MILLISECONDS)
+#define UNTIL_ANSWER (20 * MILLISECONDS)
 
 /* Shorter than an attempt, so that each of the other end's meets one of ours. */
 #define PAUSE_OUT_OF_TOUCH (500 * MILLISECONDS)
@@ -12,9 +13,14 @@
 /* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic prompts a retry. */
 enum { IDLE_ATTEMPTS_MAX = 10 };
 
+/* After this much traffic on TCP, a search that comes to nothing adds only a few percent. */
+#define POSTPONED_BYTES (8 * MIB)
+enum { POSTPONED_CALLS = 512 };
+
 static void enter(struct connection *c, enum discovery_state state)
 {
     c->discovery.state = state;
+    c->discovery.answer_due = 0;
     if (state >= DISCOVERY_PAIRED)
         c->discovery.retry_at = 0;
     if (state == DISCOVERY_GIVEN_UP) {
@@ -50,6 +56,20 @@ void discovery_begin(const struct step *step)
     c->discovery.next_calls = step->event->time ? 0 : step->event->count;
     c->discovery.next_bytes = LARGE_TRANSFER;
     c->discovery.wait_until = step->event->time;
+}
+
+void discovery_postpone(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    c->discovery.next_calls = max_u64(c->discovery.next_calls, POSTPONED_CALLS);
+    c->discovery.next_bytes = max_u64(c->discovery.next_bytes, POSTPONED_BYTES);
+}
+
+void discovery_search_early(const struct step *step)
+{
+    if (step->c->discovery.state == DISCOVERY_IDLE)
+        enter(step->c, DISCOVERY_SEARCHING);
 }
 
 void discovery_qualify(const struct step *step, enum reason obstacle)
@@ -143,6 +163,8 @@ void discovery_take_lane(const struct step *step)
     if (c->discovery.history)
         c->discovery.history = UPGRADED_EARLIER;
     enter(c, DISCOVERY_PAIRED);
+    if (step->event->tentative)
+        early_begin(step);
     hand_back(step, c->close.shut_wanted, REASON_ENDED);
 }
 
@@ -221,6 +243,19 @@ static bool is_tick(const struct step *step)
     return step->view->is_tick;
 }
 
+/* The peer's answer to a close is about to wake the service thread, so the close need not. */
+static bool may_release(const struct step *step)
+{
+    const struct connection *c = step->c;
+    bool awaits_answer = c->close.state == CLOSE_CLOSED && c->hand_back.announced &&
+                         !(c->hand_back.by_peer & RECEIVING) && step->event->type != EVENT_FRAME;
+
+    if (!awaits_answer || step->view->is_tick)
+        return is_tick(step);
+    set_timer(step, step->view->now + UNTIL_ANSWER);
+    return false;
+}
+
 static void check_deadlines(const struct step *step)
 {
     struct connection *c = step->c;
@@ -246,7 +281,7 @@ void discovery_advance(const struct step *step)
         enter(c, DISCOVERY_GIVEN_UP);
     else if ((is_hopeless(c) || step->event->type == EVENT_EXIT) && is_looking(c))
         enter(c, DISCOVERY_STOPPING);
-    if (c->discovery.state == DISCOVERY_STOPPING && !step->view->lane_in_use && is_tick(step))
+    if (c->discovery.state == DISCOVERY_STOPPING && !step->view->lane_in_use && may_release(step))
         release(step);
     check_deadlines(step);
     if (c->discovery.state != DISCOVERY_DUE || c->discovery.retry_at || !is_tick(step))

@@ -25,13 +25,14 @@ void hand_back_advance(const struct step *step)
 
     if (!due || !connection_has_lane(c))
         return;
-    if (due & SENDING && c->send.state == SEND_FAST) {
-        send_enter(step, SEND_STOPPING);
+    if (due & SENDING && (c->send.state == SEND_FAST || c->send.state == SEND_ENDING)) {
+        if (!ending_awaits_reader(step))
+            send_enter(step, SEND_STOPPING);
         return;
     }
     if (due & SENDING && c->send.state <= SEND_OFFERED)
         send_enter(step, SEND_BACK);
-    if (due & RECEIVING && c->receive.state == RECEIVE_TCP)
+    if (due & RECEIVING && (c->receive.state == RECEIVE_TCP || is_unanswered(c)))
         receive_enter(step, RECEIVE_BACK);
     c->hand_back.announced |= due;
     emit_frame(step, &(struct frame){.type = FRAME_HAND_BACK,

@@ -47,8 +47,15 @@ INLINE bool is_working(const struct connection *c)
     return connection_has_lane(c) && !connection_is_reset(c);
 }
 
+INLINE bool is_unanswered(const struct connection *c)
+{
+    return c->discovery.answer_due;
+}
+
 /* discovery.c */
 void discovery_begin(const struct step *step);
+void discovery_postpone(const struct step *step);
+void discovery_search_early(const struct step *step);
 void discovery_qualify(const struct step *step, enum reason obstacle);
 void discovery_take_news(const struct step *step);
 void discovery_take_lane(const struct step *step);
@@ -58,10 +65,21 @@ void discovery_forget(const struct step *step);
 void discovery_advance(const struct step *step);
 
 /* upgrade.c */
-void upgrade_take_offer(const struct step *step);
+void upgrade_take_offer(const struct step *step, bool tentative);
 bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes);
 void upgrade_take_count(const struct step *step);
 void upgrade_advance(const struct step *step);
+
+/* early.c */
+void early_begin(const struct step *step);
+bool early_take_answer(const struct step *step);
+void early_withdraw(const struct step *step);
+void early_check(const struct step *step);
+
+/* ending.c */
+bool ending_awaits_reader(const struct step *step);
+bool ending_take_last(const struct step *step, const struct frame *frame);
+void ending_check(const struct step *step);
 
 /* hand_back.c */
 void hand_back(const struct step *step, unsigned directions, enum reason reason);

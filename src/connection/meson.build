@@ -1,6 +1,8 @@
 connection_sources = files(
   'close.c',
   'discovery.c',
+  'early.c',
+  'ending.c',
   'hand_back.c',
   'peer_loss.c',
   'poll.c',

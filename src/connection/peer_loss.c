@@ -49,6 +49,10 @@ void peer_loss_take(const struct step *step, enum peer_loss loss)
                !(c->hand_back.by_peer & RECEIVING)) {
         if (step->view->outlives_sender)
             survive_peer(step);
+        else if (c->receive.then_back && connection_has_window(c) &&
+                 c->receive.landed >= c->receive.last)
+            reset_quietly(step, c->send.peer_consumed < step->view->accepted ? ECONNRESET : 0,
+                          false);
         else
             reset(step, REASON_PEER_DIED, ECONNRESET);
     }
@@ -124,7 +128,7 @@ void peer_loss_check(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    if (!is_working(c) || c->reset.due_at || c->hand_back.peer_gone)
+    if (!is_working(c) || is_unanswered(c) || c->reset.due_at || c->hand_back.peer_gone)
         return;
     if (step->view->timed_out) {
         follow_kernel(step);

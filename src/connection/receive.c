@@ -14,7 +14,7 @@ void receive_enter(const struct step *step, enum receive_state state)
 {
     step->c->receive.state = state;
     if (state == RECEIVE_OFFERING)
-        emit_frame(step, &(struct frame){.type = FRAME_OFFER});
+        emit_frame(step, &(struct frame){.type = FRAME_OFFER, .offer = {is_unanswered(step->c)}});
 }
 
 /* The window offset that `tcp_bytes` corresponds to. */

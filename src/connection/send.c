@@ -12,7 +12,10 @@ void send_enter(const struct step *step, enum send_state state)
 
     c->send.state = state;
     if (state == SEND_FAST) {
-        emit(step, ACTION_PUSH, 0);
+        if (c->send.tentative)
+            emit(step, ACTION_SET_GUARD, true);
+        if (c->send.tcp_bytes)
+            emit(step, ACTION_PUSH, 0);
         emit_frame(step, &(struct frame){.type = FRAME_SWITCH, .switch_over = {c->send.tcp_bytes}});
     } else if (state == SEND_STOPPING) {
         /* The next view follows the mark, so a reader that sees none knows its credit will count.
@@ -24,8 +27,8 @@ void send_enter(const struct step *step, enum send_state state)
         emit(step, ACTION_SET_MARK, MARK_REPLAYED);
     } else if (state == SEND_BACK || state == SEND_REPLAYING) {
         /* The guard comes first, since a reader that sees the mark may rely on TCP. */
-        if (state == SEND_REPLAYING)
-            emit(step, ACTION_SET_GUARD, true);
+        if (state == SEND_REPLAYING || c->send.tentative)
+            emit(step, ACTION_SET_GUARD, state == SEND_REPLAYING);
         emit(step, ACTION_SET_MARK, MARK_REPLAY_FROM + c->send.replayed);
     }
     if (state == SEND_BACK || state == SEND_REPLAYING) {

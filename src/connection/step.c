@@ -39,10 +39,18 @@ static bool take_frame(const struct step *step, const struct frame *frame)
 {
     struct connection *c = step->c;
 
+    if (frame->type == FRAME_LANE)
+        return early_take_answer(step);
+    if (is_unanswered(c)) {
+        early_withdraw(step);
+        return true;
+    }
     switch (frame->type) {
     case FRAME_OFFER:
-        upgrade_take_offer(step);
+        upgrade_take_offer(step, frame->offer.tentative);
         return true;
+    case FRAME_LAST:
+        return ending_take_last(step, frame);
     case FRAME_SWITCH:
         return upgrade_take_switch(step, frame->switch_over.tcp_bytes);
     case FRAME_HAND_BACK:
@@ -86,6 +94,12 @@ static void take_event(const struct step *step)
     case EVENT_CONNECTED:
         discovery_begin(step);
         break;
+    case EVENT_POSTPONED:
+        discovery_postpone(step);
+        break;
+    case EVENT_EARLY_SEARCH:
+        discovery_search_early(step);
+        break;
     case EVENT_QUALIFIED:
         discovery_qualify(step, event->reason);
         break;
@@ -120,7 +134,9 @@ static void take_event(const struct step *step)
             reset_distrust(step);
         break;
     case EVENT_PEER_LOST:
-        if (is_working(step->c))
+        if (is_unanswered(step->c))
+            early_withdraw(step);
+        else if (is_working(step->c))
             peer_loss_take(step, event->loss);
         break;
     case EVENT_STARVED:
@@ -152,7 +168,7 @@ static void check_lane(const struct step *step)
     struct connection *c = step->c;
     const struct view *view = step->view;
 
-    if (!connection_has_lane(c))
+    if (!connection_has_lane(c) || is_unanswered(c))
         return;
     if (!connection_take_credit(c, view->credited, view->accepted) ||
         (connection_has_window(c) && !connection_take_landed(c, view->landed)) ||
@@ -192,22 +208,12 @@ void connection_step(struct connection *c, const struct event *event, const stru
 {
     /* Those that decide come before those that act, so one pass is enough. */
     static void (*const parts[])(const struct step *step) = {
-        check_lane,
-        take_event,
-        check_lane,
-        peer_loss_check,
-        reset_check,
-        check_trouble,
-        hand_back_check_kernel,
-        close_check_deadline,
-        hand_back_advance,
-        upgrade_advance,
-        send_advance,
-        receive_advance,
-        reset_advance,
-        shutdown_advance,
-        drop_unused_lane,
-        close_advance,
+        check_lane,           take_event,        check_lane,
+        early_check,          ending_check,      peer_loss_check,
+        reset_check,          check_trouble,     hand_back_check_kernel,
+        close_check_deadline, hand_back_advance, upgrade_advance,
+        send_advance,         receive_advance,   reset_advance,
+        shutdown_advance,     drop_unused_lane,  close_advance,
         discovery_advance,
     };
     struct step step = {c, event, view, actions};

@@ -18,6 +18,8 @@ enum event_type {
     /* The program's calls. */
     EVENT_CONNECTED,    /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
                            wait for the upgrade until `time` */
+    EVENT_POSTPONED,    /* upgrades have not been paying, so it takes much more to qualify */
+    EVENT_EARLY_SEARCH, /* the caller starts one, although it has not qualified */
     EVENT_QUALIFIED,    /* `reason`, if there is no service thread to search with */
     EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */
     EVENT_TCP_ONLY,     /* `reason` keeps it on TCP for good */
@@ -33,7 +35,8 @@ enum event_type {
     /* From the peer and the lane. */
     EVENT_SEARCH_NEWS, /* `reason` is REASON_UPGRADING, or why the search failed; `done` if it
                           sent hellos to a peer whose control channel it has lost */
-    EVENT_PAIRED,      /* there is a lane; `reason`, if this end cannot use it */
+    EVENT_PAIRED,      /* there is a lane; `reason`, if this end cannot use it; `tentative` until
+                          the peer's FRAME_LANE shows that it holds the other end */
     EVENT_FRAME,
     EVENT_PEER_LOST,     /* after the last of its frames */
     EVENT_STARVED,       /* the backlog cannot grow, for `reason`, and its reader has stopped */
@@ -53,6 +56,7 @@ struct event {
     enum reason reason;
     unsigned directions;
     bool done;
+    bool tentative;
     int error;
     enum linger_mode linger;
     enum peer_loss loss;
@@ -79,6 +83,7 @@ struct view {
     bool outlives_sender; /* a window stays whole when its sender dies, and has a mark */
     bool flushed;         /* only in CLOSE_ABORTING: all that can land has landed */
     bool sender_idle;     /* only with a cut or a failed link: all has landed, and there is room */
+    bool costly_replay;   /* so much is uncredited that the reader is worth waiting for */
     uint64_t peer_mark;   /* see protocol/mark.h */
     uint64_t accepted;    /* the backlog's end */
     uint64_t credited;

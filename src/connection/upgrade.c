@@ -56,10 +56,18 @@ void upgrade_take_count(const struct step *step)
     }
 }
 
-void upgrade_take_offer(const struct step *step)
+void upgrade_take_offer(const struct step *step, bool tentative)
 {
-    if (step->c->send.state == SEND_TCP)
+    struct connection *c = step->c;
+
+    if (c->send.state == SEND_TCP) {
+        c->send.tentative = tentative;
         send_enter(step, SEND_OFFERED);
+    } else if (c->send.tentative) {
+        c->send.tentative = false;
+        if (c->send.state == SEND_FAST || c->send.state == SEND_ENDING)
+            emit(step, ACTION_SET_GUARD, false);
+    }
 }
 
 bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes)

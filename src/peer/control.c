@@ -4,198 +4,20 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "memory/containers.h"
-#include "peer/discovery.h"
+#include "peer/control_output.h"
 #include "runtime/real.h"
 #include "runtime/unix_socket.h"
 #include "stats/counters.h"
 #include "util/clock.h"
 
 enum {
-    QUEUE_MAX = 1 << 17, /* frames for a peer that has stopped reading */
-    SENT_AT_ONCE = 64,
-    RECEIVED_AT_ONCE = 64,
+    INPUT_MAX = 64 * sizeof(struct record),
+    POLLED_MAX = 16 * sizeof(struct record),
     ACKNOWLEDGED_AT_ONCE = 32,
     /* Both ends must learn of a cut before they can mend it. */
     KEEPALIVE_IDLE_SECONDS = 10,
     KEEPALIVE_INTERVAL_SECONDS = 3,
 };
-
-struct outgoing {
-    struct outgoing *prev, *next;
-    struct own_fd passed;
-    size_t size;
-    struct record record;
-};
-
-union rights {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-};
-
-static PER_PROCESS _Atomic size_t queued_in_all;
-
-static void on_ready(struct own_fd *socket);
-
-bool peers_flushed(void)
-{
-    return !queued_in_all;
-}
-
-static void drop_first(struct control_channel *channel)
-{
-    struct outgoing *first = channel->queue;
-
-    DL_DELETE(channel->queue, first);
-    own_close(&first->passed);
-    heap_delete(first);
-    channel->first_sent = 0;
-    channel->queued--;
-    queued_in_all--;
-}
-
-/* If the descriptor cannot go, the frame goes without, and the peer gives up only what needed it.
- */
-static long transmit(const struct control_channel *channel, struct iovec *parts, size_t count,
-                     int fd)
-{
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
-    union rights rights = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-
-    if (fd >= 0) {
-        memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
-        message.msg_control = &rights;
-        message.msg_controllen = sizeof rights;
-    }
-
-    long sent = sys(SYS_sendmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent != -ETOOMANYREFS)
-        return sent;
-    message.msg_controllen = 0;
-    return sys(SYS_sendmsg, own_fd(&channel->socket), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-/* The peer would take a closed channel for our death, so the streams must be cut first. */
-static void lose_frames(struct control_channel *channel)
-{
-    task_schedule(&channel->task, DELAY_NONE);
-}
-
-static bool has_ended_socket(long error)
-{
-    return error == -EPIPE || error == -ECONNRESET || error == -ECONNREFUSED ||
-           error == -ECONNABORTED || error == -ETIMEDOUT || error == -EHOSTUNREACH ||
-           error == -ENETUNREACH;
-}
-
-static void fail_to_send(struct control_channel *channel, long error)
-{
-    /* The reading side finds the end, after the frames that came before it. */
-    channel->shut = true;
-    channel->error = error;
-    if (!has_ended_socket(error))
-        lose_frames(channel);
-    while (channel->queue)
-        drop_first(channel);
-}
-
-/* A frame that carries a descriptor goes alone, so that the reader can tell whose it is. */
-static void flush(struct control_channel *channel)
-{
-    while (channel->queue) {
-        struct iovec parts[SENT_AT_ONCE];
-        int fd = own_fd(&channel->queue->passed);
-        size_t count = 0;
-
-        for (struct outgoing *next = channel->queue; next && count < SENT_AT_ONCE;
-             next = next->next) {
-            size_t skip = count ? 0 : channel->first_sent;
-
-            if (count && (fd >= 0 || own_is_open(&next->passed)))
-                break;
-            parts[count++] = (struct iovec){(char *)&next->record + skip, next->size - skip};
-        }
-
-        long sent = transmit(channel, parts, count, fd);
-        if (sent == -EAGAIN)
-            break;
-        if (sent < 0)
-            fail_to_send(channel, sent);
-        for (size_t i = 0; sent > 0; sent -= (long)parts[i++].iov_len) {
-            if ((size_t)sent >= parts[i].iov_len)
-                drop_first(channel);
-            else
-                channel->first_sent += (size_t)sent;
-        }
-    }
-    service_watch(&channel->socket, EPOLLIN | (channel->queue ? EPOLLOUT : 0), on_ready);
-}
-
-static void enqueue(struct control_channel *channel, const struct record *record, size_t size,
-                    size_t sent, int fd)
-{
-    struct outgoing *outgoing = channel->queued < QUEUE_MAX ? heap_new(struct outgoing) : NULL;
-
-    if (!outgoing) {
-        channel->shut = true;
-        lose_frames(channel);
-        return;
-    }
-    if (fd >= 0)
-        own_duplicate(&outgoing->passed, fd);
-    outgoing->record = *record;
-    outgoing->size = size;
-    if (!channel->queue)
-        channel->first_sent = sent;
-    DL_APPEND(channel->queue, outgoing);
-    channel->queued++;
-    queued_in_all++;
-    service_watch(&channel->socket, EPOLLIN | EPOLLOUT, on_ready);
-}
-
-static void send_bytes(struct control_channel *channel, struct record *record, size_t size, int fd)
-{
-    if (channel->shut)
-        return;
-
-    long sent = channel->queue ? -EAGAIN : transmit(channel, &(struct iovec){record, size}, 1, fd);
-    if (sent < 0 && sent != -EAGAIN)
-        fail_to_send(channel, sent);
-    else if (sent < (long)size)
-        enqueue(channel, record, size, sent > 0 ? (size_t)sent : 0, sent > 0 ? -1 : fd);
-}
-
-static size_t record_size(const struct control_channel *channel)
-{
-    return channel->sealed ? sizeof(struct record) : sizeof(struct frame);
-}
-
-static void send_frame(struct control_channel *channel, const struct frame *frame, int fd)
-{
-    struct record record = {0};
-
-    memcpy(&record.frame, frame, sizeof *frame);
-    if (channel->sealed)
-        seal_record(&channel->outgoing, &record);
-    send_bytes(channel, &record, record_size(channel), fd);
-}
-
-static void send_uncounted(struct control_channel *channel, const struct frame *frame)
-{
-    lock_take(&channel->lock);
-    send_frame(channel, frame, -1);
-    lock_release(&channel->lock);
-}
-
-void control_send(struct control_channel *channel, const struct frame *frame, int fd)
-{
-    lock_take(&channel->lock);
-    if (channel->sealed && (own_is_open(&channel->socket) || channel->holding))
-        history_add(&channel->history, frame);
-    if (!channel->holding)
-        send_frame(channel, frame, fd);
-    lock_release(&channel->lock);
-}
 
 static void open_channel(struct control_channel *channel)
 {
@@ -224,13 +46,14 @@ static enum reason take_greeting(struct control_channel *channel, const struct g
     channel->stage = CONTROL_PROVING;
     memcpy(&channel->name, diallers->nonce, sizeof channel->name);
     channel->name |= 1;
-    send_uncounted(channel, &(struct frame){.id = channel->succeeds});
+    control_send_uncounted(channel, &(struct frame){.id = channel->succeeds});
     return REASON_NONE;
 }
 
 static void send_count(struct control_channel *channel)
 {
-    send_uncounted(channel, &(struct frame){.type = FRAME_RECEIVED, .id = channel->frames_taken});
+    control_send_uncounted(channel,
+                           &(struct frame){.type = FRAME_RECEIVED, .id = channel->frames_taken});
 }
 
 static enum reason take_count(struct control_channel *channel, uint64_t count)
@@ -246,7 +69,7 @@ static enum reason take_count(struct control_channel *channel, uint64_t count)
         history_forget(history, count);
     if (!reason && resumes) {
         for (const struct sent_frame *sent = history->frames; sent; sent = sent->next)
-            send_frame(channel, &sent->frame, -1);
+            control_send_frame(channel, &sent->frame, -1);
         channel->holding = false;
     }
     lock_release(&channel->lock);
@@ -268,7 +91,7 @@ static enum reason take_record(struct control_channel *channel, const char *byte
         memcpy(&greeting, bytes, sizeof greeting);
         return take_greeting(channel, &greeting);
     }
-    memcpy(&record, bytes, record_size(channel));
+    memcpy(&record, bytes, control_record_size(channel));
     if (channel->sealed && !seal_check_record(&channel->incoming, &record))
         return REASON_AUTH;
     if (channel->stage == CONTROL_PROVING) {
@@ -289,7 +112,8 @@ static enum reason take_record(struct control_channel *channel, const char *byte
 
 static size_t next_size(const struct control_channel *channel)
 {
-    return channel->stage == CONTROL_GREETING ? sizeof(struct greeting) : record_size(channel);
+    return channel->stage == CONTROL_GREETING ? sizeof(struct greeting)
+                                              : control_record_size(channel);
 }
 
 /* A read ends with the frame that carries a descriptor, if it has one. */
@@ -315,9 +139,7 @@ static enum reason take_records(struct control_channel *channel, const char *byt
 
 static void drop_socket(struct control_channel *channel)
 {
-    channel->shut = true;
-    while (channel->queue)
-        drop_first(channel);
+    control_drop_output(channel);
     service_close(&channel->socket);
 }
 
@@ -352,14 +174,13 @@ static void take_end(struct control_channel *channel, long error)
     }
 }
 
-static void take_input(struct control_channel *channel)
+static void take_input(struct control_channel *channel, size_t limit)
 {
-    char buffer[RECEIVED_AT_ONCE * sizeof(struct record)];
+    char buffer[INPUT_MAX];
     struct own_fd passed = {0};
     size_t kept = channel->received;
     /* What follows the proof may be for another channel. */
-    size_t size =
-        channel->sealed && channel->stage < CONTROL_OPEN ? next_size(channel) : sizeof buffer;
+    size_t size = channel->sealed && channel->stage < CONTROL_OPEN ? next_size(channel) : limit;
 
     memcpy(buffer, channel->partial, kept);
 
@@ -375,7 +196,12 @@ static void take_input(struct control_channel *channel)
         return;
     }
 
+    /* The answers go together, so that they wake the peer once. */
+    if (channel->stage == CONTROL_OPEN)
+        control_cork(channel);
+
     enum reason reason = take_records(channel, buffer, kept + (size_t)got, &passed);
+    control_uncork(channel);
     own_close(&passed);
     if (reason == REASON_AUTH)
         counter_add(rejected, 1);
@@ -383,14 +209,34 @@ static void take_input(struct control_channel *channel)
         channel->client->ended(channel, PEER_LOSS_EXPELLED, reason);
 }
 
-static void on_ready(struct own_fd *socket)
+void control_on_ready(struct own_fd *socket)
 {
     struct control_channel *channel = CONTAINER_OF(socket, struct control_channel, socket);
 
     lock_take(&channel->lock);
-    flush(channel);
+    control_flush(channel);
     lock_release(&channel->lock);
-    take_input(channel);
+    take_input(channel, INPUT_MAX);
+}
+
+void control_poll(struct control_channel *channel, bool (*wants)(const struct frame *frame))
+{
+    char buffer[POLLED_MAX];
+    size_t each = control_record_size(channel);
+    size_t wanted = 0;
+
+    if (channel->stage != CONTROL_OPEN || channel->received)
+        return;
+
+    long got =
+        sys(SYS_recvfrom, own_fd(&channel->socket), buffer, sizeof buffer, MSG_PEEK | MSG_DONTWAIT);
+    for (struct frame frame; (long)(wanted + each) <= got; wanted += each) {
+        memcpy(&frame, buffer + wanted, sizeof frame);
+        if (!wants(&frame))
+            break;
+    }
+    if (wanted)
+        take_input(channel, wanted);
 }
 
 static void give_up(struct task *task)
@@ -418,7 +264,7 @@ enum reason control_start(struct control_channel *channel)
         .version = PROTOCOL_VERSION, .features = channel->features, .identity = process_identity()};
     memcpy(channel->greeting.magic, GREETING_MAGIC, MAGIC_SIZE);
     if (!sys_random(channel->greeting.nonce, sizeof channel->greeting.nonce) ||
-        service_watch(&channel->socket, EPOLLIN, on_ready) < 0)
+        service_watch(&channel->socket, EPOLLIN, control_on_ready) < 0)
         return REASON_NO_RESOURCES;
     if (channel->sealed)
         keep_alive(own_fd(&channel->socket));
@@ -426,7 +272,7 @@ enum reason control_start(struct control_channel *channel)
         unix_allow_descriptors(&channel->socket);
     memcpy(&record, &channel->greeting, sizeof channel->greeting);
     lock_take(&channel->lock);
-    send_bytes(channel, &record, sizeof channel->greeting, -1);
+    control_send_bytes(channel, &record, sizeof channel->greeting, -1);
     lock_release(&channel->lock);
     return REASON_NONE;
 }
@@ -443,7 +289,7 @@ void control_resume(struct control_channel *channel, struct control_channel *suc
     lock_release(&channel->lock);
     channel->incoming = successor->incoming;
     channel->stage = CONTROL_RESUMING;
-    if (service_watch(&channel->socket, EPOLLIN, on_ready) == 0)
+    if (service_watch(&channel->socket, EPOLLIN, control_on_ready) == 0)
         send_count(channel);
     else
         cut(channel);

@@ -65,6 +65,7 @@ struct control_channel {
     size_t first_sent; /* bytes of the queue's first */
     long error;        /* that a send has taken from the socket */
     bool shut;
+    const struct thread *corked_by;
 };
 
 /* The caller has filled in everything up to `tuple`, and zeroed the rest. */
@@ -72,6 +73,14 @@ enum reason control_start(struct control_channel *channel);
 
 /* `fd` is duplicated and sent along, unless it is -1. */
 void control_send(struct control_channel *channel, const struct frame *frame, int fd);
+
+/* Between these two, the calling thread's frames wait, to go in one write. */
+void control_cork(struct control_channel *channel);
+void control_uncork(struct control_channel *channel);
+
+/* Takes the frames that have arrived, up to the first that the caller does not want. */
+void control_poll(struct control_channel *channel, bool (*wants)(const struct frame *frame));
+
 void control_close(struct control_channel *channel);
 
 /* Moves the socket of a successor that has just opened. The caller must control_close that. */

@@ -1,7 +1,7 @@
 /*
  * Finds the process at the other end of a TCP connection, and pairs the two ends on a lane.
- * Only the service thread uses a discovery. It holds no lock when it starts one or is called back.
- * It stops one under the socket's lock, so stopping never calls back.
+ * Only the service thread uses a discovery, or a thread that has its turn. It holds no lock when it
+ * starts one or is called back. It stops one under the socket's lock, so stopping never calls back.
  */
 #pragma once
 
@@ -13,12 +13,23 @@ struct discovery;
 struct discovery_client {
     /* Why it is not paired: REASON_UPGRADING once the other end is found, or what went wrong. */
     void (*report)(struct discovery *discovery, enum reason reason);
-    /* The lane is connected and its link is ready. It stays valid until discovery_stop. */
-    void (*paired)(struct discovery *discovery, struct lane *lane);
+    /*
+     * The lane's link is ready, and the lane stays valid until discovery_stop. It is connected,
+     * unless it is `tentative`: then FRAME_LANE says when it is, and any other frame that it won't
+     * be.
+     */
+    void (*paired)(struct discovery *discovery, struct lane *lane, bool tentative);
     /* After `paired`: a frame of the connection or of the lane, or FRAME_RELEASE. */
     void (*take_frame)(struct discovery *discovery, const struct frame *frame);
     /* After `paired`: the control channel has ended, and every frame it carried was delivered. */
     void (*lose_peer)(struct discovery *discovery, enum peer_loss loss);
+};
+
+/* The process at the other end of a connection, and what it took to pair with it. */
+struct partner {
+    uint64_t identity; /* 0: none */
+    uint8_t path;
+    uint8_t context; /* the accepting end's */
 };
 
 struct discovery {
@@ -28,10 +39,12 @@ struct discovery {
     bool connector;   /* this end called connect */
     unsigned context; /* thread_context and NUMA node of the thread that uses the connection */
     int node;
+    bool introduces; /* later connections need the peer, even if this one ends first */
 
-    struct search *search; /* all that src/peer keeps for it */
-    uint64_t last_peer;    /* the identity of the last that it was paired with, or 0 */
-    bool out_of_touch;     /* at the last start, there was no control channel to that one */
+    struct search *search;  /* all that src/peer keeps for it */
+    struct partner partner; /* the last that it was paired with */
+    bool out_of_touch;      /* at the last start, there was no control channel to that one */
+    bool early;             /* that pairing was */
 };
 
 /*
@@ -39,6 +52,15 @@ struct discovery {
  * can still find this one, and so pair it, at any time until discovery_stop.
  */
 void discovery_start(struct discovery *discovery);
+
+/*
+ * An early upgrade needs no search. The connecting end proposes a lane to the `likely` partner, and
+ * the accepting end takes a proposal that has arrived, from that one or any other. The first
+ * function says whether that can be done now, and calls back only for other connections. The second
+ * must follow in the same turn, in place of discovery_start.
+ */
+bool discovery_can_pair_early(const struct discovery *discovery, const struct partner *likely);
+void discovery_pair_early(struct discovery *discovery, const struct partner *likely);
 
 /* Ends the search or gives up the lane. Nothing is called back until the next discovery_start. */
 void discovery_stop(struct discovery *discovery, enum reason reason);

@@ -1,9 +1,13 @@
 peer_sources = files(
   'control.c',
+  'control_output.c',
+  'early.c',
   'history.c',
+  'introduction.c',
   'listener.c',
   'locality.c',
   'pairing.c',
+  'payoff.c',
   'peer.c',
   'reach.c',
   'redial.c',

@@ -4,7 +4,9 @@
 #include "peer/search.h"
 
 /* Each holds buffers until the peer releases it too. */
-enum { GIVEN_UP_MAX = 1024 };
+enum { UNUSED_MAX = 1024 };
+
+static PER_PROCESS struct pairing *held;
 
 static void send_release(struct peer *peer, uint64_t id, enum reason reason)
 {
@@ -42,22 +44,35 @@ static void update(struct task *task)
     task_cancel(task);
     HASH_DELETE(hh, peer->pairings, pairing);
     heap_delete(pairing);
-    peer->pairings_given_up--;
+    peer->pairings_unused--;
     peer_touch(peer);
+}
+
+static void stop_holding(struct pairing *pairing)
+{
+    HASH_DELETE(by_tuple, held, pairing);
+    pairing->peer->pairings_unused--;
+    pairing->state = PAIRING_WAITING;
 }
 
 void pairing_release(struct pairing *pairing, enum reason reason)
 {
-    pairing->search->pairing = NULL;
+    if (pairing->search)
+        pairing->search->pairing = NULL;
+    if (pairing->state == PAIRING_HELD)
+        stop_holding(pairing);
     pairing->search = NULL;
     pairing->state = PAIRING_QUIESCING;
-    pairing->peer->pairings_given_up++;
+    pairing->peer->pairings_unused++;
     pairing->reason = reason;
     if (pairing->lane)
         lane_set_owner(pairing->lane, NULL);
     /* The process may be about to exit, and the peer must know that the lane was never used. */
     release_if_quiet(pairing);
     task_schedule(&pairing->task, DELAY_NONE);
+    /* The next connection's timers need not wake a thread that is due by then anyway. */
+    if (pairing->early)
+        task_schedule(&pairing->peer->task, DELAY_20_MS);
 }
 
 static void fail(struct pairing *pairing, enum reason reason)
@@ -65,7 +80,8 @@ static void fail(struct pairing *pairing, enum reason reason)
     struct search *search = pairing->search;
 
     pairing_release(pairing, reason);
-    search_fail(search, reason);
+    if (search)
+        search_fail(search, reason);
 }
 
 static enum reason open_lane(struct pairing *pairing)
@@ -81,6 +97,16 @@ static enum reason open_lane(struct pairing *pairing)
     return reason;
 }
 
+static void finish(struct pairing *pairing, bool tentative)
+{
+    struct discovery *discovery = pairing->search->discovery;
+
+    pairing->state = PAIRING_PAIRED;
+    discovery->client->paired(discovery, pairing->lane, tentative);
+    for (unsigned i = 0; i < pairing->kept_count; i++)
+        discovery->client->take_frame(discovery, &pairing->kept[i]);
+}
+
 static void proceed(struct pairing *pairing)
 {
     enum reason reason = REASON_NONE;
@@ -93,28 +119,29 @@ static void proceed(struct pairing *pairing)
     else if (pairing->link->state == LINK_READY && pairing->state == PAIRING_WAITING)
         reason = open_lane(pairing);
     if (!reason && pairing->state == PAIRING_OPEN && pairing->peers_lane.type) {
-        struct lane *lane = pairing->lane;
-        struct discovery *discovery = pairing->search->discovery;
-
-        reason = lane->operations->connect(lane, &pairing->peers_lane);
-        if (!reason) {
-            pairing->state = PAIRING_PAIRED;
-            discovery->client->paired(discovery, lane);
-        }
+        reason = pairing->lane->operations->connect(pairing->lane, &pairing->peers_lane);
+        if (!reason)
+            finish(pairing, false);
+    } else if (!reason && pairing->state == PAIRING_OPEN && pairing->early &&
+               pairing->search->discovery->connector) {
+        finish(pairing, true);
     }
     if (reason && reason != REASON_PENDING)
         fail(pairing, reason);
 }
 
 /* Takes over the caller's use of `link`. */
-static struct pairing *add(struct peer *peer, struct search *search, uint64_t id, struct link *link)
+static struct pairing *add(struct peer *peer, uint64_t id, struct link *link, bool early)
 {
-    struct pairing *pairing =
-        peer->pairings_given_up < GIVEN_UP_MAX ? heap_new(struct pairing) : NULL;
+    struct pairing *pairing = peer->pairings_unused < UNUSED_MAX ? heap_new(struct pairing) : NULL;
 
     if (pairing) {
-        *pairing = (struct pairing){
-            .id = id, .peer = peer, .search = search, .link = link, .task.run = update};
+        *pairing = (struct pairing){.id = id,
+                                    .state = PAIRING_WAITING,
+                                    .peer = peer,
+                                    .link = link,
+                                    .early = early,
+                                    .task.run = update};
         HASH_ADD(hh, peer->pairings, id, sizeof id, pairing);
     }
     if (!pairing || !pairing->hh.tbl) {
@@ -122,8 +149,37 @@ static struct pairing *add(struct peer *peer, struct search *search, uint64_t id
         link_leave(link);
         return NULL;
     }
-    search_found(search, pairing);
     return pairing;
+}
+
+static void begin(struct pairing *pairing, struct search *search)
+{
+    pairing->search = search;
+    search->discovery->early = pairing->early;
+    search->discovery->partner.identity = pairing->peer->identity;
+    search_found(search, pairing);
+    link_open(pairing->link, search->discovery->context, search->discovery->node);
+    if (search->has_ended)
+        fail(pairing, REASON_NO_PEER);
+    else
+        proceed(pairing);
+}
+
+/* Takes over the caller's use of `link`. */
+static void propose(struct peer *peer, struct search *search, struct link *link, bool early)
+{
+    struct frame frame = {.type = FRAME_PAIR,
+                          .path = (uint8_t)link->route->transport->path,
+                          .id = ++peer->pairings_made << 1 | peer->control.dialled,
+                          .seek = {.tuple = search->tuple, .early = early, .link = link->id}};
+    struct pairing *pairing = add(peer, frame.id, link, early);
+
+    if (!pairing) {
+        search_fail(search, REASON_NO_RESOURCES);
+        return;
+    }
+    peer_send(peer, &frame);
+    begin(pairing, search);
 }
 
 static unsigned choose_path(unsigned paths)
@@ -134,29 +190,27 @@ static unsigned choose_path(unsigned paths)
     return SHUNT_PATH_TCP;
 }
 
-void pairing_propose(struct peer *peer, struct search *search, const struct frame *seek)
+void pairing_answer_seek(struct peer *peer, struct search *search, const struct frame *seek)
 {
     unsigned path = choose_path(search->reach.paths & seek->seek.paths);
-    uint64_t id = ++peer->pairings_made << 1 | peer->control.dialled;
     struct route *route = NULL;
     struct link *link = NULL;
     enum reason reason = peer_route(peer, path, &route);
 
     if (!reason)
         reason = route_choose_link(route, search->discovery->context + seek->seek.context, &link);
-
-    struct pairing *pairing = reason ? NULL : add(peer, search, id, link);
-    if (!pairing) {
-        search_fail(search, reason ? reason : REASON_NO_RESOURCES);
+    if (reason) {
+        search_fail(search, reason);
         return;
     }
+    search->discovery->partner = (struct partner){peer->identity, path, seek->seek.context};
+    propose(peer, search, link, false);
+}
 
-    struct frame frame = {.type = FRAME_PAIR, .path = (uint8_t)path, .id = id};
-    frame.seek.tuple = search->tuple;
-    frame.seek.link = link->id;
-    peer_send(peer, &frame);
-    link_open(link, search->discovery->context, search->discovery->node);
-    proceed(pairing);
+void pairing_propose_early(struct peer *peer, struct search *search, struct link *link)
+{
+    link->users++;
+    propose(peer, search, link, true);
 }
 
 static struct pairing *find(const struct peer *peer, uint64_t id)
@@ -167,6 +221,34 @@ static struct pairing *find(const struct peer *peer, uint64_t id)
     return pairing;
 }
 
+struct pairing *pairing_find_held(const struct tuple *ours)
+{
+    struct tuple theirs = tuple_reversed(ours);
+    struct pairing *pairing = NULL;
+
+    HASH_FIND(by_tuple, held, &theirs, sizeof theirs, pairing);
+    return pairing;
+}
+
+void pairing_take_held(struct pairing *pairing, struct search *search)
+{
+    stop_holding(pairing);
+    begin(pairing, search);
+}
+
+/* It needs no deadline, since the peer withdraws it. */
+static void hold(struct pairing *pairing, const struct tuple *tuple)
+{
+    pairing->tuple = *tuple;
+    HASH_ADD(by_tuple, held, tuple, sizeof *tuple, pairing);
+    if (!pairing->by_tuple.tbl) {
+        pairing_release(pairing, REASON_NO_RESOURCES);
+        return;
+    }
+    pairing->state = PAIRING_HELD;
+    pairing->peer->pairings_unused++;
+}
+
 bool pairing_accept(struct peer *peer, struct search *search, const struct frame *pair)
 {
     struct route *route = NULL;
@@ -174,24 +256,27 @@ bool pairing_accept(struct peer *peer, struct search *search, const struct frame
 
     if ((pair->id & 1) == peer->control.dialled || find(peer, pair->id))
         return false;
-    if (!search) {
+    if (!search && !pair->seek.early) {
         send_release(peer, pair->id, REASON_NO_PEER);
         return true;
     }
 
-    bool offered = pair->path < COUNT_OF(peer->routes) && search->reach.paths & 1U << pair->path;
+    bool offered = pair->path < COUNT_OF(peer->routes) &&
+                   (search ? search->reach.paths & 1U << pair->path : !!peer->routes[pair->path]);
     enum reason reason = offered ? peer_route(peer, pair->path, &route) : REASON_DISABLED;
     if (!reason)
         reason = route_grant_link(route, pair->seek.link, &link);
 
-    struct pairing *pairing = reason ? NULL : add(peer, search, pair->id, link);
-    if (pairing) {
-        link_open(link, search->discovery->context, search->discovery->node);
-        proceed(pairing);
+    struct pairing *pairing = reason ? NULL : add(peer, pair->id, link, pair->seek.early);
+    if (pairing && search) {
+        begin(pairing, search);
+    } else if (pairing) {
+        hold(pairing, &pair->seek.tuple);
     } else {
         reason = reason ? reason : REASON_NO_RESOURCES;
         send_release(peer, pair->id, reason);
-        search_fail(search, reason);
+        if (search)
+            search_fail(search, reason);
     }
     return reason != REASON_PROTOCOL;
 }
@@ -205,6 +290,27 @@ static void take_release(struct pairing *pairing, const struct frame *frame)
                           : REASON_PEER);
     else if (pairing->state > PAIRING_PAIRED)
         task_schedule(&pairing->task, DELAY_NONE);
+}
+
+/* Only now is the other end sure to have been accepted, which it takes to learn its owner. */
+static void take_answer(struct pairing *pairing)
+{
+    struct discovery *discovery = pairing->search->discovery;
+    struct lane *lane = pairing->lane;
+    bool is_good = search_trusts(pairing->search, pairing->peer) &&
+                   !lane->operations->connect(lane, &pairing->peers_lane);
+
+    discovery->client->take_frame(discovery, is_good ? &pairing->peers_lane
+                                                     : &(struct frame){.type = FRAME_RELEASE});
+}
+
+/* Whatever follows an offer and a half close means that the proposal is withdrawn. */
+static void keep(struct pairing *pairing, const struct frame *frame)
+{
+    if (pairing->kept_count < COUNT_OF(pairing->kept))
+        pairing->kept[pairing->kept_count++] = *frame;
+    else
+        fail(pairing, REASON_NO_PEER);
 }
 
 bool pairings_take_frame(struct peer *peer, const struct frame *frame)
@@ -224,12 +330,17 @@ bool pairings_take_frame(struct peer *peer, const struct frame *frame)
         if (pairing->peers_lane.type)
             return false;
         pairing->peers_lane = *frame;
-        proceed(pairing);
-        return true;
-    }
-    if (pairing->state != PAIRING_PAIRED)
+        if (pairing->state == PAIRING_PAIRED)
+            take_answer(pairing);
+        else
+            proceed(pairing);
+    } else if (pairing->state == PAIRING_PAIRED) {
+        pairing->search->discovery->client->take_frame(pairing->search->discovery, frame);
+    } else if (pairing->early) {
+        keep(pairing, frame);
+    } else {
         return false;
-    pairing->search->discovery->client->take_frame(pairing->search->discovery, frame);
+    }
     return true;
 }
 

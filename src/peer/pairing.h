@@ -10,6 +10,7 @@
 struct search;
 
 enum pairing_state {
+    PAIRING_HELD,    /* an early proposal, for a connection that has no search yet */
     PAIRING_WAITING, /* for its link, or for buffers */
     PAIRING_OPEN,    /* for the peer's FRAME_LANE */
     PAIRING_PAIRED,
@@ -25,6 +26,12 @@ struct pairing {
     struct link *link;
     struct lane *lane;
     struct frame peers_lane; /* type 0 until it has come */
+    bool early;
+    unsigned kept_count;
+    struct frame
+        kept[2];        /* an offer and a half close, which may follow an early proposal at once */
+    struct tuple tuple; /* while it is held, as the peer sees it */
+    UT_hash_handle by_tuple;
     bool peer_released;
     enum reason reason;
     struct task task;
@@ -32,8 +39,13 @@ struct pairing {
 };
 
 /* The connecting end proposes, and the accepting end accepts. A failure goes to search_fail. */
-void pairing_propose(struct peer *peer, struct search *search, const struct frame *seek);
+void pairing_answer_seek(struct peer *peer, struct search *search, const struct frame *seek);
+void pairing_propose_early(struct peer *peer, struct search *search, struct link *link);
 bool pairing_accept(struct peer *peer, struct search *search, const struct frame *pair);
+
+/* The proposal that is held for this end of a connection, or NULL. */
+struct pairing *pairing_find_held(const struct tuple *ours);
+void pairing_take_held(struct pairing *pairing, struct search *search);
 
 /* Parts it from its search. It is freed later, by its own task. */
 void pairing_release(struct pairing *pairing, enum reason reason);

@@ -22,6 +22,15 @@ struct peer *peer_first(void)
     return peers.all;
 }
 
+struct peer *peer_find(uint64_t identity)
+{
+    struct peer *peer = identity ? peers.all : NULL;
+
+    while (peer && (peer->identity != identity || peer->state != PEER_OPEN))
+        peer = peer->next;
+    return peer;
+}
+
 void peer_send(struct peer *peer, const struct frame *frame)
 {
     control_send(&peer->channel, frame, -1);

@@ -22,7 +22,7 @@ struct peer {
     struct route *routes[SHUNT_PATH_RSOCKET + 1];
     struct pairing *pairings; /* by id */
     uint64_t pairings_made;
-    unsigned pairings_given_up; /* by us, and not yet by the peer */
+    unsigned pairings_unused; /* given up by us and not yet by the peer, or not yet taken */
     struct redial redial;
     bool cut_by_reset;
     uint64_t deadline;
@@ -37,6 +37,9 @@ INLINE bool peer_is_local(const struct peer *peer)
 
 /* The most recently used comes first. */
 struct peer *peer_first(void);
+
+/* The one with this identity whose control channel is open, or NULL. */
+struct peer *peer_find(uint64_t identity);
 
 /*
  * Takes over a connected or connecting socket. `tuple` is NULL within a host. `identity` is what a

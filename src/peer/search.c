@@ -37,7 +37,6 @@ void search_found(struct search *search, struct pairing *pairing)
 {
     end_attempt(search);
     search->pairing = pairing;
-    search->discovery->last_peer = pairing->peer->identity;
     search->discovery->client->report(search->discovery, REASON_UPGRADING);
 }
 
@@ -107,17 +106,19 @@ static void take_step(struct task *task)
     task_schedule(task, steps[search->step++]);
 }
 
-static struct search *new_search(struct discovery *discovery)
+struct search *search_of(struct discovery *discovery)
 {
-    struct search *search = heap_new(struct search);
+    if (discovery->search)
+        return discovery->search;
 
+    struct search *search = heap_new(struct search);
     if (!search)
         return NULL;
     *search =
         (struct search){.discovery = discovery, .tuple = discovery->tuple, .task.run = take_step};
     HASH_ADD(hh, searches.by_tuple, tuple, sizeof search->tuple, search);
     if (search->hh.tbl)
-        return search;
+        return discovery->search = search;
     heap_delete(search);
     return NULL;
 }
@@ -125,24 +126,19 @@ static struct search *new_search(struct discovery *discovery)
 /* With their control channel, two ends meet again whenever either tries. */
 static void keep_last_peer(struct discovery *discovery)
 {
-    discovery->out_of_touch = discovery->last_peer;
-    for (struct peer *peer = peer_first(); discovery->last_peer && peer; peer = peer->next) {
-        if (peer->state == PEER_OPEN && peer->identity == discovery->last_peer) {
-            peer_touch(peer);
-            discovery->out_of_touch = false;
-            return;
-        }
-    }
+    struct peer *peer = peer_find(discovery->partner.identity);
+
+    discovery->out_of_touch = discovery->partner.identity && !peer;
+    if (peer)
+        peer_touch(peer);
 }
 
 void discovery_start(struct discovery *discovery)
 {
-    keep_last_peer(discovery);
-    if (!discovery->search)
-        discovery->search = new_search(discovery);
+    struct search *search = search_of(discovery);
 
-    struct search *search = discovery->search;
-    if (search && (search->pairing || is_attempting(search)))
+    keep_last_peer(discovery);
+    if (search && (search->pairing || is_attempting(search) || search_take_proposal(search)))
         return;
 
     enum reason reason = search ? reach_find(&search->tuple, &search->reach) : REASON_NO_RESOURCES;
@@ -177,12 +173,17 @@ void discovery_stop(struct discovery *discovery, enum reason reason)
 
     if (!search)
         return;
+
+    bool goes_on = discovery->introduces && (is_attempting(search) || search->awaits_reach) &&
+                   search_outlive_connection(search);
+    discovery->search = NULL;
+    if (goes_on)
+        return;
     end_attempt(search);
     if (search->pairing)
         pairing_release(search->pairing, reason);
     HASH_DELETE(hh, searches.by_tuple, search);
     heap_delete(search);
-    discovery->search = NULL;
 }
 
 struct search *searches_find(const struct tuple *theirs)
@@ -267,7 +268,7 @@ void searches_take_seek(struct peer *peer, const struct frame *frame)
         return;
     peer_touch(peer);
     if (search->discovery->connector)
-        pairing_propose(peer, search, frame);
+        pairing_answer_seek(peer, search, frame);
     else
         search_ask(search, peer);
 }

@@ -14,6 +14,7 @@ struct search {
     struct tuple tuple;
     struct reach reach; /* no paths: it cannot be paired */
     bool awaits_reach;
+    bool has_ended; /* its connection has, so it only makes a link */
     struct pairing *pairing;
     UT_hash_handle hh;
 
@@ -27,6 +28,9 @@ struct search {
     struct own_fd mailbox;  /* where the connecting end waits for a hello */
     struct search *prev_waiting, *next_waiting;
 };
+
+/* The discovery's search, which is made if need be. NULL if there is no memory. */
+struct search *search_of(struct discovery *discovery);
 
 void search_found(struct search *search, struct pairing *pairing);
 void search_fail(struct search *search, enum reason reason);
@@ -50,6 +54,12 @@ bool searches_admit(const struct tuple *tuple, uid_t user);
 /* A control channel has opened, or has failed for a reason worth reporting. */
 void searches_meet(struct peer *peer);
 void searches_miss(const struct peer *peer, enum reason reason);
+
+/* From early.c: pairs an accepting end's search with a proposal that is held for it, if any is. */
+bool search_take_proposal(struct search *search);
+
+/* From introduction.c: parts the search from its discovery. False if there is no memory. */
+bool search_outlive_connection(struct search *search);
 
 void searches_take_seek(struct peer *peer, const struct frame *frame);
 bool searches_take_pair(struct peer *peer, const struct frame *frame);

@@ -20,6 +20,7 @@ enum frame_type {
     FRAME_REPLAYED,  /* all of the replay is with my kernel */
     FRAME_STUCK,     /* my replay is stuck, so skip what your window already holds */
     FRAME_RESET,     /* the connection is reset */
+    FRAME_LAST,      /* my stream ends here; ask for these directions back when you have read it */
 
     /* One lane: src/transport. */
     FRAME_WINDOW_WANTED,
@@ -92,6 +93,7 @@ struct frame {
             uint8_t connector;
             uint8_t context;
             uint8_t paths; /* a bit for each enum shunt_path that the sender can use */
+            uint8_t early; /* FRAME_PAIR: no FRAME_SEEK came before it */
             uint64_t link;
         } seek;
         struct {
@@ -100,6 +102,9 @@ struct frame {
             uint32_t slot;
         } lane;
         struct {
+            uint8_t tentative; /* until I offer again, I may take an EOF on TCP for true */
+        } offer;
+        struct {
             uint64_t tcp_bytes;
         } switch_over;
         struct {
@@ -107,7 +112,7 @@ struct frame {
             uint64_t end;      /* ... up to here */
             uint64_t consumed; /* of the other direction */
             uint32_t directions;
-        } hand_back;
+        } hand_back; /* and FRAME_LAST */
         struct {
             uint64_t accepted; /* into the backlog */
             uint64_t tcp_bytes;

@@ -13,7 +13,10 @@ _Static_assert(BACKLOG_USUAL / CHUNK_SIZE <= SHM_CHUNKS, "a block names every ch
 /* Two lines, since processors fetch lines in pairs. */
 #define APART _Alignas(2 * CACHE_LINE)
 
-/* One direction of a connection, in its sender's file. */
+/*
+ * One direction of a connection. Both are in the connecting end's file, its own first, so that it
+ * can wait on them before the other end has answered. The chunks are in their sender's file.
+ */
 struct shm_block {
     APART _Atomic uint64_t end;
     _Atomic uint32_t wake_word;    /* the reader's, on the line that the sender has just written */
@@ -41,8 +44,8 @@ struct shm_ready_map {
     APART _Atomic uint64_t slots[LINK_SLOTS / SLOTS_PER_WORD];
 };
 
-#define BLOCK_BUFFER KIB
+#define BLOCKS_BUFFER (2 * KIB)
 #define READY_MAP_BUFFER (4 * KIB)
 
-_Static_assert(sizeof(struct shm_block) <= BLOCK_BUFFER, "a block fits its buffer");
+_Static_assert(2 * sizeof(struct shm_block) <= BLOCKS_BUFFER, "two blocks fit their buffer");
 _Static_assert(sizeof(struct shm_ready_map) <= READY_MAP_BUFFER, "a map fits its buffer");

@@ -1,6 +1,9 @@
 #include "runtime/service.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <utlist.h>
@@ -10,7 +13,10 @@
 #include "runtime/signal_frame.h"
 #include "util/clock.h"
 
-enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64 };
+enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64, WAKES_DEFERRED = 8 };
+
+/* Long enough for a service thread that shares the caller's core to finish what it is doing. */
+#define TURN_PATIENCE (200 * MICROSECONDS)
 
 static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECONDS,
                                            250 * MILLISECONDS, SECONDS};
@@ -23,6 +29,57 @@ static PER_PROCESS struct {
     struct task *queues[DELAYS];
     uint64_t asleep_until; /* 0 while it is awake */
 } service;
+
+static PER_PROCESS struct {
+    struct lock lock; /* the service thread holds it while it is awake */
+    const struct thread *_Atomic holder;
+    _Atomic uint32_t *wakes[WAKES_DEFERRED];
+    unsigned wake_count;
+} turn;
+
+void service_wake_sleepers(_Atomic uint32_t *word)
+{
+    if (load_relaxed(&turn.holder) != &thread || turn.wake_count == WAKES_DEFERRED) {
+        sys(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+        return;
+    }
+    for (unsigned i = 0; i < turn.wake_count; i++)
+        if (turn.wakes[i] == word)
+            return;
+    turn.wakes[turn.wake_count++] = word;
+}
+
+/* A word whose memory has gone meanwhile has no sleeper, and the kernel does not read it. */
+static void wake_deferred(_Atomic uint32_t *const *words, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        sys(SYS_futex, words[i], FUTEX_WAKE, INT_MAX);
+}
+
+static void begin_turn(void)
+{
+    lock_take(&turn.lock);
+    store_relaxed(&turn.holder, &thread);
+}
+
+void service_end_turn(void)
+{
+    _Atomic uint32_t *words[WAKES_DEFERRED];
+    unsigned count = turn.wake_count;
+
+    memcpy(words, turn.wakes, sizeof words);
+    turn.wake_count = 0;
+    store_relaxed(&turn.holder, NULL);
+    lock_release(&turn.lock);
+    wake_deferred(words, count);
+}
+
+/* Between two callbacks. It also lets in a thread that waits for the turn. */
+static void pause_turn(void)
+{
+    service_end_turn();
+    begin_turn();
+}
 
 static struct task *earliest_task(void)
 {
@@ -98,6 +155,7 @@ static int run_tasks(void)
         if (due > now)
             return (int)((due - now + MILLISECONDS - 1) / MILLISECONDS);
         task->run(task);
+        pause_turn();
     }
     return 0;
 }
@@ -122,20 +180,25 @@ static void *serve(void *unused)
     (void)unused;
     thread_become_internal("shunt");
     log_prepare();
+    begin_turn();
     for (;;) {
         struct epoll_event events[EVENTS_AT_ONCE];
         int timeout = run_tasks();
-        long count = sys(SYS_epoll_pwait, own_fd(&service.epoll), events, EVENTS_AT_ONCE, timeout);
 
+        service_end_turn();
+        long count = sys(SYS_epoll_pwait, own_fd(&service.epoll), events, EVENTS_AT_ONCE, timeout);
         if (count < 0 && count != -EINTR) {
             log_error("the program closed Shunt's descriptors behind libc's back");
             return NULL;
         }
+        begin_turn();
         lock_take(&service.lock);
         service.asleep_until = 0;
         lock_release(&service.lock);
-        for (long i = 0; i < count; i++)
+        for (long i = 0; i < count; i++) {
             dispatch(events[i].data);
+            pause_turn();
+        }
     }
 }
 
@@ -172,6 +235,14 @@ enum reason service_start(void)
     service.started = reason == REASON_NONE;
     lock_release(&service.lock);
     return reason;
+}
+
+bool service_take_turn(void)
+{
+    if (!load_acquire(&service.started) || !lock_take_within(&turn.lock, TURN_PATIENCE))
+        return false;
+    store_relaxed(&turn.holder, &thread);
+    return true;
 }
 
 static int control(int operation, int fd, uint32_t events, uint64_t data)
@@ -216,13 +287,12 @@ int service_move(struct own_fd *own)
     return error;
 }
 
-int service_watch_socket(int fd, struct task *task)
+int service_watch_socket(int fd, struct task *task, enum socket_watch from, enum socket_watch to)
 {
-    return control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET,
-                   (uintptr_t)task);
-}
+    uint32_t events = EPOLLIN | EPOLLPRI | EPOLLRDHUP | EPOLLET | (to == WATCH_ALL ? EPOLLOUT : 0);
 
-void service_unwatch_socket(int fd)
-{
-    control(EPOLL_CTL_DEL, fd, 0, 0);
+    return control(!to    ? EPOLL_CTL_DEL
+                   : from ? EPOLL_CTL_MOD
+                          : EPOLL_CTL_ADD,
+                   fd, events, (uintptr_t)task);
 }

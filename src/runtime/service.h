@@ -1,7 +1,7 @@
 /*
  * The service thread: it runs tasks and watches descriptors, one callback at a time and with no
- * lock held. Any thread may schedule and watch. Whatever a callback uses is freed only by the
- * service thread itself.
+ * lock held but its turn. Any thread may schedule and watch. Whatever a callback uses is freed only
+ * by the service thread itself.
  */
 #pragma once
 
@@ -24,6 +24,19 @@ struct task {
  */
 enum reason service_start(void);
 
+/*
+ * Lets one of the program's threads stand in for the service thread, for a few system calls that
+ * would not be worth a wake-up. False if that thread stays busy.
+ */
+bool service_take_turn(void);
+void service_end_turn(void);
+
+/*
+ * Wakes the threads that sleep on a futex. With the turn, that waits for the end of the callback:
+ * on a shared core, the sleeper would otherwise take over just to wait for the caller's locks.
+ */
+void service_wake_sleepers(_Atomic uint32_t *word);
+
 /* A task that is already scheduled runs once, at the earlier of the two times. */
 void task_schedule(struct task *task, enum delay delay);
 void task_cancel(struct task *task);
@@ -38,6 +51,8 @@ void service_close(struct own_fd *own);
 /* own_move, for a descriptor that may be watched. */
 int service_move(struct own_fd *own);
 
+/* A socket nearly always has room, so to begin watching for that wakes the thread at once. */
+enum socket_watch { WATCH_NOTHING, WATCH_ALL_BUT_ROOM, WATCH_ALL };
+
 /* Runs `task` at every event on one of the program's sockets. The task's memory must never go. */
-int service_watch_socket(int fd, struct task *task);
-void service_unwatch_socket(int fd);
+int service_watch_socket(int fd, struct task *task, enum socket_watch from, enum socket_watch to);

@@ -9,6 +9,7 @@
 #include "memory/placement.h"
 #include "runtime/real.h"
 #include "socket/close.h"
+#include "socket/early.h"
 #include "socket/holders.h"
 #include "socket/kernel.h"
 #include "socket/publish.h"
@@ -55,7 +56,7 @@ static void evict(uint64_t inode)
     }
 }
 
-static void take_lane(struct socket *socket, struct lane *lane)
+static void take_lane(struct socket *socket, const struct news *news)
 {
     enum reason obstacle = forbidden;
     enum reason reason = obstacle;
@@ -66,10 +67,10 @@ static void take_lane(struct socket *socket, struct lane *lane)
     if (!reason)
         reason = holders_listen(evict);
     if (!reason)
-        reason = socket_manage(socket, lane);
+        reason = socket_manage(socket, news->lane);
     if (obstacle || reason == REASON_SHARED)
         socket_step(socket, EVENT_TCP_ONLY, .reason = reason);
-    socket_step(socket, EVENT_PAIRED, .reason = reason);
+    socket_step(socket, EVENT_PAIRED, .reason = reason, .tentative = news->event.tentative);
     if (socket->kernel_watchers && socket->managed) {
         socket_lead_watchers(socket);
         socket_update(socket);
@@ -82,8 +83,9 @@ static void take_news(struct socket *socket, struct news *news)
 
     news->event.frame = &news->frame;
     if (news->event.type == EVENT_PAIRED)
-        take_lane(socket, news->lane);
-    else if (news->event.type != EVENT_FRAME || news->frame.type < FRAME_WINDOW_WANTED)
+        take_lane(socket, news);
+    else if (news->event.type != EVENT_FRAME || news->frame.type < FRAME_WINDOW_WANTED ||
+             socket->connection.discovery.answer_due)
         socket_take_event(socket, &news->event);
     else if (lane &&
              (!lane->operations->take_frame || !lane->operations->take_frame(lane, &news->frame)))
@@ -141,9 +143,10 @@ static void on_report(struct discovery *discovery, enum reason reason)
             &(struct news){.event = {EVENT_SEARCH_NEWS, .reason = reason, .done = calls_blindly}});
 }
 
-static void on_paired(struct discovery *discovery, struct lane *lane)
+static void on_paired(struct discovery *discovery, struct lane *lane, bool tentative)
 {
-    deliver(discovery, &(struct news){.event = {.type = EVENT_PAIRED}, .lane = lane});
+    deliver(discovery,
+            &(struct news){.event = {EVENT_PAIRED, .tentative = tentative}, .lane = lane});
 }
 
 static void on_frame(struct discovery *discovery, const struct frame *frame)
@@ -187,7 +190,8 @@ static bool prepare_search(struct socket *socket)
     static const struct discovery_client client = {on_report, on_paired, on_frame, on_peer_lost};
     struct discovery *discovery = &socket->discovery;
 
-    if (!discovery->search && !kernel_tuple(socket_fd(socket), &discovery->tuple)) {
+    if (!discovery->search && !socket->early.has_tuple &&
+        !kernel_tuple(socket_fd(socket), &discovery->tuple)) {
         socket_step(socket, EVENT_SEARCH_NEWS, .reason = REASON_ENDED);
         return false;
     }
@@ -211,7 +215,7 @@ static void watch_plain_socket(struct socket *socket)
     bool wanted = socket->descriptor.aliases &&
                   (c->discovery.state == DISCOVERY_DUE || c->discovery.wait_until);
 
-    if (socket_watch(socket, wanted) != wanted)
+    if (!socket_watch(socket, wanted ? WATCH_ALL : WATCH_NOTHING))
         task_schedule(&socket->owner.task, DELAY_2_MS);
 }
 
@@ -248,17 +252,31 @@ static void tick(struct task *task)
         discovery_start(&socket->discovery);
 }
 
-void background_qualify(struct socket *socket)
+/* False if the socket is past upgrading. */
+static bool involve_service(struct socket *socket)
 {
     if (socket->connection.tcp_only || socket->phase != PHASE_CONNECTED ||
         !socket->descriptor.aliases)
-        return;
+        return false;
     if (!socket->owner.task.run) {
         socket->owner.sweep = sweep;
         socket->owner.task.run = tick;
     }
     socket->context = thread_context();
     socket->node = placement_current_node();
+    return true;
+}
+
+bool background_prepare_early(struct socket *socket)
+{
+    return !forbidden && !suspended && involve_service(socket) && prepare_search(socket);
+}
+
+void background_qualify(struct socket *socket)
+{
+    if (!involve_service(socket))
+        return;
+    early_note_search(socket);
     /* A one-shot registration may have been spent since the last look. */
     if (socket->managed && socket->kernel_watchers) {
         socket_lead_watchers(socket);
@@ -275,6 +293,7 @@ void background_begin(struct socket *socket)
     socket_open_record(socket);
     socket_step(socket, EVENT_CONNECTED, .reason = reason, .count = settings.after,
                 .time = deadline_after(settings.wait_ms * MILLISECONDS));
+    early_begin_looking(socket);
     if (!socket->connection.discovery.next_calls)
         background_qualify(socket);
 }

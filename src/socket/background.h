@@ -9,6 +9,9 @@ void background_begin(struct socket *socket);
 /* It has carried enough to be worth a search. */
 void background_qualify(struct socket *socket);
 
+/* With the service thread's turn: whether the calling thread may pair it now. */
+bool background_prepare_early(struct socket *socket);
+
 /* Keeps every socket that is made or paired from now on off the fast path. */
 void background_forbid(enum reason reason);
 

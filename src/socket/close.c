@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "runtime/real.h"
+#include "socket/early.h"
 #include "socket/holders.h"
 #include "socket/kernel.h"
 #include "socket/publish.h"
@@ -50,10 +51,12 @@ void close_reap(struct socket *socket)
     } else if (!socket->users && !parked && !is_closed(socket) && !connection_is_released(c)) {
         socket_step(socket, EVENT_ABANDON);
     }
-    if (socket->users || parked || !connection_is_released(c))
+    if (socket->users || parked || !connection_is_released(c)) {
         socket_unlock(socket);
-    else
-        socket_free(socket);
+        return;
+    }
+    early_record(socket);
+    socket_free(socket);
 }
 
 static void wait_until_closed(struct socket *socket, uint64_t duration)
@@ -124,11 +127,11 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     }
 
     bool last = socket->descriptor.aliases == 1;
-    bool rewatch = socket->watched && socket->descriptor.fd == fd;
+    enum socket_watch rewatch = socket->descriptor.fd == fd ? socket->watched : WATCH_NOTHING;
     if (last)
         dismiss_watchers(socket);
     if (rewatch)
-        socket_watch(socket, false);
+        socket_watch(socket, WATCH_NOTHING);
     socket->replaced_fd = removal->source < 0 ? 0 : fd + 1;
     if (last && !own_is_open(&socket->parked) && (!socket->lane || lingers_a_while(socket))) {
         /* The call may linger, so it must not hold the lock. */
@@ -141,7 +144,7 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     long result = make_call(removal);
     drop_number(socket, fd);
     if (rewatch && socket_fd(socket) >= 0 && (socket->managed || !last))
-        socket_watch(socket, true);
+        socket_watch(socket, rewatch);
     if (socket->claim == CLAIM_USER && !last && !socket->managed &&
         !holders_use_alone(socket_fd(socket)))
         socket->claim = CLAIM_CONTESTED;
@@ -160,7 +163,7 @@ void close_forget(struct socket *socket, int fd)
         socket->descriptor.fd = -1;
         if (socket->managed)
             socket_step(socket, EVENT_ABANDON, .reason = REASON_UNSEEN_IO);
-        socket->watched = false;
+        socket->watched = WATCH_NOTHING;
     }
     drop_number(socket, fd);
     socket_leave(socket);

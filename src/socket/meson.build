@@ -2,6 +2,7 @@ socket_sources = files(
   'background.c',
   'close.c',
   'deferred.c',
+  'early.c',
   'enter.c',
   'holders.c',
   'io_shared.c',

@@ -220,8 +220,9 @@ static uint64_t unsent_bytes(const struct connection *c, struct lane *lane)
 {
     if (c->send.state == SEND_REPLAYING)
         return c->send.end - c->send.replayed;
-    return c->send.state == SEND_FAST && lane->operations->unsent ? lane->operations->unsent(lane)
-                                                                  : 0;
+    if (c->send.state != SEND_FAST && c->send.state != SEND_ENDING)
+        return 0;
+    return lane->operations->unsent ? lane->operations->unsent(lane) : 0;
 }
 
 static long measure_queue(int fd, unsigned long request, int *length)

@@ -6,22 +6,29 @@
 #include "runtime/real.h"
 #include "socket/holders.h"
 
-bool socket_watch(struct socket *socket, bool on)
+bool socket_watch(struct socket *socket, enum socket_watch watch)
 {
-    if (on && !socket->watched)
-        socket->watched = service_watch_socket(socket_fd(socket), &socket->owner.task) == 0;
-    if (!on && socket->watched) {
-        service_unwatch_socket(socket_fd(socket));
-        socket->watched = false;
-    }
-    return socket->watched;
+    if (watch != socket->watched &&
+        (!service_watch_socket(socket_fd(socket), &socket->owner.task, socket->watched, watch) ||
+         !watch))
+        socket->watched = watch;
+    return socket->watched == watch;
+}
+
+/* Other holders signal by an edge of room too. They repeat it, so that can wait for a tick. */
+static void watch_for_room(struct socket *socket, const struct view *view)
+{
+    if (!(view->poll & POLLOUT) || view->is_tick)
+        socket_watch(socket, WATCH_ALL);
+    else
+        task_schedule(&socket->owner.task, DELAY_20_MS);
 }
 
 enum reason socket_manage(struct socket *socket, struct lane *lane)
 {
     int fd = socket_fd(socket);
 
-    if (!socket_watch(socket, true))
+    if (!socket->watched && !socket_watch(socket, WATCH_ALL_BUT_ROOM))
         return REASON_NO_RESOURCES;
     if (!holders_own(fd))
         return REASON_SHARED;
@@ -42,7 +49,7 @@ static void unmanage(struct socket *socket)
     socket->readiness.reading = socket->readiness.writing = NULL;
     socket->steady = false;
     socket->has_lane = false;
-    socket_watch(socket, false);
+    socket_watch(socket, WATCH_NOTHING);
     socket->managed = false;
     socket_lead_watchers(socket);
     /* Last, since another holder carries on as soon as this mark is gone. */
@@ -78,7 +85,7 @@ static bool publish_readiness(struct socket *socket, const struct view *view)
                    writing != readiness->writing;
     bool lost_lane = socket->has_lane && !lane;
 
-    socket->steady = reading && connection_receives_fast(c);
+    socket->steady = reading && connection_receives_fast(c) && !c->receive.then_back;
     socket->has_lane = lane;
     socket->tcp_arrived = max_u64(socket->tcp_arrived, arrived);
     readiness->reading = reading;
@@ -109,6 +116,8 @@ void socket_publish(struct socket *socket, const struct view *view)
     publish_record(socket);
     if (socket->managed && connection_is_plain(c))
         unmanage(socket);
+    if (socket->managed && socket->watched == WATCH_ALL_BUT_ROOM)
+        watch_for_room(socket, view);
 
     /* A sleeper that is woken for nothing can miss a signal, and its step would wake the others. */
     bool has_moved = publish_stage(socket);

@@ -13,8 +13,8 @@ enum reason socket_manage(struct socket *socket, struct lane *lane);
 /* After a step. Gives the socket back to the kernel once its connection is plain. */
 void socket_publish(struct socket *socket, const struct view *view);
 
-/* Whether the service thread hears of events on the kernel's socket. */
-bool socket_watch(struct socket *socket, bool on);
+/* Which events on the kernel's socket the service thread hears of. False if it cannot be so. */
+bool socket_watch(struct socket *socket, enum socket_watch watch);
 
 INLINE void socket_publish_window(struct socket *socket)
 {

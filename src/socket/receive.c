@@ -1,6 +1,7 @@
 
 #include "runtime/real.h"
 #include "socket/close.h"
+#include "socket/early.h"
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
@@ -72,7 +73,7 @@ static long receive_managed(struct socket *socket, struct transfer *transfer)
 
     if (result == GO_ON)
         result = connection_has_window(c) ? copy_from_window(socket, transfer) : MUST_WAIT;
-    if (likely(socket->steady))
+    if (likely(socket->steady) || connection_reads_on(c))
         return result;
 
     enum receive_state before = c->receive.state;
@@ -109,6 +110,9 @@ static long receive_some(struct socket *socket, struct transfer *transfer)
 static long receive_on_socket(struct socket *socket, struct transfer *transfer)
 {
     struct wait wait = {0};
+
+    early_try(socket);
+
     bool from_kernel =
         connection_receives_on_tcp(&socket->connection) && !socket->connection.discovery.wait_until;
     long result = GO_ON;

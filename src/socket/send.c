@@ -6,6 +6,7 @@
 #include "runtime/real.h"
 #include "socket/close.h"
 #include "socket/deferred.h"
+#include "socket/early.h"
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
@@ -129,7 +130,8 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
         *broken = true;
         return send_after_ending(socket, transfer);
     }
-    if (unlikely(connection_awaits_switch(c)) && wait_quietly(socket, c->discovery.wait_until))
+    if (early_try(socket) ||
+        (unlikely(connection_awaits_switch(c)) && wait_quietly(socket, c->discovery.wait_until)))
         return GO_ON;
     if (connection_sends_on_tcp(c))
         return io_on_tcp(socket, transfer, true);

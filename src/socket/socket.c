@@ -125,10 +125,9 @@ void socket_lead_watchers(struct socket *socket)
 void socket_wake(struct socket *socket)
 {
     socket->readiness.changes++;
-    if (socket->sleepers) {
+    if (socket->sleepers > socket->lane_sleepers)
         wake_word_signal(&socket->wake_word);
-        if (socket->lane)
-            wake_word_signal(socket->lane->wake_word);
-    }
+    if (socket->lane_sleepers)
+        wake_word_signal(socket->lane->wake_word);
     socket_notify_watchers(socket);
 }

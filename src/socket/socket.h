@@ -8,7 +8,7 @@
 
 #include "connection/connection.h"
 #include "memory/object_pool.h"
-#include "peer/discovery.h"
+#include "peer/payoff.h"
 #include "stats/counters.h"
 
 enum phase { PHASE_FREE, PHASE_FRESH, PHASE_LISTENING, PHASE_CONNECTED };
@@ -56,6 +56,15 @@ struct stage {
     bool has_reset, awaits_upgrade;
 };
 
+/* See early.h. */
+struct early {
+    unsigned looks; /* calls that may still try to pair it */
+    bool has_tuple; /* in the socket's discovery */
+    bool tried;     /* to upgrade, early or not */
+    bool paired;    /* or set out to be, early */
+    struct forecast forecast;
+};
+
 struct socket {
     /* These outlive a reuse. */
     struct descriptor descriptor;
@@ -78,29 +87,32 @@ struct socket {
     bool nonblocking;
     struct connection_record *record; /* never NULL */
     struct lane *lane;                /* from pairing until the service thread releases it */
+    uint64_t window_calls;
     struct connection connection;
 
     unsigned users;             /* threads in a call on it, with the lock released */
     unsigned sleepers;          /* those of them that wait on a wake word */
+    unsigned lane_sleepers;     /* on the lane's */
     unsigned lane_users;        /* those that need the lane to stay */
     unsigned kernel_readers;    /* those in the kernel's recv ... */
     unsigned kernel_writers;    /* ... and send */
     unsigned kernel_watchers;   /* epoll registrations that the kernel serves */
-    _Atomic uint32_t wake_word; /* for sleepers when there is no lane */
+    _Atomic uint32_t wake_word; /* for sleepers whom the lane cannot help */
     struct watcher *watchers;
 
-    enum reason obstacle; /* a watcher's reason to keep it on TCP */
-    uint64_t tcp_arrived; /* how far the kernel's bytes have counted as edges */
-    struct stage stage;   /* as last published */
-    bool watched;         /* by the service thread */
-    bool closing;         /* tells the watchers to go */
+    enum reason obstacle;      /* a watcher's reason to keep it on TCP */
+    uint64_t tcp_arrived;      /* how far the kernel's bytes have counted as edges */
+    struct stage stage;        /* as last published */
+    enum socket_watch watched; /* by the service thread */
+    bool closing;              /* tells the watchers to go */
 
     /* What the program has said of it. */
     bool connector;
     bool small_buffer;
     unsigned context;
     int node;
-    struct discovery discovery; /* the service thread's */
+    struct discovery discovery; /* the service thread's, unless the connection is released */
+    struct early early;
 
     enum claim claim;
     bool watched_at_fork;

@@ -12,6 +12,9 @@
 /* Another holder cannot raise an edge on a full socket, so its request is looked for. */
 #define FULL_SOCKET_POLL (250 * MILLISECONDS)
 
+/* To replay less than this costs no more than to wake both service threads. */
+#define COSTLY_REPLAY (64 * KIB)
+
 static unsigned directions_in_kernel(const struct socket *socket)
 {
     unsigned holds = atomic_load(&socket->holds);
@@ -38,13 +41,14 @@ static void look_at_lane(struct lane *lane, bool aborting, struct view *view)
     view->accepted = load_relaxed(&lane->backlog.end);
     view->credited = atomic_load(lane->credited);
     view->landed = atomic_load(lane->landed);
+    view->costly_replay = view->accepted - view->credited > COSTLY_REPLAY;
     view->sender_idle = (view->cut || view->trouble == REASON_LINK_FAILED) &&
                         view->credited >= backlog_writable_at(&lane->backlog) &&
                         lane->operations->has_landed && lane->operations->has_landed(lane);
 }
 
 /* A plain socket costs no system call here, since a sandbox may allow none. */
-static void look(struct socket *socket, struct view *view)
+static void look_at_kernel(struct socket *socket, struct view *view)
 {
     const struct connection *c = &socket->connection;
     int fd = socket_fd(socket);
@@ -62,8 +66,6 @@ static void look(struct socket *socket, struct view *view)
         view->unread = kernel_unread(fd);
     if (socket->lane && !socket->lane->shares_memory && view->poll & POLLHUP)
         view->timed_out = kernel_has_timed_out(fd);
-    if (socket->lane)
-        look_at_lane(socket->lane, c->close.state == CLOSE_ABORTING, view);
 }
 
 static void log_connection(const struct socket *socket, const char *event, const char *detail)
@@ -175,7 +177,11 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
     struct actions actions;
 
     for (bool again = true; again;) {
-        look(socket, view);
+        /* Counting changes nothing in the kernel's socket. */
+        if (event.type != EVENT_COUNTED)
+            look_at_kernel(socket, view);
+        if (socket->lane)
+            look_at_lane(socket->lane, socket->connection.close.state == CLOSE_ABORTING, view);
         connection_step(&socket->connection, &event, view, &actions);
         event = (struct event){.type = EVENT_NONE};
         again = false;

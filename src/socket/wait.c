@@ -49,6 +49,7 @@ INLINE void end(struct waiter *waiter)
         context_undelegate(waiter->lane->link->context);
     socket_lock(waiter->socket);
     waiter->socket->sleepers--;
+    waiter->socket->lane_sleepers -= waiter->interest != 0;
     wait_exit(waiter->socket, waiter->lane);
 }
 
@@ -94,7 +95,7 @@ static long sleep_cancellably(_Atomic uint32_t *wake_word, uint32_t value, uint6
 
 static _Atomic uint32_t *wake_word_of(const struct waiter *waiter)
 {
-    return waiter->lane ? waiter->lane->wake_word : &waiter->socket->wake_word;
+    return waiter->interest ? waiter->lane->wake_word : &waiter->socket->wake_word;
 }
 
 static long sleep_for_news(struct waiter *waiter, uint64_t deadline)
@@ -170,6 +171,7 @@ int wait_for_change(struct socket *socket, struct wait *wait)
 
     choose_counter(&waiter, wait->for_room);
     if (waiter.interest) {
+        socket->lane_sleepers++;
         socket_unlock(socket);
         if (UNDO_IF_ABANDONED(spin_for_news(&waiter), abandon, &waiter)) {
             end(&waiter);

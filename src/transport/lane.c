@@ -1,11 +1,7 @@
 #include "transport/lane.h"
 
-#include <limits.h>
-#include <linux/futex.h>
-
 #include "memory/budget.h"
 #include "memory/heap.h"
-#include "runtime/real.h"
 #include "transport/route.h"
 
 static void run_sweep(struct task *task)
@@ -163,5 +159,5 @@ enum reason lane_sweep(struct lane *lane, uint64_t credited)
 void wake_word_signal(_Atomic uint32_t *wake_word)
 {
     atomic_fetch_add(wake_word, WAKE_COUNT_ONE);
-    sys(SYS_futex, wake_word, FUTEX_WAKE, INT_MAX);
+    service_wake_sleepers(wake_word);
 }

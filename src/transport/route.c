@@ -214,6 +214,13 @@ enum reason route_choose_link(struct route *route, unsigned contexts, struct lin
     return REASON_NONE;
 }
 
+struct link *route_ready_link(const struct route *route, unsigned contexts)
+{
+    struct link *link = route->chosen[contexts % LINKS_PER_ROUTE];
+
+    return link && link->state == LINK_READY && link->users < LINK_SLOTS - 1 ? link : NULL;
+}
+
 static unsigned links_granted(const struct route *route)
 {
     unsigned count = 0;

@@ -51,6 +51,9 @@ void route_close(struct route *route);
 enum reason route_choose_link(struct route *route, unsigned contexts, struct link **link);
 enum reason route_grant_link(struct route *route, uint64_t id, struct link **link);
 
+/* The link that route_choose_link would give, if that is ready and has room; or NULL. */
+struct link *route_ready_link(const struct route *route, unsigned contexts);
+
 bool route_take_frame(struct route *route, const struct frame *frame, struct own_fd *passed);
 
 /* The first thread to use a link decides where it is placed. */

@@ -115,7 +115,8 @@ long call_receive(enum side side, uint8_t *bytes, unsigned size)
     }
     if (!result)
         result = connection_receive_nothing(c);
-    if (!reads_window(c) || !connection_receives_fast(c) || world.ends[side].mask & POLLIN)
+    if (!reads_window(c) || !connection_receives_fast(c) || world.ends[side].mask & POLLIN ||
+        (c->receive.then_back && !connection_reads_on(c)))
         end_step(side, EVENT_NONE);
     return result;
 }

@@ -32,10 +32,15 @@ static struct view look(enum side side)
         view.sender_idle =
             out->landed == out->accepted && out->accepted - out->credited < world.backlog_size;
         view.peer_mark = world.shares_memory ? in->mark : MARK_NONE;
+        view.costly_replay =
+            world.costly_replay && out->accepted - out->credited >= world.costly_replay;
         view.accepted = out->accepted;
         view.credited = out->credited;
         view.landed = in->landed;
     }
+    /* A stranger can write anything in the lane. */
+    if (end->has_proposed && world.early == EARLY_TO_STRANGER)
+        view.credited = view.landed = view.peer_mark = GARBAGE;
     return view;
 }
 
@@ -126,8 +131,8 @@ static void trace_states(enum side side, const struct connection *before)
 {
     static const char *const discovery[] = {"idle",   "due",      "searching", "waiting",
                                             "paired", "stopping", "given up"};
-    static const char *const send[] = {"TCP",       "offered", "fast", "stopping",
-                                       "replaying", "back",    "reset"};
+    static const char *const send[] = {"TCP",      "offered",   "fast", "ending",
+                                       "stopping", "replaying", "back", "reset"};
     static const char *const receive[] = {"TCP", "back", "offering", "fast", "draining", "reset"};
     static const char *const close[] = {"open",      "exiting",  "yielding",
                                         "finishing", "aborting", "closed"};

@@ -39,6 +39,7 @@ static void simplify(struct world *copy)
                                  &c->close.give_up_at,
                                  &c->reset.due_at,
                                  &c->send.stalled_at,
+                                 &c->send.replay_at,
                                  &c->hand_back.ending_due,
                                  &c->hand_back.bytes_due,
                                  &c->hand_back.explanation_due};

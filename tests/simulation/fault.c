@@ -14,7 +14,8 @@ static bool is_running(enum side side)
 /* Nobody can know of an unseen write that is still on its way when its writer dies. */
 static bool can_die(enum side side)
 {
-    return !ends[side].gone && !ends[side].bypassed && ends[other(side)].has_pairing &&
+    return !ends[side].gone && !ends[side].bypassed &&
+           (ends[other(side)].has_pairing || (world.withdrawn && ends[side].has_pairing)) &&
            !(world.faults_struck & 1U << FAULT_UNSEEN_IO &&
              tcp[side].written > tcp[other(side)].arrived);
 }

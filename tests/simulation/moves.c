@@ -63,6 +63,9 @@ static const struct {
     {SYSTEM, end_can_leave_kernel, end_leave_kernel},
     {SYSTEM, end_can_check_exit, end_check_exit},
     {SYSTEM, peer_can_meet, peer_meet},
+    {SYSTEM, peer_can_propose, peer_propose},
+    {SYSTEM, peer_can_take_proposal, peer_take_proposal},
+    {SYSTEM, stranger_can_act, stranger_act},
     {SYSTEM, peer_can_hear, peer_hear},
     {SYSTEM, peer_can_notice_cut, peer_notice_cut},
     {SYSTEM, peer_can_resume, peer_resume},
@@ -115,10 +118,13 @@ void move_make(unsigned move)
     /* Nobody listens to a plain socket, and worlds that differ only in that should be equal. */
     FOR_EACH_SIDE(side)
         world.tcp[side].event &= !connection_is_plain(&world.ends[side].connection);
+    world.withdrawn |=
+        world.ends[SIDE_A].has_proposed && !connection_has_lane(&world.ends[SIDE_A].connection);
     if (world.faults_struck || world.programs[SIDE_A].left || world.programs[SIDE_B].left)
         return;
     FOR_EACH_SIDE(side)
-        if (world.ends[side].connection.hand_back.wanted & SENDING && !is_shut(side))
+        if (world.ends[side].connection.hand_back.wanted & SENDING && !is_shut(side) &&
+            !world.withdrawn)
             fail(side, "hands back a direction that nothing has ended");
 }
 
@@ -152,6 +158,11 @@ void judge_the_end(void)
     X("a replay after an outage, with no error allowed",                                           \
       world.faults_struck & 1U << FAULT_OUTAGE && !world.outage && !world.excused &&               \
           c->receive.state == RECEIVE_DRAINING)                                                    \
+    X("a switch on a tentative offer", c->send.tentative && c->send.state == SEND_FAST)            \
+    X("a replay for a withdrawn offer",                                                            \
+      c->send.tentative && c->send.state == SEND_REPLAYING && !connection_has_lane(peer))          \
+    X("an ending that needed no replay", c->send.replay_at && c->send.state == SEND_BACK &&        \
+                                             c->send.tcp_bytes == world.lanes[side].switched_at)   \
     X("a search that failed", c->discovery.state == DISCOVERY_WAITING)                             \
     X("no error allowed", !world.excused && world.tcp[side].closed && world.tcp[other(side)].closed)
 

@@ -12,6 +12,7 @@ static void trace_frame(enum side side, const char *verb, const struct frame *fr
         [FRAME_PAIR] = "PAIR",   [FRAME_LANE] = "LANE",         [FRAME_RELEASE] = "RELEASE",
         [FRAME_OFFER] = "OFFER", [FRAME_SWITCH] = "SWITCH",     [FRAME_HAND_BACK] = "HAND_BACK",
         [FRAME_STUCK] = "STUCK", [FRAME_REPLAYED] = "REPLAYED", [FRAME_RESET] = "RESET",
+        [FRAME_LAST] = "LAST",
     };
 
     if (frame->type == FRAME_HAND_BACK)
@@ -29,7 +30,7 @@ void peer_send(enum side side, const struct frame *frame)
     trace_frame(side, "sends", frame);
     if (peer->frame_count == FRAMES_MAX)
         fail(side, "endless frames");
-    if (peer->has_pairing)
+    if (peer->has_pairing || peer->holds_proposal)
         peer->frames[peer->frame_count++] = *frame;
 }
 
@@ -48,6 +49,7 @@ void peer_release(enum side side)
     if (end->has_pairing)
         lane_stop(side);
     end->searching = end->findable = end->has_pairing = false;
+    end->has_proposed = end->holds_proposal = false;
     world.lanes[side].failure_due = false;
     keep_frames(end, 0);
 }
@@ -65,7 +67,8 @@ void peer_lose_last_frames(enum side side)
 bool peer_can_meet(enum side side)
 {
     FOR_EACH_SIDE(each)
-        if (!ends[each].findable || ends[each].has_pairing || world.tcp[each].closed)
+        if (!ends[each].findable || ends[each].has_pairing || ends[each].holds_proposal ||
+            world.tcp[each].closed)
             return false;
     return ends[side].searching && world.pairings_left && !world.outage && !world.cut;
 }
@@ -83,6 +86,77 @@ void peer_meet(enum side side)
     }
 }
 
+static bool is_silent(void)
+{
+    return world.outage || world.tcp[SIDE_A].silent || world.tcp[SIDE_B].silent;
+}
+
+static bool is_at_first_calls(enum side side)
+{
+    return end_is_free(side) && !world.programs[side].left && !ends[side].leaving &&
+           ends[side].connection.discovery.state == DISCOVERY_IDLE &&
+           !ends[side].connection.tcp_only;
+}
+
+bool peer_can_propose(enum side side)
+{
+    return side == SIDE_A && world.early && world.pairings_left == PAIRINGS_MAX &&
+           is_at_first_calls(side);
+}
+
+/* Nothing can come between these two steps, since the thread has the service thread's turn. */
+void peer_propose(enum side side)
+{
+    struct end *peer = &ends[other(side)];
+
+    trace(side, "proposes early, to %s", world.early == EARLY_TO_PEER ? "its peer" : "a stranger");
+    world.pairings_left--;
+    lanes_open();
+    end_step(side, EVENT_EARLY_SEARCH);
+    ends[side].findable = ends[side].has_pairing = ends[side].has_proposed = true;
+    peer->holds_proposal = world.early == EARLY_TO_PEER && !peer->gone;
+    peer_send(side, &(struct frame){.type = FRAME_PAIR});
+    peer_send(side, &(struct frame){.type = FRAME_LANE});
+    end_step(side, EVENT_PAIRED, .tentative = true);
+}
+
+/* It may have been withdrawn, by frames that are still on their way. */
+bool peer_can_take_proposal(enum side side)
+{
+    return ends[side].holds_proposal && end_is_free(side) && !world.cut && !is_silent() &&
+           (ends[side].findable || is_at_first_calls(side));
+}
+
+void peer_take_proposal(enum side side)
+{
+    struct end *end = &ends[side];
+
+    trace(side, "takes the proposal");
+    if (!end->findable)
+        end_step(side, EVENT_EARLY_SEARCH);
+    end->holds_proposal = end->searching = false;
+    end->findable = end->has_pairing = true;
+    peer_send(side, &(struct frame){.type = FRAME_LANE});
+}
+
+bool stranger_can_act(enum side side)
+{
+    return end_is_free(side) && world.early == EARLY_TO_STRANGER && ends[side].has_proposed &&
+           connection_has_lane(&ends[side].connection);
+}
+
+void stranger_act(enum side side)
+{
+    static const uint8_t frames[] = {FRAME_SWITCH, FRAME_RESET, FRAME_RELEASE};
+
+    trace(side, "the stranger speaks, or dies");
+    if (choose(2))
+        end_step(side, EVENT_FRAME,
+                 .frame = &(struct frame){.type = frames[choose(COUNT_OF(frames))]});
+    else
+        end_step(side, EVENT_PEER_LOST, .loss = choose(2) ? PEER_LOSS_EXITED : PEER_LOSS_EXPELLED);
+}
+
 bool peer_can_miss(enum side side)
 {
     return end_is_free(side) && ends[side].searching;
@@ -93,11 +167,6 @@ void peer_miss(enum side side)
     trace(side, "finds nobody");
     ends[side].searching = false;
     end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_NO_PEER);
-}
-
-static bool is_silent(void)
-{
-    return world.outage || world.tcp[SIDE_A].silent || world.tcp[SIDE_B].silent;
 }
 
 bool peer_can_notice_cut(enum side side)
@@ -155,11 +224,12 @@ void peer_hear(enum side side)
     trace_frame(side, "takes", &frame);
     if (frame.type == FRAME_PAIR) {
         end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_UPGRADING);
-    } else if (frame.type == FRAME_LANE) {
+    } else if (frame.type == FRAME_LANE && !end->has_proposed) {
         bool usable = connection_wants_lane(&end->connection) && !end->leaving && !end->bypassed;
 
         end_step(side, EVENT_PAIRED, .reason = usable ? REASON_NONE : REASON_ENDED);
     } else {
+        end->has_proposed = false;
         end->knows_peer_gone |= frame.type == FRAME_RELEASE;
         end_step(side, EVENT_FRAME, .frame = &frame);
     }

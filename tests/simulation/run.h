@@ -6,7 +6,7 @@
 
 #include "world.h"
 
-enum { CHOICES_MAX = 24, MOVES_MAX = 44 };
+enum { CHOICES_MAX = 24, MOVES_MAX = 50 };
 
 /* The numbers of two moves, to which the side is added. */
 enum { MOVE_CONTINUE = 0, MOVE_WRITE = SIDES };

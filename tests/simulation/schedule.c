@@ -20,7 +20,9 @@ static void start(void)
         world.shares_memory || choose(2) ? world.backlog_size : some_of(world.backlog_size);
     world.credit_step = some_of((world.ring_size + 1) / 2);
     world.call_size = some_of(scale / 2);
-    world.pairings_left = 3;
+    world.pairings_left = PAIRINGS_MAX;
+    world.early = choose(2) ? EARLY_NEVER : choose(4) ? EARLY_TO_PEER : EARLY_TO_STRANGER;
+    world.costly_replay = choose(2) ? 0 : some_of(world.backlog_size);
     world.faults_left = choose(5);
     world.faults_allowed = choose(1U << FAULT_KINDS) | 1U << choose(FAULT_KINDS);
     trace(SIDE_A, "on %s, with a backlog of %u and a ring of %u",
@@ -40,7 +42,7 @@ static void start(void)
     /* Most of what can go wrong needs a connection that has got as far as its window. */
     calm_moves = choose(3) ? choose(200) : 0;
     programs_choose();
-    world_start(choose(2) ? 0 : choose(4));
+    world_start(world.early ? some_of(8) : choose(2) ? 0 : choose(4));
 }
 
 static unsigned pick(const uint8_t *possible, unsigned count)

@@ -15,7 +15,11 @@ PLANTED_BUGS = {
     "replay-starts-a-byte-late": (
         "send.c", "c->send.peer_consumed);", "c->send.peer_consumed) + 1;"),
     "death-in-a-replay-ends-cleanly": (
+        "send.c", "ACTION_SET_GUARD, state == SEND_REPLAYING", "ACTION_SET_GUARD, false"),
+    "death-after-a-tentative-offer-ends-cleanly": (
         "send.c", "emit(step, ACTION_SET_GUARD, true);", ";"),
+    "a-strangers-lane-is-believed": (
+        "step.c", "!connection_has_lane(c) || is_unanswered(c)", "!connection_has_lane(c)"),
     "bytes-read-past-the-switch-repeat": (
         "upgrade.c", "if (c->receive.tcp_bytes > tcp_bytes) {", "if (false) {"),
     "a-half-close-hands-back-both-directions": (

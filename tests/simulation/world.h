@@ -18,7 +18,7 @@ INLINE enum side other(enum side side)
     return side == SIDE_A ? SIDE_B : SIDE_A;
 }
 
-enum { PLANNED_MAX = 40, WIRE_MAX = 200, GARBAGE = 255, FRAMES_MAX = 12 };
+enum { PLANNED_MAX = 40, WIRE_MAX = 200, GARBAGE = 255, FRAMES_MAX = 14, PAIRINGS_MAX = 3 };
 
 /* One kernel socket. */
 struct tcp {
@@ -76,6 +76,8 @@ struct end {
     bool bypassed;          /* the program goes on with the kernel's socket alone */
     bool gone;
     bool knows_of_cut;
+    bool has_proposed; /* early, and has had no answer */
+    bool holds_proposal;
 
     /* On their way to this end. */
     unsigned frame_count;
@@ -135,6 +137,9 @@ struct world {
     bool outage;       /* nothing passes between the hosts */
     bool cut;          /* the control channel has lost its socket */
     bool may_time_out; /* in this outage */
+    enum { EARLY_NEVER, EARLY_TO_PEER, EARLY_TO_STRANGER } early; /* what A may propose */
+    bool withdrawn;                                               /* that proposal has been */
+    uint8_t costly_replay;                                        /* 0: none is */
     uint8_t backlog_size, ring_size, credit_step, call_size;
     uint8_t pairings_left, faults_left;
     unsigned faults_allowed, faults_struck; /* a bit for each kind */
@@ -208,6 +213,12 @@ void peer_release(enum side side);
 void peer_lose_last_frames(enum side side);
 bool peer_can_meet(enum side side);
 void peer_meet(enum side side);
+bool peer_can_propose(enum side side);
+void peer_propose(enum side side);
+bool peer_can_take_proposal(enum side side);
+void peer_take_proposal(enum side side);
+bool stranger_can_act(enum side side);
+void stranger_act(enum side side);
 bool peer_can_miss(enum side side);
 void peer_miss(enum side side);
 bool peer_can_notice_cut(enum side side);

@@ -1,6 +1,10 @@
 #include "manual_service.h"
 
+#include <limits.h>
+#include <linux/futex.h>
+
 #include "memory/containers.h"
+#include "runtime/real.h"
 #include "runtime/service.h"
 #include "runtime/worker.h"
 
@@ -68,6 +72,11 @@ int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct o
     own->events = events;
     own->on_ready = on_ready;
     return 0;
+}
+
+void service_wake_sleepers(_Atomic uint32_t *word)
+{
+    sys(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
 void service_close(struct own_fd *own)

@@ -17,18 +17,37 @@ struct shm_lane {
     const char *reading;
 };
 
+static void use_blocks(struct shm_lane *shm, struct shm_block *out, struct shm_block *in)
+{
+    struct lane *lane = &shm->lane;
+
+    shm->out = out;
+    shm->in = in;
+    lane->credited = &out->credited;
+    lane->mark = &out->mark;
+    lane->landed = &in->end;
+    lane->wake_word = &in->wake_word;
+    lane->is_timed = &in->is_timed;
+    lane->timed_offset = &in->timed_offset;
+    lane->arrival_time = &in->arrival_time;
+    lane->peer_mark = &in->mark;
+}
+
 static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
 {
     struct shm_lane *shm = (struct shm_lane *)lane;
     struct pool *pool = &shm_route_of(lane->link)->pool;
-    enum reason reason = pool_get(pool, BLOCK_BUFFER, node, &shm->buffer);
 
-    if (reason)
-        return reason;
-    shm->out = memset(shm->buffer.data, 0, sizeof *shm->out);
-    lane->credited = &shm->out->credited;
-    lane->mark = &shm->out->mark;
-    frame->lane.window.address = buffer_address(&shm->buffer);
+    if (lane->link->active) {
+        enum reason reason = pool_get(pool, BLOCKS_BUFFER, node, &shm->buffer);
+
+        if (reason)
+            return reason;
+
+        struct shm_block *blocks = memset(shm->buffer.data, 0, 2 * sizeof *blocks);
+        use_blocks(shm, &blocks[0], &blocks[1]);
+        frame->lane.window.address = buffer_address(&shm->buffer);
+    }
     frame->lane.ready_map = buffer_address(&((struct shm_link *)lane->link)->buffer);
     return backlog_init(&lane->backlog, pool, node);
 }
@@ -37,26 +56,21 @@ static enum reason connect_lane(struct lane *lane, const struct frame *frame)
 {
     struct shm_lane *shm = (struct shm_lane *)lane;
     struct shm_route *route = shm_route_of(lane->link);
-    void *block = NULL;
+    void *blocks = NULL;
     void *map = NULL;
 
     if (!link_is_slot(frame->lane.slot))
         return REASON_PROTOCOL;
 
-    enum reason reason = shm_map_peer(route, frame->lane.window.address, BLOCK_BUFFER, &block);
-    if (!reason)
-        reason = shm_map_peer(route, frame->lane.ready_map, READY_MAP_BUFFER, &map);
+    enum reason reason = shm_map_peer(route, frame->lane.ready_map, READY_MAP_BUFFER, &map);
+    if (!reason && !lane->link->active)
+        reason = shm_map_peer(route, frame->lane.window.address, BLOCKS_BUFFER, &blocks);
     if (reason)
         return reason;
-    shm->in = block;
+    if (blocks)
+        use_blocks(shm, (struct shm_block *)blocks + 1, blocks);
     shm->peer_map = map;
     shm->peer_slot = frame->lane.slot;
-    lane->landed = &shm->in->end;
-    lane->wake_word = &shm->in->wake_word;
-    lane->is_timed = &shm->in->is_timed;
-    lane->timed_offset = &shm->in->timed_offset;
-    lane->arrival_time = &shm->in->arrival_time;
-    lane->peer_mark = &shm->in->mark;
     return REASON_NONE;
 }
 

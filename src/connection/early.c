@@ -1,0 +1,50 @@
+/*
+ * The connecting end of an early upgrade offers a lane to the peer that held the other end last
+ * time. That peer may be the wrong one, stopped or dead, so nothing may depend on its answer: until
+ * then the lane is not looked at, TCP's ending is believed, and the offer can be withdrawn.
+ *
+ * That is safe because a sender that acts on such an offer gets no credit. So its replay starts at
+ * the switch, and TCP holds the whole stream. It keeps its guard up, in case it dies first.
+ */
+#include "connection/internal.h"
+
+/* The other end answers at its first calls. It may be slow to make those, but not slower. */
+#define ANSWER_TIME (20 * MILLISECONDS)
+#define ANSWER_TIME_WITH_TRAFFIC (2 * MILLISECONDS)
+
+void early_begin(const struct step *step)
+{
+    step->c->discovery.answer_due = step->view->now + ANSWER_TIME;
+}
+
+bool early_take_answer(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!is_unanswered(c))
+        return false;
+    c->discovery.answer_due = 0;
+    if (c->receive.state == RECEIVE_OFFERING)
+        receive_enter(step, RECEIVE_OFFERING);
+    return true;
+}
+
+void early_withdraw(const struct step *step)
+{
+    hand_back(step, BOTH_DIRECTIONS, step->view->poll & TCP_ENDED ? REASON_ENDED : REASON_NO_PEER);
+}
+
+void early_check(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct view *view = step->view;
+
+    if (!is_unanswered(c))
+        return;
+    if (view->unread || c->send.tcp_bytes >= LARGE_TRANSFER)
+        c->discovery.answer_due =
+            min_u64(c->discovery.answer_due, view->now + ANSWER_TIME_WITH_TRAFFIC);
+    if (c->hand_back.wanted & RECEIVING || view->poll & TCP_ENDED || view->trouble ||
+        has_passed(step, c->discovery.answer_due))
+        early_withdraw(step);
+}

@@ -1,0 +1,189 @@
+#include "peer/payoff.h"
+
+#include "memory/containers.h"
+#include "util/clock.h"
+
+/* A call that leaves TCP saves about as much as this many bytes that do. */
+#define WORTH_OF_A_CALL (16 * KIB)
+
+/* What must leave TCP to make up for an early upgrade and its hand-back. */
+#define BREAK_EVEN (512 * KIB)
+
+/* So that one long connection does not speak for many short ones. */
+#define WORTH_MAX (8 * BREAK_EVEN)
+
+/* As long as an idle link stays. */
+#define KEEP_RECORD (10 * SECONDS)
+
+enum {
+    FAILURES_FORGIVEN = 4, /* the first tries also have to find the peer, and make a link */
+    RAREST_TRY = 6,        /* one connection in two to this power always tries */
+    RECORDS_MAX = 4096,
+};
+
+/* The other host, and the accepting end's port. */
+struct service {
+    struct endpoint endpoint;
+    uint16_t connector;
+};
+
+struct service_record {
+    struct service service;
+    uint64_t worth; /* a moving average */
+    unsigned losses;
+    unsigned early_losses;
+    bool paid_early; /* at the last try */
+    struct partner partner;
+    uint64_t expires;
+    struct service_record *prev, *next;
+    UT_hash_handle hh;
+};
+
+static PER_PROCESS struct {
+    struct lock lock;
+    struct service_record *by_service;
+    struct service_record *by_age;
+    _Atomic unsigned count;
+} records;
+
+static struct service service_of(const struct discovery *discovery)
+{
+    struct service service = {discovery->tuple.remote, discovery->connector};
+
+    if (!discovery->connector)
+        service.endpoint.port = discovery->tuple.local.port;
+    return service;
+}
+
+static struct service_record *find(const struct service *service)
+{
+    struct service_record *record = NULL;
+
+    while (records.by_age &&
+           (records.count > RECORDS_MAX || !time_until(records.by_age->expires))) {
+        record = records.by_age;
+        DL_DELETE(records.by_age, record);
+        HASH_DELETE(hh, records.by_service, record);
+        heap_delete(record);
+        records.count--;
+    }
+    HASH_FIND(hh, records.by_service, service, sizeof *service, record);
+    return record;
+}
+
+/*
+ * Each further failure halves the share of connections that try. They are picked by their ports, so
+ * that the end which tries more rarely still picks only connections that the other does too.
+ */
+static bool gets_a_try(const struct discovery *discovery, unsigned failures)
+{
+    const struct tuple *tuple = &discovery->tuple;
+    uint32_t port = discovery->connector ? tuple->local.port : tuple->remote.port;
+    uint32_t hash = port * UINT32_C(0x9e3779b1);
+
+    return failures <= FAILURES_FORGIVEN || hash >> (32 - (failures - FAILURES_FORGIVEN)) == 0;
+}
+
+static unsigned add_failures(unsigned failures, unsigned more)
+{
+    return (unsigned)min_u64(failures + more, FAILURES_FORGIVEN + RAREST_TRY);
+}
+
+bool payoff_has_records(void)
+{
+    return load_relaxed(&records.count);
+}
+
+struct forecast payoff_forecast(const struct discovery *discovery)
+{
+    struct service service = service_of(discovery);
+    struct forecast forecast = {0};
+
+    lock_take(&records.lock);
+    const struct service_record *record = find(&service);
+    if (record) {
+        bool would_pay = record->worth >= BREAK_EVEN;
+
+        forecast.would_pay = would_pay;
+        forecast.likely = record->partner;
+        forecast.postponed = !gets_a_try(discovery, record->losses);
+        forecast.at_once = would_pay && !forecast.postponed && (discovery->connector || !record->paid_early);
+        /* To look for a proposal costs little, and the other end may count its calls differently.
+         */
+        forecast.early = discovery->connector
+                             ? would_pay && gets_a_try(discovery, record->early_losses)
+                             : record->worth >= BREAK_EVEN / 4;
+    }
+    lock_release(&records.lock);
+    return forecast;
+}
+
+static struct service_record *add(const struct service *service, uint64_t worth)
+{
+    struct service_record *record = heap_new(struct service_record);
+
+    if (!record)
+        return NULL;
+    *record = (struct service_record){.service = *service, .worth = worth};
+    HASH_ADD(hh, records.by_service, service, sizeof *service, record);
+    if (!record->hh.tbl) {
+        heap_delete(record);
+        return NULL;
+    }
+    DL_APPEND(records.by_age, record);
+    records.count++;
+    return record;
+}
+
+static uint64_t worth_of(uint64_t bytes, uint64_t calls)
+{
+    return min_u64(max_u64(bytes, calls * WORTH_OF_A_CALL), WORTH_MAX);
+}
+
+static void learn(struct service_record *record, const struct discovery *discovery,
+                  const struct outcome *outcome, uint64_t worth)
+{
+    record->worth = (3 * record->worth + worth) / 4;
+    record->expires = deadline_after(KEEP_RECORD);
+    DL_DELETE(records.by_age, record);
+    DL_APPEND(records.by_age, record);
+    if (discovery->partner.identity)
+        record->partner = discovery->partner;
+    if (!outcome->tried)
+        return;
+
+    bool paid = worth_of(outcome->on_lane.bytes, outcome->on_lane.calls) >= BREAK_EVEN / 2;
+    record->paid_early = paid && discovery->early;
+    record->losses =
+        paid ? record->losses / 2 : add_failures(record->losses, worth < BREAK_EVEN ? 3 : 1);
+    /* Where several processes share a port, too few guesses are right to make up for the others. */
+    if (outcome->proposed)
+        record->early_losses = record->paid_early ? record->early_losses - !!record->early_losses
+                                                  : add_failures(record->early_losses, 2);
+}
+
+void payoff_record(const struct discovery *discovery, const struct outcome *outcome)
+{
+    struct service service = service_of(discovery);
+    uint64_t worth = worth_of(outcome->on_tcp.bytes + outcome->on_lane.bytes,
+                              outcome->on_tcp.calls + outcome->on_lane.calls);
+
+    lock_take(&records.lock);
+    struct service_record *record = find(&service);
+    if (!record && outcome->tried)
+        record = add(&service, worth);
+    if (record)
+        learn(record, discovery, outcome, worth);
+    lock_release(&records.lock);
+}
+
+void payoff_note_partner(const struct discovery *discovery)
+{
+    struct service service = service_of(discovery);
+
+    lock_take(&records.lock);
+    struct service_record *record = find(&service);
+    if (record)
+        record->partner = discovery->partner;
+    lock_release(&records.lock);
+}
