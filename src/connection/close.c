@@ -169,12 +169,16 @@ void close_advance(const struct step *step)
     }
 }
 
-/* The reset that guards a replay would drop the bytes before it, and no window has those. */
+/*
+ * The reset that guards a replay would drop the bytes before it, and no window has those. A reader
+ * whose offer was tentative may have no window at all.
+ */
 static bool needs_to_stay(const struct connection *c, const struct view *view,
                           uint64_t unacknowledged)
 {
-    return !view->outlives_sender || (c->send.state == SEND_REPLAYING &&
-                                      unacknowledged > c->send.tcp_bytes - c->send.tcp_bytes_known);
+    return !view->outlives_sender || c->send.tentative ||
+           (c->send.state == SEND_REPLAYING &&
+            unacknowledged > c->send.tcp_bytes - c->send.tcp_bytes_known);
 }
 
 bool connection_may_exit(const struct connection *c, const struct view *view, uint64_t age,

@@ -51,6 +51,7 @@ static int set_lane(struct item *item, struct lane *lane)
     lock_take(&item->set->lock);
     item->lane = error ? NULL : lane;
     item->seen.landed = 0;
+    item->is_timed = false;
     lock_release(&item->set->lock);
     if (before)
         set_contexts_remove(item->set, before->link->context);

@@ -41,6 +41,7 @@ struct item {
     unsigned idle;
     uint64_t ready_since; /* in ticks, or 0 if it was not ready when last polled */
     bool late;            /* it has missed one cutoff */
+    bool is_timed;        /* its lane has been told so */
     struct edge_state seen;
 };
 

@@ -163,11 +163,12 @@ static long scan_sockets(const struct poll_call *call, bool poll_contexts)
             polled = member->lane->link->context;
         }
 
-        unsigned mask =
-            member->lane ? socket_readiness(member->socket) : member->socket->readiness.mask;
+        unsigned wanted = (unsigned short)entry->events | ALWAYS_REPORTED;
+        unsigned mask = member->lane ? socket_readiness(member->socket, wanted)
+                                     : member->socket->readiness.mask & wanted;
         if (!member->socket->managed || (member->lane && !atomic_load(&member->socket->has_lane)))
             return RESCAN;
-        entry->revents = (short)(mask & ((unsigned short)entry->events | ALWAYS_REPORTED));
+        entry->revents = (short)mask;
         ready += entry->revents != 0;
     }
     return ready;

@@ -22,7 +22,7 @@ static unsigned edge_events(const struct item *item, unsigned wanted, struct edg
                             .edges = atomic_load(&readiness->edges),
                             .shortages = atomic_load(&readiness->shortages)};
 
-    unsigned mask = socket_readiness(item->socket);
+    unsigned mask = socket_readiness(item->socket, ~0U);
     bool lacked_room = item->seen.lacks_room || seen->shortages != item->seen.shortages;
     unsigned news = (seen->landed != item->seen.landed ? READABLE : 0) |
                     (lacked_room ? WRITABLE : 0) |
@@ -38,7 +38,7 @@ INLINE unsigned poll_item(struct item *item, struct edge_state *seen)
     unsigned wanted = item->event.events | EPOLLERR | EPOLLHUP;
 
     if (!(wanted & EPOLLET))
-        return socket_readiness(item->socket) & wanted;
+        return socket_readiness(item->socket, wanted);
 
     unsigned events = edge_events(item, wanted, seen);
     if (!events)
@@ -67,12 +67,13 @@ INLINE uint64_t landed_at(const struct item *item)
 }
 
 /* Asks when the byte at `offset` arrives. A needless store would take the line from the sender. */
-INLINE void time_next_arrival(const struct item *item, uint64_t offset)
+INLINE void time_next_arrival(struct item *item, uint64_t offset)
 {
     if (!item->lane)
         return;
-    if (unlikely(!load_relaxed(item->lane->is_timed)))
+    if (unlikely(!item->is_timed))
         store_relaxed(item->lane->is_timed, true);
+    item->is_timed = true;
     if (load_relaxed(item->lane->timed_offset) != offset)
         store_relaxed(item->lane->timed_offset, offset);
 }
@@ -206,6 +207,20 @@ static void merge_into_ready(struct set *set, struct item **found)
     }
 }
 
+/* In a large set each step of a walk is a chain of cache misses, which this lets overlap. */
+INLINE void fetch_ahead(const struct item *next)
+{
+    if (!next)
+        return;
+    __builtin_prefetch(&next->socket->readiness);
+    __builtin_prefetch(&next->socket->connection.receive.consumed);
+    __builtin_prefetch(next->lane);
+    if (next->next) {
+        __builtin_prefetch(next->next);
+        __builtin_prefetch(&next->next->next);
+    }
+}
+
 /* Moves the polled items that are ready to the ready list. */
 static void find_ready(struct set *set, uint64_t cutoff)
 {
@@ -213,6 +228,8 @@ static void find_ready(struct set *set, uint64_t cutoff)
     bool sorted = true;
 
     for (struct item *item = set->polled, *next = NULL; item; item = next) {
+        fetch_ahead(item->next);
+
         uint64_t landed = landed_at(item);
         struct edge_state seen;
         unsigned events = poll_item(item, &seen);
@@ -279,6 +296,7 @@ int queue_take_events(struct set *set, uint64_t cutoff, struct epoll_event *even
     while (set->ready && count < room) {
         struct item *item = set->ready;
 
+        fetch_ahead(item->next);
         move_item(item, &set->polled);
         count += report(item, cutoff, &events[count]);
     }

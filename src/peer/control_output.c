@@ -119,16 +119,13 @@ void control_flush(struct control_channel *channel)
     service_watch(&channel->socket, EPOLLIN | (channel->queue ? EPOLLOUT : 0), control_on_ready);
 }
 
-static void enqueue(struct control_channel *channel, const struct record *record, size_t size,
+static bool enqueue(struct control_channel *channel, const struct record *record, size_t size,
                     size_t sent, int fd)
 {
     struct outgoing *outgoing = channel->queued < QUEUE_MAX ? heap_new(struct outgoing) : NULL;
 
-    if (!outgoing) {
-        channel->shut = true;
-        lose_frames(channel);
-        return;
-    }
+    if (!outgoing)
+        return false;
     if (fd >= 0)
         own_duplicate(&outgoing->passed, fd);
     outgoing->record = *record;
@@ -138,27 +135,29 @@ static void enqueue(struct control_channel *channel, const struct record *record
     DL_APPEND(channel->queue, outgoing);
     channel->queued++;
     queued_in_all++;
+    return true;
 }
 
 void control_send_bytes(struct control_channel *channel, struct record *record, size_t size, int fd)
 {
-    if (channel->shut)
+    if (channel->shut ||
+        (channel->corked_by == &thread && fd < 0 && enqueue(channel, record, size, 0, -1)))
         return;
-    if (channel->corked_by == &thread && fd < 0) {
-        enqueue(channel, record, size, 0, -1);
-        return;
-    }
     if (channel->corked_by)
         control_flush(channel);
     if (channel->shut)
         return;
 
     long sent = channel->queue ? -EAGAIN : transmit(channel, &(struct iovec){record, size}, 1, fd);
+    if (sent == (long)size)
+        return;
     if (sent < 0 && sent != -EAGAIN) {
         fail_to_send(channel, sent);
-    } else if (sent < (long)size) {
-        enqueue(channel, record, size, sent > 0 ? (size_t)sent : 0, sent > 0 ? -1 : fd);
+    } else if (enqueue(channel, record, size, sent > 0 ? (size_t)sent : 0, sent > 0 ? -1 : fd)) {
         service_watch(&channel->socket, EPOLLIN | EPOLLOUT, control_on_ready);
+    } else {
+        channel->shut = true;
+        lose_frames(channel);
     }
 }
 
@@ -186,6 +185,9 @@ void control_send(struct control_channel *channel, const struct frame *frame, in
         history_add(&channel->history, frame);
     if (!channel->holding)
         control_send_frame(channel, frame, fd);
+    /* The program may put bytes in the window at once, and be killed. */
+    if (frame->type == FRAME_SWITCH && channel->corked_by && channel->queue)
+        control_flush(channel);
     lock_release(&channel->lock);
 }
 

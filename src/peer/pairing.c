@@ -113,7 +113,9 @@ static void proceed(struct pairing *pairing)
 
     if (pairing->state >= PAIRING_PAIRED)
         return;
-    if (pairing->link->state == LINK_FAILED)
+    if (pairing->search && pairing->search->has_ended)
+        reason = REASON_NO_PEER;
+    else if (pairing->link->state == LINK_FAILED)
         reason =
             pairing->link->trouble == REASON_ENDED ? REASON_LINK_FAILED : pairing->link->trouble;
     else if (pairing->link->state == LINK_READY && pairing->state == PAIRING_WAITING)
@@ -159,10 +161,7 @@ static void begin(struct pairing *pairing, struct search *search)
     search->discovery->partner.identity = pairing->peer->identity;
     search_found(search, pairing);
     link_open(pairing->link, search->discovery->context, search->discovery->node);
-    if (search->has_ended)
-        fail(pairing, REASON_NO_PEER);
-    else
-        proceed(pairing);
+    proceed(pairing);
 }
 
 /* Takes over the caller's use of `link`. */

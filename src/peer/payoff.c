@@ -107,7 +107,8 @@ struct forecast payoff_forecast(const struct discovery *discovery)
         forecast.would_pay = would_pay;
         forecast.likely = record->partner;
         forecast.postponed = !gets_a_try(discovery, record->losses);
-        forecast.at_once = would_pay && !forecast.postponed && (discovery->connector || !record->paid_early);
+        forecast.at_once =
+            would_pay && !forecast.postponed && (discovery->connector || !record->paid_early);
         /* To look for a proposal costs little, and the other end may count its calls differently.
          */
         forecast.early = discovery->connector

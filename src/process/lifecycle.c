@@ -45,15 +45,8 @@ void lifecycle_share(void)
 /* A handler that left by a jump would leave the fork under way for ever. */
 static void hold_signals(void)
 {
-    sigset_t held;
-
-    /* libc and other libraries run meanwhile, and a fault that is blocked kills the process. */
-    sigfillset(&held);
-    sigdelset(&held, SIGSEGV);
-    sigdelset(&held, SIGBUS);
-    sigdelset(&held, SIGSYS);
     if (!forking.depth)
-        pthread_sigmask(SIG_BLOCK, &held, &forking.signals);
+        thread_hold_signals(&forking.signals);
     forking.depth++;
 }
 

@@ -35,6 +35,7 @@ static PER_PROCESS struct {
     const struct thread *_Atomic holder;
     _Atomic uint32_t *wakes[WAKES_DEFERRED];
     unsigned wake_count;
+    sigset_t signals; /* the holder's own mask, if it is one of the program's threads */
 } turn;
 
 void service_wake_sleepers(_Atomic uint32_t *word)
@@ -62,7 +63,7 @@ static void begin_turn(void)
     store_relaxed(&turn.holder, &thread);
 }
 
-void service_end_turn(void)
+static void end_turn(void)
 {
     _Atomic uint32_t *words[WAKES_DEFERRED];
     unsigned count = turn.wake_count;
@@ -77,7 +78,7 @@ void service_end_turn(void)
 /* Between two callbacks. It also lets in a thread that waits for the turn. */
 static void pause_turn(void)
 {
-    service_end_turn();
+    end_turn();
     begin_turn();
 }
 
@@ -185,7 +186,7 @@ static void *serve(void *unused)
         struct epoll_event events[EVENTS_AT_ONCE];
         int timeout = run_tasks();
 
-        service_end_turn();
+        end_turn();
         long count = sys(SYS_epoll_pwait, own_fd(&service.epoll), events, EVENTS_AT_ONCE, timeout);
         if (count < 0 && count != -EINTR) {
             log_error("the program closed Shunt's descriptors behind libc's back");
@@ -237,12 +238,32 @@ enum reason service_start(void)
     return reason;
 }
 
+/* A signal handler that blocked during the turn would hold up every connection. */
 bool service_take_turn(void)
 {
-    if (!load_acquire(&service.started) || !lock_take_within(&turn.lock, TURN_PATIENCE))
+    sigset_t signals;
+
+    if (!load_acquire(&service.started))
         return false;
+    thread_hold_signals(&signals);
+    if (!lock_take_within(&turn.lock, TURN_PATIENCE)) {
+        thread_restore_signals(&signals);
+        return false;
+    }
+    turn.signals = signals;
     store_relaxed(&turn.holder, &thread);
     return true;
+}
+
+/* The calls that a handler has deferred may block too, so they come last. */
+void service_end_turn(void)
+{
+    sigset_t signals = turn.signals;
+
+    thread.locks++;
+    end_turn();
+    thread_restore_signals(&signals);
+    lock_uncount();
 }
 
 static int control(int operation, int fd, uint32_t events, uint64_t data)

@@ -53,6 +53,17 @@ void thread_block_signals(sigset_t *saved)
     pthread_sigmask(SIG_SETMASK, &all, saved);
 }
 
+void thread_hold_signals(sigset_t *saved)
+{
+    sigset_t held;
+
+    sigfillset(&held);
+    sigdelset(&held, SIGSEGV);
+    sigdelset(&held, SIGBUS);
+    sigdelset(&held, SIGSYS);
+    pthread_sigmask(SIG_BLOCK, &held, saved);
+}
+
 void thread_restore_signals(const sigset_t *saved)
 {
     pthread_sigmask(SIG_SETMASK, saved, NULL);

@@ -48,6 +48,8 @@ bool thread_start(void *(*run)(void *), void *argument);
 void thread_become_internal(const char *name);
 
 void thread_block_signals(sigset_t *saved);
+/* The same but for faults, which kill the process if blocked, where other libraries may run. */
+void thread_hold_signals(sigset_t *saved);
 void thread_restore_signals(const sigset_t *saved);
 void thread_nap(uint64_t duration);
 

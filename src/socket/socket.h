@@ -178,8 +178,8 @@ INLINE bool socket_was_forked(const struct socket *socket)
     return load_relaxed(&socket->epoch) != load_relaxed(&process.epoch);
 }
 
-/* What poll would say of a managed socket. */
-INLINE unsigned socket_readiness(const struct socket *socket)
+/* Which of the `wanted` events poll would report of a managed socket. */
+INLINE unsigned socket_readiness(const struct socket *socket, unsigned wanted)
 {
     unsigned mask = load_acquire(&socket->readiness.mask);
     const struct lane *reading = load_acquire(&socket->readiness.reading);
@@ -188,7 +188,7 @@ INLINE unsigned socket_readiness(const struct socket *socket)
     if (reading &&
         atomic_load(reading->landed) > load_relaxed(&socket->connection.receive.consumed))
         mask |= READABLE;
-    if (writing) {
+    if (writing && wanted & WRITABLE) {
         uint64_t needed = backlog_writable_at(&writing->backlog);
 
         /* The checked credit spares a look at a line that the reader keeps writing. */
@@ -196,7 +196,7 @@ INLINE unsigned socket_readiness(const struct socket *socket)
             atomic_load(writing->credited) >= needed)
             mask |= WRITABLE;
     }
-    return mask;
+    return mask & wanted;
 }
 
 /* A locked socket that `fd` now names, or NULL if there is no memory. */

@@ -31,30 +31,15 @@ void rdma_lane_set_stall(struct rdma_lane *self, enum stall stall)
         link->link.context->delegations--;
 }
 
-INLINE void post(struct rdma_lane *self, uint64_t size)
+static void post(struct rdma_lane *self, uint64_t size)
 {
     const struct rdma_link *link = rdma_link_of(self);
-    const struct window_place *ring = &self->out.ring;
     uint64_t offset = self->out.posted;
-    uint64_t place = offset & (ring->size - 1);
-    /* Pairs with the stores in `credit`: the reader has finished with all that this credits. */
-    uint64_t units = load_acquire(&self->in.consumed) / CREDIT_UNIT;
+    uint64_t in_ring = self->out.ring.size - (offset & (self->out.ring.size - 1));
+    struct wire_write write = rdma_lane_next_write(
+        self, min_u64(size, min_u64(in_ring, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE)));
 
-    size =
-        min_u64(size, min_u64(ring->size - place, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE));
-    self->out.said_low_on_buffers = load_relaxed(&self->lane.backlog.is_short);
-    self->out.note_due = false;
-    self->out.posted += size;
-    store_relaxed(&self->in.reported, units * CREDIT_UNIT);
-    link->wire->post(self, &(struct wire_write){
-                               .offset = offset,
-                               .size = size,
-                               .address = ring->address + place,
-                               .key = ring->key,
-                               .note = self->out.note |
-                                       (self->out.said_low_on_buffers ? NOTE_LOW_ON_BUFFERS : 0) |
-                                       (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT,
-                           });
+    link->wire->post(self, &write);
 }
 
 /* The peer's epoll goes by arrival, so bytes must not overtake those that another lane holds. */
@@ -65,7 +50,7 @@ static bool must_queue(const struct rdma_lane *self)
     return first && first != self && !self->out.note_due;
 }
 
-void rdma_lane_flush(struct rdma_lane *self)
+__attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
 {
     const struct wire *wire = rdma_link_of(self)->wire;
     /* Pairs with the sender's store of `end`: the bytes before it, and their chunks, are there. */
@@ -140,38 +125,46 @@ void rdma_lane_send_note(struct rdma_lane *self)
     link_unlock(self->lane.link);
 }
 
-/* The usual case: a small message, with nothing in its way. False if anything is left to do. */
+/* The usual case: a small message, with nothing in its way. */
 INLINE bool post_at_once(struct rdma_lane *self)
 {
+    const struct rdma_link *link = rdma_link_of(self);
     uint64_t end = load_relaxed(&self->lane.backlog.end);
+    uint64_t size = end - self->out.posted;
 
-    /* A lane whose backlog spills is stalled, from before the first such byte is published. */
-    if (self->out.stall || self->out.merging || rdma_link_of(self)->queue || !can_post(self) ||
-        end - load_relaxed(&self->credited) > self->out.ring.size ||
-        end - self->out.posted - 1 >= self->out.ring.size / 4 ||
-        !rdma_link_of(self)->wire->admits(self, 0))
-        return false;
-    post(self, end - self->out.posted);
-    return self->out.posted == end;
+    /*
+     * A lane whose backlog spills is stalled, from before the first such byte is published. Rings
+     * and chunks end at multiples of RING_MIN.
+     */
+    return !self->out.stall && !self->out.merging && !link->queue && can_post(self) &&
+           end - load_relaxed(&self->credited) <= self->out.ring.size && size - 1 < RING_MIN / 4 &&
+           self->out.posted % RING_MIN + size <= RING_MIN && link->wire->post_at_once &&
+           link->wire->post_at_once(self, size);
+}
+
+static __attribute__((noinline)) void post_in_turn(struct rdma_lane *self)
+{
+    struct lane *lane = &self->lane;
+
+    if ((self->out.stall || self->out.merging) && can_post(self))
+        context_drain_locked(lane->link->context);
+    if (self->out.stall)
+        rdma_lane_flush(self);
+    else
+        flush_and_drain(self);
+    if (lane->trouble && lane->owner)
+        task_schedule(&lane->owner->task, DELAY_NONE); /* now it has something to replay */
 }
 
 static void publish(struct lane *lane)
 {
     struct rdma_lane *self = (struct rdma_lane *)lane;
-    struct link *link = lane->link;
+    struct lock *lock = &lane->link->context->lock;
 
-    link_lock(link);
-    if (unlikely(!post_at_once(self))) {
-        if ((self->out.stall || self->out.merging) && can_post(self))
-            context_drain_locked(link->context);
-        if (self->out.stall)
-            rdma_lane_flush(self);
-        else
-            flush_and_drain(self);
-        if (lane->trouble && lane->owner)
-            task_schedule(&lane->owner->task, DELAY_NONE); /* now it has something to replay */
-    }
-    link_unlock(link);
+    lock_take(lock);
+    if (unlikely(!post_at_once(self)))
+        post_in_turn(self);
+    lock_release(lock);
 }
 
 static uint64_t credit_in(const struct rdma_lane *self, uint32_t note)
@@ -257,6 +250,13 @@ void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
     if (unlikely(self->out.stall == STALL_CREDIT || self->out.note_due))
         rdma_lane_flush(self);
     wake_waiters(self, news);
+}
+
+__attribute__((flatten)) void rdma_lane_take_write(struct rdma_lane *self, uint32_t note,
+                                                   size_t size)
+{
+    if (rdma_lane_expect(self, note, size))
+        rdma_lane_arrive(self, note, size);
 }
 
 static const char *locate(struct lane *lane, uint64_t offset, size_t *length)

@@ -27,6 +27,8 @@ struct wire {
     /* Whether a write may go now. `size` is given as 0 if its note must not wait. */
     bool (*admits)(struct rdma_lane *self, size_t size);
     void (*post)(struct rdma_lane *self, const struct wire_write *write);
+    /* Optional: both of those in one, for a write from one chunk. False if it cannot go now. */
+    bool (*post_at_once)(struct rdma_lane *self, size_t size);
     /* Whether all the lane's writes have completed. If not, it asks for a completion. */
     bool (*has_delivered)(struct rdma_lane *self);
 };
@@ -114,11 +116,35 @@ extern const struct lane_operations rdma_lane_operations;
 
 /* For wires. */
 
+/* Describes the lane's next write, of `size` bytes that lie together in the ring, as sent. */
+INLINE struct wire_write rdma_lane_next_write(struct rdma_lane *self, size_t size)
+{
+    const struct window_place *ring = &self->out.ring;
+    uint64_t offset = self->out.posted;
+    /* Pairs with the stores in `credit`: the reader has finished with all that this credits. */
+    uint64_t units = load_acquire(&self->in.consumed) / CREDIT_UNIT;
+    bool is_short = load_relaxed(&self->lane.backlog.is_short);
+
+    self->out.said_low_on_buffers = is_short;
+    self->out.note_due = false;
+    self->out.posted += size;
+    store_relaxed(&self->in.reported, units * CREDIT_UNIT);
+    return (struct wire_write){.offset = offset,
+                               .size = size,
+                               .address = ring->address + (offset & (ring->size - 1)),
+                               .key = ring->key,
+                               .note = self->out.note | (is_short ? NOTE_LOW_ON_BUFFERS : 0) |
+                                       (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT};
+}
+
 /* Checks a write's note, and returns the ring that its bytes belong in; or NULL to drop it. */
 const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t note, size_t size);
 
 /* Its bytes are in place. */
 void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size);
+
+/* Both of those, for bytes that the device has put in place. */
+void rdma_lane_take_write(struct rdma_lane *self, uint32_t note, size_t size);
 
 /* The wire may admit more. */
 void rdma_lane_resume(struct rdma_link *link);

@@ -203,7 +203,8 @@ void messages_tick(struct message_link *messages)
 
 void messages_init(struct message_link *messages, struct pool *pool)
 {
-    static const struct wire wire = {admits, post, has_delivered};
+    static const struct wire wire = {
+        .admits = admits, .post = post, .has_delivered = has_delivered};
 
     messages->base.wire = &wire;
     messages->base.pool = pool;

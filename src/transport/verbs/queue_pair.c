@@ -72,31 +72,35 @@ INLINE void submit_with_note(struct queue_pair *pair, struct ibv_send_wr *reques
     submit(pair, request);
 }
 
+INLINE bool has_room(const struct queue_pair *pair)
+{
+    return pair->permits > RESERVED_PERMITS &&
+           pair->posted - pair->completed < pair->sends - RESERVED_SENDS;
+}
+
 static bool admits(struct rdma_lane *self, size_t size)
 {
     const struct queue_pair *pair = pair_of(self);
 
     if (size && size < SMALL_WRITE && self->out.merging && pair->completed < self->out.last_write)
         return false;
-    return pair->permits > RESERVED_PERMITS &&
-           pair->posted - pair->completed < pair->sends - RESERVED_SENDS;
+    return has_room(pair);
 }
 
-static void post(struct rdma_lane *self, const struct wire_write *write)
+INLINE struct ibv_sge part_at(const struct rdma_lane *self, uint64_t offset, size_t size)
+{
+    const struct buffer *chunk = backlog_chunk(&self->lane.backlog, offset);
+
+    return (struct ibv_sge){(uintptr_t)chunk->data + offset % CHUNK_SIZE, (uint32_t)size,
+                            chunk->slab->local_key};
+}
+
+INLINE void post_parts(struct rdma_lane *self, const struct wire_write *write,
+                       struct ibv_sge *parts, int count)
 {
     struct queue_pair *pair = pair_of(self);
-    const struct backlog *backlog = &self->lane.backlog;
-    struct ibv_sge parts[WRITE_PARTS_MAX];
     struct ibv_send_wr request;
-    int count = 0;
 
-    for (uint64_t offset = write->offset, end = offset + write->size; offset < end; count++) {
-        const struct buffer *chunk = backlog_chunk(backlog, offset);
-
-        parts[count] = (struct ibv_sge){(uintptr_t)chunk->data + offset % CHUNK_SIZE,
-                                        (uint32_t)chunk_run(offset, end), chunk->slab->local_key};
-        offset += parts[count].length;
-    }
     request.next = NULL;
     request.sg_list = parts;
     request.num_sge = count;
@@ -113,6 +117,29 @@ static void post(struct rdma_lane *self, const struct wire_write *write)
         request.send_flags |= IBV_SEND_SIGNALED;
     submit_with_note(pair, &request, write->note);
     self->out.last_write = pair->posted;
+}
+
+static void post(struct rdma_lane *self, const struct wire_write *write)
+{
+    struct ibv_sge parts[WRITE_PARTS_MAX];
+    int count = 0;
+
+    for (uint64_t offset = write->offset, end = offset + write->size; offset < end; count++) {
+        parts[count] = part_at(self, offset, chunk_run(offset, end));
+        offset += parts[count].length;
+    }
+    post_parts(self, write, parts, count);
+}
+
+static bool post_at_once(struct rdma_lane *self, size_t size)
+{
+    if (unlikely(!has_room(pair_of(self))))
+        return false;
+
+    struct wire_write write = rdma_lane_next_write(self, size);
+    struct ibv_sge part = part_at(self, write.offset, size);
+    post_parts(self, &write, &part, 1);
+    return true;
 }
 
 static bool has_room_for_extra(const struct queue_pair *pair)
@@ -146,7 +173,7 @@ static bool has_delivered(struct rdma_lane *self)
     return pair->completed >= self->out.last_write;
 }
 
-const struct wire queue_pair_wire = {admits, post, has_delivered};
+const struct wire queue_pair_wire = {admits, post, post_at_once, has_delivered};
 
 INLINE void take_write(struct queue_pair *pair, uint32_t note, uint32_t size)
 {
@@ -161,8 +188,8 @@ INLINE void take_write(struct queue_pair *pair, uint32_t note, uint32_t size)
     }
     if (unlikely(pair->permits > PERMITS))
         fail(pair, "the peer returned too many permits");
-    else if (self && rdma_lane_expect(self, note, size))
-        rdma_lane_arrive(self, note, size);
+    else if (self)
+        rdma_lane_take_write(self, note, size);
 }
 
 static bool is_probing(const struct queue_pair *pair)
