@@ -2,7 +2,7 @@ measure_include = include_directories('programs')
 measure = static_library('measure', 'programs/measure.c')
 
 bench_programs = [shared_library('empty', 'programs/empty.c')]
-foreach name : ['calls', 'launch', 'ring']
+foreach name : ['calls', 'file_ways', 'launch', 'ring']
   bench_programs += executable(name, 'programs' / name + '.c', link_with: measure)
 endforeach
 bench_programs += executable('traffic',

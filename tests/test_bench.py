@@ -22,6 +22,18 @@ def test_it_writes_a_table_json_and_charts(tmp_path):
     assert ElementTree.parse(tmp_path / "latency-by-size.svg").getroot().tag.endswith("svg")
 
 
+def test_a_series_is_charted_against_tcp(tmp_path):
+    done = bench(tmp_path, "--seconds", "0.1", "cost-by-size")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "share on TCP" in done.stdout and ">1×<" in (tmp_path / "cost-by-size.svg").read_text()
+
+
+def test_each_way_to_pass_a_file_is_timed():
+    printed = subprocess.run([BUILD / "bench/file_ways", "4"], capture_output=True, text=True,
+                             check=True).stdout
+    assert [float(line.split()[1]) > 0 for line in printed.splitlines()] == [True] * 4
+
+
 def test_a_sample_that_took_the_wrong_path_fails(tmp_path):
     done = bench(tmp_path, "--seconds", "0.2", "--only", "shunt", "iperf3", SHUNT_DENY="all")
     assert done.returncode == 1 and "FAILED" in done.stdout, done.stdout + done.stderr

@@ -20,7 +20,8 @@ from .runner import Progress, run_row
 from .testbed import modelled_hosts, same_host, two_hosts
 from .trial import BenchError, Options
 
-PAGE = ROOT / "docs/performance.md"
+TESTBEDS = {"one": same_host, "modelled": modelled_hosts, "two": two_hosts}
+PAGE = ROOT / "docs/results.md"
 NOT_SETTINGS = ("SHUNT_BUILD", "SHUNT_SECRET", "SHUNT_STATS_DIR")
 
 DESCRIPTION = """Runs Shunt side by side with TCP and other baselines, and writes tables, JSON and
@@ -137,7 +138,7 @@ def _run(rows: Sequence[Row], arguments: argparse.Namespace) -> results.Results:
     progress = Progress(rows, arguments.repeats)
     fresh: results.Results = {}
     _build(rows)
-    for hosts, open_testbed in (("one", same_host), ("modelled", modelled_hosts), ("two", two_hosts)):
+    for hosts, open_testbed in TESTBEDS.items():
         if chosen := [row for row in rows if row.hosts == hosts]:
             with open_testbed() as bed:
                 for row in chosen:

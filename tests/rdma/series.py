@@ -45,7 +45,8 @@ def send(sock, data):
 
 
 def received_on_tcp(sock):
-    return struct.unpack_from("Q", sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136), 128)[0]
+    info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+    return struct.unpack_from("Q", info, 128)[0]  # tcpi_bytes_received
 
 
 def answer(sock):

@@ -88,7 +88,7 @@ def test_a_proposal_to_the_wrong_peer_does_no_harm(site, fate):
     client = Client(site, former)
     client.run("download", 4 * MIB, fast=5)
     former.process.signal(signal.SIGUSR1)
-    wait_until(lambda: former.port not in site.server_host.listening_ports(), "it to stop listening")
+    wait_until(lambda: former.port not in site.server_host.listening_ports(), "it to close")
     start_server(site, former.port, preloaded=False)
     short_before = client.program.counters().reasons["short"]
     former.process.signal(fate)
