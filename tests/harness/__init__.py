@@ -1,7 +1,7 @@
 """What tests use to run programs, with or without Shunt, and to see which path the bytes took."""
 
-from .build import (BUILD, CACHE, LIBRARY, ROOT, SECRET, Unavailable, require, fuzzer_build,
-                    sanitized_build, shunt_env)
+from .build import (BUILD, CACHE, LIBRARY, ROOT, SECRET, Unavailable, cached, fuzzer_build,
+                    require, sanitized_build, shunt_env)
 from .channel import HostError
 from .counters import Counters, read_counters
 from .host import PYTHON, Host, Process, Result, wait_until
@@ -12,6 +12,6 @@ from .rdma import Lab
 __all__ = [
     "BUILD", "CACHE", "LIBRARY", "PROFILES", "PYTHON", "ROOT", "SECRET",
     "Counters", "Host", "HostError", "Lab", "Model", "Process", "Result", "Unavailable",
-    "fuzzer_build", "host_pair", "local_host", "read_counters", "require", "sanitized_build",
-    "shunt_env", "wait_until",
+    "cached", "fuzzer_build", "host_pair", "local_host", "read_counters", "require",
+    "sanitized_build", "shunt_env", "wait_until",
 ]

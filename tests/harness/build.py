@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -33,6 +34,20 @@ def shunt_env(library: Path = LIBRARY, **settings: object) -> dict[str, str]:
     variables = {f"SHUNT_{name.upper()}": str(value)
                  for name, value in settings.items() if value is not None}
     return {"LD_PRELOAD": str(library), **variables}
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder in the cache, which `fill` makes the first time. One cut short is not kept."""
+    folder = CACHE / name
+    if not folder.exists():
+        draft = CACHE / f"{name}.{os.getpid()}"
+        draft.mkdir(parents=True)
+        try:
+            fill(draft)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
 
 
 def _build_step(*argv: str | Path, **env: str) -> None:

@@ -7,9 +7,10 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import BUILD, CACHE, PYTHON, Unavailable, require
+from harness import BUILD, PYTHON, cached, require
 
 PROGRAMS = Path(__file__).parent / "programs"
+RELEASES = {"3.5": "3.5.5", "4": "4.1.1"}
 
 # These JVMs are too short-lived for the optimising compiler or a concurrent collector to pay.
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -28,24 +29,20 @@ class Spark(NamedTuple):
 def default_spark():
     """The Spark in $SPARK_HOME, or else 3.5."""
     if not os.environ.get("SPARK_HOME"):
-        return conda_spark("3.5")
+        return fetched_spark("3.5")
     home = Path(os.environ["SPARK_HOME"]).resolve()
     if not (home / "jars").is_dir():
         raise ValueError(f"SPARK_HOME={home} has no jars folder, so it is not a Spark installation")
     return Spark(home, Path(os.environ.get("PYSPARK_PYTHON", PYTHON)))
 
 
-def conda_spark(version):
-    prefix = CACHE / f"spark-{version}"
-    if not any(prefix.glob("conda-meta/pyspark-*.json")):
-        if not shutil.which("micromamba"):
-            raise Unavailable(f"Spark {version} is not in {prefix}, and micromamba, which would "
-                              "fetch it, is not installed (SPARK_HOME can name another Spark)")
-        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-                        "--override-channels", "--channel", "conda-forge", f"pyspark={version}"],
-                       check=True)
-    home = next(prefix.glob("lib/python3.*/site-packages/pyspark"))
-    return Spark(home.resolve(), prefix / "bin/python")
+def fetched_spark(version):
+    """Apache's own package, from PyPI."""
+    def install(folder):
+        subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir",
+                        "--target", folder, f"pyspark=={RELEASES[version]}"], check=True)
+
+    return Spark(cached(f"pyspark-{RELEASES[version]}", install) / "pyspark", Path(PYTHON))
 
 
 @functools.cache

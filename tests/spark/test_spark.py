@@ -8,7 +8,7 @@ import pytest
 from harness import BUILD, Lab, Model, local_host
 
 from .cluster import Cluster, Worker
-from .installation import conda_spark, default_spark
+from .installation import fetched_spark, default_spark
 from .records import Records
 from .traffic import Meter, Traffic
 
@@ -57,7 +57,7 @@ def check_killed_executor(application, meter, records, report):
 @pytest.fixture(scope="module", params=["default", pytest.param("4", marks=pytest.mark.slow)],
                 ids="spark-{}".format)
 def preloaded(request, records):
-    spark = default_spark() if request.param == "default" else conda_spark(request.param)
+    spark = default_spark() if request.param == "default" else fetched_spark(request.param)
     with one_host_cluster(spark, records) as cluster_and_meter:
         yield cluster_and_meter
 
