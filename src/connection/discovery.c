@@ -13,6 +13,9 @@
 /* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic prompts a retry. */
 enum { IDLE_ATTEMPTS_MAX = 10 };
 
+/* About what the kernel takes from a sender before its reader has begun. */
+#define RESTARTING_BYTES (2 * MIB)
+
 /* After this much traffic on TCP, a search that comes to nothing adds only a few percent. */
 #define POSTPONED_BYTES (8 * MIB)
 enum { POSTPONED_CALLS = 512 };
@@ -76,6 +79,9 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
 {
     struct connection *c = step->c;
     enum discovery_state state = c->discovery.state;
+    /* A stream's reader qualifies late, and should not have to wait long for the next hello. */
+    bool restarts = state == DISCOVERY_SEARCHING && c->reason == REASON_NO_PEER &&
+                   c->discovery.bytes >= RESTARTING_BYTES;
 
     if (state == DISCOVERY_STOPPING || state == DISCOVERY_GIVEN_UP)
         return;
@@ -83,7 +89,7 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
     c->discovery.next_bytes =
         max_u64(round_up_to_power_of_two(c->discovery.bytes + 1), LARGE_TRANSFER);
     c->discovery.next_calls = max_u64(2 * c->discovery.calls, 1);
-    if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING) || c->discovery.retry_at)
+    if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING && !restarts) || c->discovery.retry_at)
         return;
     if (obstacle) {
         c->reason = obstacle;

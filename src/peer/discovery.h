@@ -48,7 +48,7 @@ struct discovery {
 };
 
 /*
- * Makes one attempt, unless one is under way or it is paired. After a failed attempt the other end
+ * Makes one attempt, or starts that over, unless it is paired. After a failed attempt the other end
  * can still find this one, and so pair it, at any time until discovery_stop.
  */
 void discovery_start(struct discovery *discovery);

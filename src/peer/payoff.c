@@ -12,6 +12,9 @@
 /* So that one long connection does not speak for many short ones. */
 #define WORTH_MAX (8 * BREAK_EVEN)
 
+/* Tries that fail no more often than this cost nothing that anybody would notice. */
+#define FORGIVING_TIME (250 * MILLISECONDS)
+
 /* As long as an idle link stays. */
 #define KEEP_RECORD (10 * SECONDS)
 
@@ -34,6 +37,7 @@ struct service_record {
     unsigned early_losses;
     bool paid_early; /* at the last try */
     struct partner partner;
+    uint64_t forgiven_at;
     uint64_t expires;
     struct service_record *prev, *next;
     UT_hash_handle hh;
@@ -89,6 +93,16 @@ static unsigned add_failures(unsigned failures, unsigned more)
     return (unsigned)min_u64(failures + more, FAILURES_FORGIVEN + RAREST_TRY);
 }
 
+/* A few small files must not keep the large ones that come seconds later on TCP. */
+static void forgive(struct service_record *record)
+{
+    uint64_t count = (clock_now() - record->forgiven_at) / FORGIVING_TIME;
+
+    record->forgiven_at += count * FORGIVING_TIME;
+    record->losses -= (unsigned)min_u64(count, record->losses);
+    record->early_losses -= (unsigned)min_u64(count, record->early_losses);
+}
+
 bool payoff_has_records(void)
 {
     return load_relaxed(&records.count);
@@ -100,10 +114,11 @@ struct forecast payoff_forecast(const struct discovery *discovery)
     struct forecast forecast = {0};
 
     lock_take(&records.lock);
-    const struct service_record *record = find(&service);
+    struct service_record *record = find(&service);
     if (record) {
         bool would_pay = record->worth >= BREAK_EVEN;
 
+        forgive(record);
         forecast.would_pay = would_pay;
         forecast.likely = record->partner;
         forecast.postponed = !gets_a_try(discovery, record->losses);
@@ -125,7 +140,7 @@ static struct service_record *add(const struct service *service, uint64_t worth)
 
     if (!record)
         return NULL;
-    *record = (struct service_record){.service = *service, .worth = worth};
+    *record = (struct service_record){.service = *service, .worth = worth, .forgiven_at = clock_now()};
     HASH_ADD(hh, records.by_service, service, sizeof *service, record);
     if (!record->hh.tbl) {
         heap_delete(record);
@@ -153,10 +168,15 @@ static void learn(struct service_record *record, const struct discovery *discove
     if (!outcome->tried)
         return;
 
-    bool paid = worth_of(outcome->on_lane.bytes, outcome->on_lane.calls) >= BREAK_EVEN / 2;
+    uint64_t gain = worth_of(outcome->on_lane.bytes, outcome->on_lane.calls);
+    bool paid = gain >= BREAK_EVEN / 2;
+
+    forgive(record);
     record->paid_early = paid && discovery->early;
-    record->losses =
-        paid ? record->losses / 2 : add_failures(record->losses, worth < BREAK_EVEN ? 3 : 1);
+    if (paid)
+        record->losses = gain == WORTH_MAX ? 0 : record->losses / 2;
+    else
+        record->losses = add_failures(record->losses, worth < BREAK_EVEN ? 3 : 1);
     /* Where several processes share a port, too few guesses are right to make up for the others. */
     if (outcome->proposed)
         record->early_losses = record->paid_early ? record->early_losses - !!record->early_losses

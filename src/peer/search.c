@@ -138,8 +138,13 @@ void discovery_start(struct discovery *discovery)
     struct search *search = search_of(discovery);
 
     keep_last_peer(discovery);
-    if (search && (search->pairing || is_attempting(search) || search_take_proposal(search)))
+    if (search && (search->pairing || search_take_proposal(search)))
         return;
+    if (search && is_attempting(search)) {
+        search->step = 0;
+        take_step(&search->task);
+        return;
+    }
 
     enum reason reason = search ? reach_find(&search->tuple, &search->reach) : REASON_NO_RESOURCES;
     if (search)

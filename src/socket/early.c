@@ -1,6 +1,8 @@
 #include "socket/early.h"
 
-#include "config/settings.h"
+#include <inttypes.h>
+
+#include "runtime/log.h"
 #include "socket/background.h"
 #include "socket/kernel.h"
 #include "socket/step.h"
@@ -32,6 +34,18 @@ void early_note_search(struct socket *socket)
     socket->early.tried = learn_tuple(socket);
 }
 
+static void log_outcome(const struct socket *socket, const struct outcome *outcome)
+{
+    char local[ENDPOINT_TEXT_SIZE];
+    char remote[ENDPOINT_TEXT_SIZE];
+
+    log_debug("%s to %s has ended%s, with %" PRIu64 " bytes on TCP and %" PRIu64 " off it: %s",
+              endpoint_text(&socket->discovery.tuple.local, local),
+              endpoint_text(&socket->discovery.tuple.remote, remote),
+              socket->early.paired ? " after an early try" : "", outcome->on_tcp.bytes,
+              outcome->on_lane.bytes, reason_name(socket->connection.reason));
+}
+
 void early_record(struct socket *socket)
 {
     const struct byte_counts *bytes = &socket->record->bytes;
@@ -43,8 +57,10 @@ void early_record(struct socket *socket)
     for (unsigned path = 0; path < COUNTERS_PATHS; path++)
         (path == SHUNT_PATH_TCP ? &outcome.on_tcp : &outcome.on_lane)->bytes +=
             bytes->sent[path] + bytes->received[path];
-    if (socket->early.has_tuple)
+    if (socket->early.has_tuple) {
+        log_outcome(socket, &outcome);
         payoff_record(&socket->discovery, &outcome);
+    }
     socket->early = (struct early){0};
 }
 
