@@ -77,8 +77,8 @@ def select(names: Sequence[str], only: Sequence[str] = ()) -> list[Row]:
     usual = [row for row in ROWS if row.group not in GROUPS_ON_REQUEST]
     choices = ({row.name: [row] for row in ROWS}
                | {group: [row for row in ROWS if row.group == group] for group in GROUPS}
-               | {"local": [row for row in usual if row.hosts == "one" and row.group != "spark"],
-                  "all": list(ROWS)})
+               | {"local": [row for row in usual if row.hosts == "one" and row.group != "hadoop"],
+                  "all": [row for row in ROWS if row.group != "cluster"]})
     for name in names:
         if name not in choices:
             guesses = " or ".join(difflib.get_close_matches(name, choices, 2))

@@ -10,20 +10,22 @@ from .trial import Trial
 from .variants import Variant
 
 Workload = Callable[[Trial], Figures]
+Hosts = Literal["one", "modelled", "two"]
 
 GROUPS = {
     "speed": "Same host, one process per core",
     "series": "A series of connections",
-    "spark": "A whole Spark job",
+    "hadoop": "HDFS and Spark, with more busy threads than cores",
     "harm": "Where Shunt could do harm",
     "sweep": "By message size and by connections",
     "scale": "Many connections, and instructions",
     "model": "Counts on the device model",
     "verbs": "Two hosts with RDMA",
     "apps": "Applications between two hosts with RDMA",
+    "cluster": "HDFS between two real hosts with RDMA",
     "churn": "Churn",
 }
-GROUPS_ON_REQUEST = ("apps", "churn")
+GROUPS_ON_REQUEST = ("apps", "cluster", "churn")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,6 @@ class Row:
     axis: Literal["message size", "connection size", "connections", "requests"] | None = None
     charted: bool = False
     relative: bool = False  # its chart shows ratios to the first variant
-    hosts: Literal["one", "modelled", "two"] = "one"
+    hosts: Hosts = "one"
     once: bool = False  # it counts rather than times, so repeats would add nothing
     length: float = 1  # of a sample, as a share of --seconds

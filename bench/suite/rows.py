@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from .metrics import Figures
-from .model import Case, Row, Target, Workload
+from .model import Case, Hosts, Row, Target, Workload
 from .trial import Trial
 from .variants import (BUSY_TCP, EMPTY, ONE_CORE_SHUNT, ONE_CORE_TCP, PERFTEST, RING, RSOCKET,
                        SHUNT, SHUNT_CLIENT, SHUNT_ON_ANY, SHUNT_ON_TCP, SHUNT_RSOCKET,
                        SHUNT_SERVER, SHUNT_VERBS, SHUNT_WITHOUT_SOCKETS, TCP, TWO_CORE_SHUNT,
                        TWO_CORE_TCP, Variant)
 from .workloads import applications, jvm, own
+from .workloads.hdfs import hdfs
 from .workloads.instructions import instructions
 from .workloads.rdma_tools import Test, perftest, rstream
 
@@ -59,6 +60,13 @@ def series_by_size(sizes: Sequence[int], *variants: Variant, **options: object) 
 
 def cpu_at_most(times: float, *xs: int, variant: Variant = SHUNT) -> tuple[Target, ...]:
     return tuple(Target("cpu_us", "≤", times, f"tcp@{x}", f"{variant.name}@{x}") for x in xs)
+
+
+def hdfs_row(name: str, group: str, hosts: Hosts, *variants: Variant) -> Row:
+    aims = {"read_gbit": 1.5, "write_gbit": 1.3, "hflush_us": 2, "pread_us": 2, "name_node_us": 2}
+    return Row(name, group, "HDFS, three DataNodes", "read_gbit", cases(hdfs, *variants),
+               (*(Target(metric, "≥", times, "tcp") for metric, times in aims.items()),
+                Target("cpu_us", "≤", 1, "tcp")), counts=(*aims, "cpu_us"), hosts=hosts)
 
 
 def untouched(name: str, title: str, what: str) -> Row:
@@ -126,8 +134,17 @@ SPEED = (
            partial(jvm.netty, mode="rpc"), (TCP, SHUNT), 3),
     versus("netty-blocks", "speed", "Netty blocks, 512 KiB by sendfile", "gbit",
            partial(jvm.netty, mode="blocks"), (TCP, SHUNT), 2),
-    Row("spark-shuffle", "spark", "Spark TeraSort, two executors", "job_us",
-        cases(jvm.spark_shuffle, TWO_CORE_TCP, TWO_CORE_SHUNT), (Target("job_us", "≤", 1, "tcp"),)),
+)
+
+HADOOP = (
+    hdfs_row("hdfs", "hadoop", "one", TWO_CORE_TCP, TWO_CORE_SHUNT),
+    Row("spark-fetch", "hadoop", "A Spark stage that only fetches", "job_us",
+        cases(partial(jvm.spark, job="fetch"), TWO_CORE_TCP, TWO_CORE_SHUNT),
+        (Target("job_us", "≥", 1.1, "tcp"),), length=2),
+    Row("spark-shuffle", "hadoop", "Spark TeraSort, two executors", "job_us",
+        cases(partial(jvm.spark, job="sort"), TWO_CORE_TCP, TWO_CORE_SHUNT),
+        (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp"))),
+    hdfs_row("verbs-hdfs", "cluster", "two", TCP, SHUNT_VERBS),
 )
 
 SERIES = (
@@ -250,4 +267,4 @@ CHURN = (
         counts=("connections", *GROWTH, "queue_pair_growth"), hosts="two", once=True),
 )
 
-ROWS = SPEED + SERIES + HARM + SWEEPS + SCALE + MODEL + VERBS + APPS + CHURN
+ROWS = SPEED + HADOOP + SERIES + HARM + SWEEPS + SCALE + MODEL + VERBS + APPS + CHURN

@@ -1,10 +1,15 @@
-"""The body of scripts/demo: Redis and iperf3, each on kernel TCP and then under Shunt."""
+"""The body of scripts/demo: real programs, each on kernel TCP and then under Shunt."""
 
 import sys
 from collections.abc import Mapping
 
 from apps.workloads import End, Workload, iperf3, redis
+from hadoop.client import Client
+from hadoop.cluster import Yarn
+from hadoop.spark_job import SHELL, sort_with_spark
 from harness import LIBRARY, SECRET, Host, Lab, Unavailable, local_host, read_counters, shunt_env
+from spark.installation import default_spark
+from spark.records import Records
 
 ROW = "{:<22}{:<15}{:>20}   {:<9}{}"
 
@@ -49,8 +54,47 @@ def between_two_hosts() -> None:
                   "\nSoft-RoCE is slower than TCP. They show that RDMA works, not how fast it is.")
 
 
+def run_hadoop(host: Host, records: Records, preloaded: bool) -> None:
+    env = shunt_env(LIBRARY) if preloaded else {}
+    mebibytes = 512
+    counted = 0
+
+    def show_step(name: str, seconds: float, payload: int) -> None:
+        nonlocal counted
+        on_tcp = host.tcp_bytes() - counted
+        counted += on_tcp
+        print(ROW.format(name, "with Shunt" if preloaded else "without Shunt", f"{seconds:.2f} s",
+                         "shm" if on_tcp < payload / 2 else "tcp",
+                         f"{on_tcp / 1e6:,.1f} MB for {payload / 1e6:,.0f} MB of data"), flush=True)
+
+    with Yarn([host], lambda name: env, default_spark()) as cluster:
+        cluster.run(SHELL, "-put", records.write(host.scratch()), "/records", env=env)
+        client = Client(cluster, env)
+        client.do("write", "/warm-up", mebibytes)
+        counted = host.tcp_bytes()
+        show_step("HDFS write, 3 copies", client.do("write", "/a", mebibytes)[0],
+                  3 * mebibytes << 20)
+        show_step("HDFS read", client.do("read", "/a", mebibytes)[0], mebibytes << 20)
+        account, partitions = sort_with_spark(cluster, env, "/records")
+        records.assert_sorted(partitions)
+        show_step("Spark sort on YARN", account["milliseconds"] / 1e3,
+                  records.size + account["fetched"])
+
+
+def hadoop() -> None:
+    print("Starting HDFS and YARN. The first time, this downloads them and Spark.\n")
+    print(ROW.format("", "", "time", "path", "the kernel's TCP carried"), flush=True)
+    records = Records(400_000)
+    for preloaded in (False, True):
+        with local_host() as host:
+            run_hadoop(host, records, preloaded)
+    print("\nEach ran once, on JVMs that have hardly warmed up. `bench/run hadoop` measures.")
+
+
+DEMOS = {"": within_this_host, "--rdma": between_two_hosts, "--hadoop": hadoop}
+
 if __name__ == "__main__":
     try:
-        between_two_hosts() if "--rdma" in sys.argv else within_this_host()
+        DEMOS["".join(sys.argv[1:])]()
     except Unavailable as reason:
         sys.exit(f"demo: {reason}")

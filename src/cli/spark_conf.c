@@ -113,11 +113,14 @@ static const char *find_secret_file(void)
     return secret.source[0] ? secret.source : NULL;
 }
 
-static const char *absolute(const char *option, const char *path)
+/* A relative path starts at a container's directory. The loader would search for a bare name. */
+static const char *path_on_cluster(const char *option, const char *path)
 {
-    if (path[0] != '/')
-        usage_error("%s needs the absolute path on the cluster's hosts, not \"%s\"", option, path);
-    return path;
+    if (!path[0] || path[0] == '~')
+        usage_error("%s needs an absolute path on the cluster's hosts, or one within the job's "
+                    "directory there, not \"%s\"",
+                    option, path);
+    return strchr(path, '/') ? path : new_text("./%s", path);
 }
 
 static void choose_form(struct output *output, enum form form)
@@ -135,9 +138,9 @@ static int spark_conf_main(int argc, char **argv)
 
     for (int option; (option = next_option(argc, argv));) {
         if (option == 'l')
-            library = absolute("--library", optarg);
+            library = path_on_cluster("--library", optarg);
         else if (option == 's')
-            secret_file = absolute("--secret-file", optarg);
+            secret_file = path_on_cluster("--secret-file", optarg);
         else
             choose_form(&output, option == 'j' ? FORM_JSON : FORM_PROPERTIES);
     }
@@ -175,7 +178,8 @@ const struct command spark_conf_command = {
         "The options reach executors, and the driver in cluster mode on YARN or Kubernetes.\n"
         "`shunt run` covers the driver in client mode. Start a standalone worker and an\n"
         "external shuffle service under Shunt too. The SHUNT_* settings in the environment\n"
-        "are passed on, except for the secret itself. Every path must exist on every host.\n\n"
+        "are passed on, except for the secret itself. Every path must exist on every host.\n"
+        "On YARN a relative path can name what the job brings with --archives or --files.\n\n"
         "Exit status: 1 if the library is not found, or a setting is faulty.\n",
     .options =
         {

@@ -81,7 +81,7 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
     enum discovery_state state = c->discovery.state;
     /* A stream's reader qualifies late, and should not have to wait long for the next hello. */
     bool restarts = state == DISCOVERY_SEARCHING && c->reason == REASON_NO_PEER &&
-                   c->discovery.bytes >= RESTARTING_BYTES;
+                    c->discovery.bytes >= RESTARTING_BYTES;
 
     if (state == DISCOVERY_STOPPING || state == DISCOVERY_GIVEN_UP)
         return;
@@ -89,7 +89,8 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
     c->discovery.next_bytes =
         max_u64(round_up_to_power_of_two(c->discovery.bytes + 1), LARGE_TRANSFER);
     c->discovery.next_calls = max_u64(2 * c->discovery.calls, 1);
-    if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING && !restarts) || c->discovery.retry_at)
+    if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING && !restarts) ||
+        c->discovery.retry_at)
         return;
     if (obstacle) {
         c->reason = obstacle;

@@ -113,7 +113,7 @@ static void proceed(struct pairing *pairing)
 
     if (pairing->state >= PAIRING_PAIRED)
         return;
-    if (pairing->search && pairing->search->has_ended)
+    if (pairing->state != PAIRING_HELD && pairing->search->has_ended)
         reason = REASON_NO_PEER;
     else if (pairing->link->state == LINK_FAILED)
         reason =

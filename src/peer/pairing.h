@@ -28,9 +28,8 @@ struct pairing {
     struct frame peers_lane; /* type 0 until it has come */
     bool early;
     unsigned kept_count;
-    struct frame
-        kept[2];        /* an offer and a half close, which may follow an early proposal at once */
-    struct tuple tuple; /* while it is held, as the peer sees it */
+    struct frame kept[2]; /* an offer and a half close may follow an early proposal at once */
+    struct tuple tuple;   /* while it is held, as the peer sees it */
     UT_hash_handle by_tuple;
     bool peer_released;
     enum reason reason;

@@ -140,7 +140,8 @@ static struct service_record *add(const struct service *service, uint64_t worth)
 
     if (!record)
         return NULL;
-    *record = (struct service_record){.service = *service, .worth = worth, .forgiven_at = clock_now()};
+    *record =
+        (struct service_record){.service = *service, .worth = worth, .forgiven_at = clock_now()};
     HASH_ADD(hh, records.by_service, service, sizeof *service, record);
     if (!record->hh.tbl) {
         heap_delete(record);

@@ -23,6 +23,12 @@ def test_shows_shm_beside_tcp():
     assert paths(demo()) == [("without", "tcp"), ("with", "shm")] * 2
 
 
+@pytest.mark.slow
+def test_shows_hdfs_and_spark_on_shm_beside_tcp():
+    assert re.findall(r"(with(?:out)?) Shunt +[\d.]+ s +(\w+)", demo("--hadoop")) == (
+        [("without", "tcp")] * 3 + [("with", "shm")] * 3)
+
+
 @pytest.mark.lab
 @pytest.mark.slow
 def test_shows_verbs_beside_tcp_and_says_that_it_is_emulated():

@@ -78,6 +78,15 @@ def test_spark_conf_names_the_secrets_file_and_never_the_secret(shunt):
     assert SECRET not in result.stdout + result.stderr
 
 
+def test_spark_conf_takes_paths_within_a_containers_directory(shunt):
+    printed = shunt("spark-conf", "--library", "shunt/libshunt.so",
+                    "--secret-file", "secret").stdout
+    assert {"spark.executorEnv.LD_PRELOAD=shunt/libshunt.so",
+            "spark.yarn.appMasterEnv.SHUNT_SECRET_FILE=./secret"} <= set(shlex.split(printed))
+    refused = shunt.start("spark-conf", "--library", "~/libshunt.so").wait()
+    assert refused.returncode == 2 and "absolute path" in refused.stderr
+
+
 def test_spark_conf_under_run_names_the_users_own_directory(shunt):
     folder = shunt.host.scratch()
     printed = shunt("run", BUILD / "shunt", "spark-conf", stats_dir=folder).stdout

@@ -21,12 +21,12 @@ class Spark(NamedTuple):
     python: Path
 
     @property
-    def jars(self):
+    def jars(self) -> str:
         """A class path entry for Spark, Netty and the Hadoop client."""
         return f"{self.home}/jars/*"
 
 
-def default_spark():
+def default_spark() -> Spark:
     """The Spark in $SPARK_HOME, or else 3.5."""
     if not os.environ.get("SPARK_HOME"):
         return fetched_spark("3.5")
@@ -36,9 +36,9 @@ def default_spark():
     return Spark(home, Path(os.environ.get("PYSPARK_PYTHON", PYTHON)))
 
 
-def fetched_spark(version):
+def fetched_spark(version: str) -> Spark:
     """Apache's own package, from PyPI."""
-    def install(folder):
+    def install(folder: Path) -> None:
         subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir",
                         "--target", folder, f"pyspark=={RELEASES[version]}"], check=True)
 
@@ -46,18 +46,22 @@ def fetched_spark(version):
 
 
 @functools.cache
-def compiled(group, spark=None):
-    """A jar of programs/GROUP, built against `spark` if one is given."""
+def compile_jar(name: str, folder: Path, class_path: str, *more_sources: Path) -> Path:
     require("java", "javac", "jar")
-    classes = BUILD / "tests/spark" / (f"{group}-for-{_release(spark)}" if spark else group)
+    classes = BUILD / "tests/java" / name
     jar = Path(f"{classes}.jar")
     shutil.rmtree(classes, ignore_errors=True)
     subprocess.run(["javac", "-proc:none", "-Xlint:all,-path,-classfile", "-d", classes,
-                    *(["-cp", spark.jars] if spark else []), *(PROGRAMS / group).glob("*.java")],
-                   check=True)
+                    "-cp", class_path, *folder.glob("*.java"), *more_sources], check=True)
     subprocess.run(["jar", "--create", "--file", jar, "-C", classes, "."], check=True)
     return jar
 
 
-def _release(spark):
+def compiled(group: str, spark: Spark | None = None) -> Path:
+    """A jar of programs/GROUP, built against `spark` if one is given."""
+    return compile_jar(f"{group}-for-{_release(spark)}" if spark else group, PROGRAMS / group,
+                       spark.jars if spark else "")
+
+
+def _release(spark: Spark) -> str:
     return next(spark.home.glob("jars/spark-core_*.jar")).stem.rpartition("-")[2]

@@ -1,12 +1,14 @@
 """Measures which path a stretch of work put its bytes on."""
 
+import re
+
 from harness import SECRET, read_counters, shunt_env
 
-REQUIRED_SHARE = 0.9
+REQUIRED_SHARE = 0.95
 
 
 class Meter:
-    """Watches one host, or two. The first sees all the TCP traffic between them."""
+    """Watches one host, or two."""
 
     def __init__(self, hosts, **settings):
         self._hosts = list(dict.fromkeys(hosts))
@@ -18,7 +20,10 @@ class Meter:
                              secret=SECRET if self.path == "verbs" else None, **settings)
 
     def tcp_bytes(self):
-        return self._hosts[0].tcp_bytes()
+        """The first host sees all but what stays within another."""
+        return self._hosts[0].tcp_bytes() + sum(
+            int(re.search(r"\blo: *(\d+)", host.read("/proc/net/dev"))[1])
+            for host in self._hosts[1:])
 
     def counters(self, pid=None):
         if len(self._hosts) > 1 and not self._hosts[0].model:

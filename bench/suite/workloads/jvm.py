@@ -1,11 +1,11 @@
 """Workloads that run on Spark's jars: Netty alone, and a whole shuffle job."""
 
-import importlib
 import os
 import subprocess
 from pathlib import Path
 
 from harness import BUILD, ROOT, require
+from spark.installation import default_spark
 
 from ..metrics import Figures
 from ..trial import BenchError, Trial, read_figures
@@ -23,8 +23,7 @@ SPARK_SETTINGS = {
 
 
 def _spark_home() -> Path:
-    """Imported by name, which keeps the tests' unannotated module from the type checker."""
-    return Path(importlib.import_module("spark.installation").default_spark().home)
+    return default_spark().home
 
 
 def _jar(name: str, *sources: Path) -> Path:
@@ -56,7 +55,7 @@ def netty(trial: Trial, mode: str) -> Figures:
     return trial.own_figures(read_figures(output), BLOCK_BYTES if mode == "blocks" else 0)
 
 
-def spark_shuffle(trial: Trial) -> Figures:
+def spark(trial: Trial, job: str) -> Figures:
     shared = ROOT / "tests/spark/programs/spark"
     jar = _jar("shuffle", ROOT / "bench/java/ShuffleJob.java", shared / "TeraSort.java",
                shared / "Tally.java")
@@ -71,7 +70,7 @@ def spark_shuffle(trial: Trial) -> Figures:
     output = trial.run(
         [home / "bin/spark-submit", "--master", f"local-cluster[{EXECUTORS},1,1024]",
          *(f"--conf={name}={value}" for name, value in SPARK_SETTINGS.items()),
-         "--class", "ShuffleJob", jar, EXECUTORS, megabytes],
+         "--class", "ShuffleJob", jar, job, EXECUTORS, megabytes],
         {"SPARK_HOME": home, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SCALA_VERSION": scala,
          "SPARK_LOCAL_DIRS": trial.folder})
     printed = read_figures(output)

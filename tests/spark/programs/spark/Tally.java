@@ -10,8 +10,8 @@ import org.apache.spark.scheduler.SparkListenerTaskEnd;
 public final class Tally extends SparkListener {
     private final Set<String> fetchers = new HashSet<>();
     private final List<String> failures = new ArrayList<>();
+    private final Set<String> lostExecutors = new HashSet<>(); // YARN may report a loss twice
     private long fetchedBytes;
-    private int lostExecutors;
 
     @Override
     public synchronized void onTaskEnd(SparkListenerTaskEnd task) {
@@ -28,7 +28,7 @@ public final class Tally extends SparkListener {
 
     @Override
     public synchronized void onExecutorRemoved(SparkListenerExecutorRemoved executor) {
-        lostExecutors++;
+        lostExecutors.add(executor.executorId());
     }
 
     /** Shuffle bytes that tasks fetched from other processes. */
@@ -46,6 +46,6 @@ public final class Tally extends SparkListener {
     }
 
     public synchronized int lostExecutors() {
-        return lostExecutors;
+        return lostExecutors.size();
     }
 }

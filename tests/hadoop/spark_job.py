@@ -1,0 +1,55 @@
+"""Submits SortOnYarn.java in cluster mode."""
+
+import re
+import shlex
+import tarfile
+from pathlib import Path
+
+from harness import BUILD, LIBRARY, SECRET
+from spark import installation
+from spark.records import RECORD_SIZE
+
+from .cluster import Variables, Yarn
+from .installation import PROGRAMS
+
+SHELL = "org.apache.hadoop.fs.FsShell"
+NOBODY = -1
+
+CONF: Variables = {
+    "spark.ui.enabled": "false", "spark.shuffle.service.enabled": "true",
+    "spark.executor.memory": "600m", "spark.driver.memory": "600m",
+    "spark.executor.instances": 2, "spark.scheduler.minRegisteredResourcesRatio": 1,
+    # As in spark/cluster.py: blocks must cross sockets, and a broken fetch must show.
+    "spark.shuffle.readHostLocalDisk": "false", "spark.shuffle.io.maxRetries": 0}
+
+
+def _bring_shunt(cluster: Yarn, env: Variables, folder: Path) -> list[str]:
+    """The options by which containers get the library and the secret from the job itself."""
+    with tarfile.open(folder / "shunt.tar.gz", "w:gz") as archive:
+        archive.add(LIBRARY.resolve(), "libshunt.so")
+    (folder / "secret").write_text(SECRET)
+    (folder / "secret").chmod(0o600)
+    printed = cluster.host.run(
+        [BUILD / "shunt", "spark-conf", "--library", "shunt/libshunt.so",
+         "--secret-file", "secret"],
+        {key: value for key, value in env.items() if key != "SHUNT_SECRET"}).stdout
+    return ["--archives", "shunt.tar.gz#shunt", "--files", "secret", *shlex.split(printed)]
+
+
+def sort_with_spark(cluster: Yarn, env: Variables, source: str,
+                    victim: int = NOBODY) -> tuple[dict[str, int], list[list[int]]]:
+    """Returns Spark's account, and each partition's count and CRC. No `env` means no Shunt."""
+    folder = cluster.host.scratch()
+    shared = installation.PROGRAMS / "spark"
+    jar = installation.compile_jar("on-yarn", PROGRAMS / "spark", cluster.spark.jars,
+                                   shared / "TeraSort.java", shared / "Tally.java")
+    conf = dict(CONF) | {"spark.yarn.jars": f"local:{cluster.spark.jars}"}
+    cluster.host.run(
+        [cluster.spark.home / "bin/spark-submit", "--master", "yarn", "--deploy-mode", "cluster",
+         *(_bring_shunt(cluster, env, folder) if env else []),
+         *(f"--conf={key}={value}" for key, value in conf.items()),
+         "--class", "SortOnYarn", jar, source, RECORD_SIZE, victim, f"/{folder.name}"],
+        cluster.environment({"SPARK_HOME": cluster.spark.home}), 5 * cluster.timeout, cwd=folder)
+    account = cluster.run(SHELL, "-cat", f"/{folder.name}").stdout
+    totals = {key: int(value) for key, value in re.findall(r"^(\w+) (\d+)$", account, re.MULTILINE)}
+    return totals, [list(map(int, pair)) for pair in re.findall(r"partition (\d+) (\d+)", account)]

@@ -1,0 +1,75 @@
+"""MapReduce and Spark on YARN, under Shunt with its default settings."""
+
+import re
+
+import pytest
+
+from spark.installation import default_spark
+from spark.records import Records
+from spark.traffic import Traffic
+
+from .client import assert_healthy
+from .cluster import Yarn
+from .sites import assert_accelerated, metered_hosts
+from .spark_job import SHELL, sort_with_spark
+
+pytestmark = pytest.mark.slow
+
+REPLICAS = 3
+
+
+@pytest.fixture(scope="module", params=["shm", "verbs"])
+def yarn(request):
+    with metered_hosts(request.param) as (hosts, meter):
+        with Yarn(hosts, lambda name: meter.env, default_spark()) as cluster:
+            yield cluster, meter
+
+
+def run_example(cluster, meter, name, *arguments):
+    """Returns the job's counters."""
+    variables = [f"-D{role}.env.{key}={value}" for key, value in meter.env.items()
+                 for role in ("yarn.app.mapreduce.am", "mapreduce.map", "mapreduce.reduce")]
+    log = cluster.run(f"org.apache.hadoop.examples.terasort.{name}", *variables,
+                      "-Dmapreduce.job.maps=2", "-Dmapreduce.job.reduces=2", *arguments,
+                      env=meter.env).stderr
+    assert "completed successfully" in log and not re.search(r"Failed \w+ tasks|FAILED", log), log
+    return {key: int(value) for key, value in re.findall(r"^\t\t(.*)=(-?\d+)$", log, re.MULTILINE)}
+
+
+def test_terasort_on_mapreduce(yarn, report):
+    cluster, meter = yarn
+    rows = 5_000_000
+    with Traffic(meter) as traffic:
+        made = run_example(cluster, meter, "TeraGen", rows, "/unsorted")
+        sort = run_example(cluster, meter, "TeraSort", "/unsorted", "/sorted")
+        run_example(cluster, meter, "TeraValidate", "/sorted", "/verdict")
+    assert cluster.run(SHELL, "-cat", "/verdict/part-*").stdout.split() == [
+        "checksum", f"{made['CHECKSUM']:x}"]
+    assert sort["Failed Shuffles"] == 0
+    # It is written three times, read, written once as sorted, and read again.
+    assert_accelerated(traffic, meter, 100 * rows * (REPLICAS + 3) + sort["Reduce shuffle bytes"],
+                       report)
+    assert_healthy(cluster)
+
+
+@pytest.fixture(scope="module")
+def records():
+    return Records(768_000)
+
+
+@pytest.fixture(scope="module")
+def spark_input(yarn, records):
+    cluster, meter = yarn
+    cluster.run(SHELL, "-put", records.write(cluster.host.scratch()), "/records", env=meter.env)
+    return "/records"
+
+
+@pytest.mark.parametrize("victim, losses", [(-1, 0), (3, 1)], ids=["whole", "executor killed"])
+def test_spark_in_cluster_mode_sorts_from_hdfs(yarn, spark_input, records, victim, losses, report):
+    cluster, meter = yarn
+    with Traffic(meter) as traffic:
+        totals, partitions = sort_with_spark(cluster, meter.env, spark_input, victim)
+    records.assert_sorted(partitions)
+    assert (totals["failed"], totals["lost"]) == (losses, losses)
+    assert_accelerated(traffic, meter, records.size + totals["fetched"], report)
+    assert_healthy(cluster)
