@@ -1,8 +1,8 @@
 """Submits SortOnYarn.java in cluster mode."""
 
+import os
 import re
-import shlex
-import tarfile
+import shutil
 from pathlib import Path
 
 from harness import BUILD, LIBRARY, SECRET
@@ -11,9 +11,11 @@ from spark.records import RECORD_SIZE
 
 from .cluster import Variables, Yarn
 from .installation import PROGRAMS
+from .recipes import recipe
 
 SHELL = "org.apache.hadoop.fs.FsShell"
 NOBODY = -1
+PLAIN_SCRIPT = 'spark-submit --master yarn --deploy-mode cluster "$@"'
 
 CONF: Variables = {
     "spark.ui.enabled": "false", "spark.shuffle.service.enabled": "true",
@@ -23,17 +25,11 @@ CONF: Variables = {
     "spark.shuffle.readHostLocalDisk": "false", "spark.shuffle.io.maxRetries": 0}
 
 
-def _bring_shunt(cluster: Yarn, env: Variables, folder: Path) -> list[str]:
-    """The options by which containers get the library and the secret from the job itself."""
-    with tarfile.open(folder / "shunt.tar.gz", "w:gz") as archive:
-        archive.add(LIBRARY.resolve(), "libshunt.so")
+def _script_with_shunt(folder: Path) -> str:
+    shutil.copy(LIBRARY, folder / "libshunt.so")
     (folder / "secret").write_text(SECRET)
     (folder / "secret").chmod(0o600)
-    printed = cluster.host.run(
-        [BUILD / "shunt", "spark-conf", "--library", "shunt/libshunt.so",
-         "--secret-file", "secret"],
-        {key: value for key, value in env.items() if key != "SHUNT_SECRET"}).stdout
-    return ["--archives", "shunt.tar.gz#shunt", "--files", "secret", *shlex.split(printed)]
+    return recipe("Spark on YARN")
 
 
 def sort_with_spark(cluster: Yarn, env: Variables, source: str,
@@ -44,12 +40,15 @@ def sort_with_spark(cluster: Yarn, env: Variables, source: str,
     jar = installation.compile_jar("on-yarn", PROGRAMS / "spark", cluster.spark.jars,
                                    shared / "TeraSort.java", shared / "Tally.java")
     conf = dict(CONF) | {"spark.yarn.jars": f"local:{cluster.spark.jars}"}
+    settings = {name: value for name, value in env.items()
+                if name.startswith("SHUNT_") and name != "SHUNT_SECRET"}
+    path = f"{BUILD}:{cluster.spark.home}/bin:{os.environ['PATH']}"
     cluster.host.run(
-        [cluster.spark.home / "bin/spark-submit", "--master", "yarn", "--deploy-mode", "cluster",
-         *(_bring_shunt(cluster, env, folder) if env else []),
+        ["sh", "-ec", _script_with_shunt(folder) if env else PLAIN_SCRIPT, "submit",
          *(f"--conf={key}={value}" for key, value in conf.items()),
          "--class", "SortOnYarn", jar, source, RECORD_SIZE, victim, f"/{folder.name}"],
-        cluster.environment({"SPARK_HOME": cluster.spark.home}), 5 * cluster.timeout, cwd=folder)
+        cluster.environment({"SPARK_HOME": cluster.spark.home, "PATH": path, **settings}),
+        5 * cluster.timeout, cwd=folder)
     account = cluster.run(SHELL, "-cat", f"/{folder.name}").stdout
     totals = {key: int(value) for key, value in re.findall(r"^(\w+) (\d+)$", account, re.MULTILINE)}
     return totals, [list(map(int, pair)) for pair in re.findall(r"partition (\d+) (\d+)", account)]

@@ -10,6 +10,7 @@ from spark.traffic import Traffic
 
 from .client import assert_healthy
 from .cluster import Yarn
+from .recipes import recipe
 from .sites import assert_accelerated, metered_hosts
 from .spark_job import SHELL, sort_with_spark
 
@@ -27,8 +28,8 @@ def yarn(request):
 
 def run_example(cluster, meter, name, *arguments):
     """Returns the job's counters."""
-    variables = [f"-D{role}.env.{key}={value}" for key, value in meter.env.items()
-                 for role in ("yarn.app.mapreduce.am", "mapreduce.map", "mapreduce.reduce")]
+    variables = [f"{option}{key}={value}" for key, value in meter.env.items()
+                 for option in re.findall(r"(-D\S+)LD_PRELOAD=", recipe("MapReduce"))]
     log = cluster.run(f"org.apache.hadoop.examples.terasort.{name}", *variables,
                       "-Dmapreduce.job.maps=2", "-Dmapreduce.job.reduces=2", *arguments,
                       env=meter.env).stderr
