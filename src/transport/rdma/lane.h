@@ -77,6 +77,7 @@ struct rdma_lane {
         /* The socket's lock guards these: a moment at which the backlog was full. */
         uint64_t full_at;
         uint64_t credited_when_full;
+        bool was_quick;
 
         /* And these. */
         uint64_t credited_at_sweep;

@@ -181,6 +181,7 @@ void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use)
 /*
  * The backlog is full. A slow reader or a slow wire does that too, and a larger window helps
  * neither. It is the window that holds the stream back only if one lasts less than two round trips.
+ * That must happen twice running, since credit that is noticed late makes the next one seem quick.
  */
 void rdma_lane_measure_path(struct rdma_lane *self)
 {
@@ -194,14 +195,17 @@ void rdma_lane_measure_path(struct rdma_lane *self)
 
     uint64_t now = clock_now();
     uint64_t two_round_trips = 2 * (self->lane.round_trip + DELAY_UNDER_LOAD);
-    if (self->out.full_at &&
-        now - self->out.full_at < two_round_trips * (passed / KIB) / (window / KIB)) {
+    bool quick = self->out.full_at &&
+                 now - self->out.full_at < two_round_trips * (passed / KIB) / (window / KIB);
+
+    if (quick && self->out.was_quick) {
         link_lock(self->lane.link);
         self->out.largest_ring = 2 * window;
         if (self->out.ring.size)
             rdma_lane_ask_for_ring(self, window);
         link_unlock(self->lane.link);
     }
+    self->out.was_quick = quick;
     self->out.full_at = now;
     self->out.credited_when_full = credited;
 }
