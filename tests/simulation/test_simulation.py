@@ -9,6 +9,8 @@ from harness import BUILD, ROOT
 
 SIMULATION = BUILD / "tests/simulation/simulation"
 MACHINE = ROOT / "src/connection"
+SCHEDULES = 100_000
+BATCH = 10_000
 
 # In a file of the machine: the right code, and a plausible mistake.
 PLANTED_BUGS = {
@@ -51,7 +53,7 @@ def coverage(output):
     return {what: int(times) for times, what in re.findall(r"(\d+) with (.*)", output)}
 
 
-@pytest.mark.parametrize("count", [100_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [SCHEDULES, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_every_schedule_is_exact_or_loud(count):
     result = simulate(SIMULATION, f"1-{count}")
     assert result.stdout.endswith(f"{count} schedules, 0 failed\n"), result.stdout
@@ -103,6 +105,7 @@ def objects(tmp_path_factory):
 
 @pytest.mark.parametrize("bug", PLANTED_BUGS)
 def test_a_planted_bug_is_caught(objects, tmp_path, bug, report):
+    """The schedules are those that the real code has to pass."""
     name, right, wrong = PLANTED_BUGS[bug]
     source = (MACHINE / name).read_text()
     assert source.count(right) == 1
@@ -110,7 +113,9 @@ def test_a_planted_bug_is_caught(objects, tmp_path, bug, report):
     parts = objects | {MACHINE / name: compile_object(tmp_path / name, tmp_path)}
     subprocess.run(["cc", *parts.values(), "-o", tmp_path / "simulation"], check=True)
 
-    result = simulate(tmp_path / "simulation", "1-20000")
-    failed = int(re.search(r"20000 schedules, (\d+) failed", result.stdout)[1])
-    report(f"{failed} of 20,000 schedules fail")
+    for last in range(BATCH, SCHEDULES + 1, BATCH):
+        result = simulate(tmp_path / "simulation", f"{last - BATCH + 1}-{last}")
+        if failed := int(re.search(r" schedules, (\d+) failed", result.stdout)[1]):
+            break
+    report(f"{failed} of {last:,} schedules fail")
     assert failed > 0 and result.returncode == 1
