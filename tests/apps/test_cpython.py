@@ -12,6 +12,7 @@ from harness import PYTHON, SECRET, Model, Process, Unavailable, local_host
 from .trial import Trial
 
 MODULES = ["test_socket", "test_asyncio", "test_epoll"]
+LONGEST = "test_asyncio"
 NO_TCP = "test_selectors"  # it uses only Unix sockets and pipes
 
 # A network namespace does not confine these families, and Shunt has nothing to do with them.
@@ -65,7 +66,8 @@ def runs(request):
 
 
 @pytest.mark.parametrize("module, path", [
-    *((module, path) for module in MODULES for path in ("shm", "verbs")), (NO_TCP, "shm")])
+    *(pytest.param(module, path, marks=[pytest.mark.slow] if module == LONGEST else [])
+      for module in MODULES for path in ("shm", "verbs")), (NO_TCP, "shm")])
 def test_passes_what_it_passes_bare(runs, report, module, path):
     bare, preloaded, trial = runs[module, path]
     expected, passed = bare.passed(), preloaded.passed()

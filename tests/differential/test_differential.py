@@ -75,7 +75,7 @@ def test_the_runner_fails_when_it_has_compared_nothing(local):
     assert (result.returncode, result.stderr) == (2, "differential: nothing was compared\n")
 
 
-@pytest.mark.parametrize("transport, parts", [("verbs", 7), ("rsocket", 10)])
+@pytest.mark.parametrize("transport, parts", [("verbs", 13), ("rsocket", 29)])
 def test_rdma(lab, transport, parts, slow, report):
     """Each host takes a share of the runs, over its own device."""
     parts = len(lab) if slow else parts

@@ -42,8 +42,11 @@ def measure(running_cluster, report, payload, *orders):
     assert_accelerated(traffic, meter, payload, report)
 
 
-@pytest.mark.parametrize("path", ["shm", "verbs"], scope="class")
+@pytest.mark.parametrize("path", [pytest.param("shm", marks=pytest.mark.slow), "verbs"],
+                         scope="class")
 class TestOneCluster:
+    """Even on verbs, the DataNodes reach each other through shared memory."""
+
     @pytest.fixture(scope="class")
     def hdfs(self, path):
         with running(path) as running_cluster:

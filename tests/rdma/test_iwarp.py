@@ -76,6 +76,7 @@ def test_traffic_survives_a_deleted_device_and_upgrades_when_it_returns(iwarp):
     finish(*ends)
 
 
+@pytest.mark.slow
 def test_a_share_of_the_differential_suite(iwarp_lab, report):
     processes = [host.start([BUILD / "tests/differential/differential", "run",
                              "--library", BUILD / "libshunt.so", "--transport", "rsocket",

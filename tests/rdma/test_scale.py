@@ -67,6 +67,7 @@ def test_64_processes_connect_all_to_all(model, report):
         report(str(peers.arrival))
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_with_8_mib_has_64_peers_on_soft_roce(guests, report):
     """One emulated processor cannot start many at once."""
     env = env_for("verbs")

@@ -141,6 +141,7 @@ def allowed_cpus(endpoint):
     return re.search(r"Cpus_allowed_list:\s*(\S+)", status)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["shm", "verbs"])
 class TestTwoNumaNodes:
     @pytest.fixture

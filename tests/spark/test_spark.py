@@ -88,6 +88,7 @@ class TestExecutorsServeTheShuffle:
         check_killed_executor(application, meter, records, report)
 
 
+@pytest.mark.slow
 def test_external_shuffle_service_leaves_tcp(preloaded, records, report):
     cluster, meter = preloaded
     with cluster.application(SHUFFLE_SERVICE, meter.env) as application:
@@ -122,7 +123,7 @@ class TestPartlyPreloadedCluster:
 
 
 @pytest.mark.parametrize("profile", [
-    "mlx5", "irdma", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bnxt_re", "hns"))],
+    "irdma", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mlx5", "bnxt_re", "hns"))],
     scope="class")
 class TestTwoHostsWithModelledAdapters:
     """Each host has one executor, so all that is fetched crosses between them."""
