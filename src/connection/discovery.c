@@ -16,7 +16,7 @@ enum { IDLE_ATTEMPTS_MAX = 10 };
 /* About what the kernel takes from a sender before its reader has begun. */
 #define RESTARTING_BYTES (2 * MIB)
 
-/* After this much traffic on TCP, a search that comes to nothing adds only a few percent. */
+/* After this much traffic on TCP, a search is worth the risk that it comes to nothing. */
 #define POSTPONED_BYTES (8 * MIB)
 enum { POSTPONED_CALLS = 512 };
 
@@ -64,9 +64,10 @@ void discovery_begin(const struct step *step)
 void discovery_postpone(const struct step *step)
 {
     struct connection *c = step->c;
+    uint64_t times = step->event->count;
 
-    c->discovery.next_calls = max_u64(c->discovery.next_calls, POSTPONED_CALLS);
-    c->discovery.next_bytes = max_u64(c->discovery.next_bytes, POSTPONED_BYTES);
+    c->discovery.next_calls = max_u64(c->discovery.next_calls, times * POSTPONED_CALLS);
+    c->discovery.next_bytes = max_u64(c->discovery.next_bytes, times * POSTPONED_BYTES);
 }
 
 void discovery_search_early(const struct step *step)

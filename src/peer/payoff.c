@@ -22,6 +22,7 @@ enum {
     FAILURES_FORGIVEN = 4, /* the first tries also have to find the peer, and make a link */
     RAREST_TRY = 6,        /* one connection in two to this power always tries */
     RECORDS_MAX = 4096,
+    POSTPONEMENTS_WITHOUT_PEER = 8, /* where nobody has ever answered, Shunt is likely absent */
 };
 
 /* The other host, and the accepting end's port. */
@@ -121,9 +122,10 @@ struct forecast payoff_forecast(const struct discovery *discovery)
         forgive(record);
         forecast.would_pay = would_pay;
         forecast.likely = record->partner;
-        forecast.postponed = !gets_a_try(discovery, record->losses);
+        if (!gets_a_try(discovery, record->losses))
+            forecast.postponements = record->partner.identity ? 1 : POSTPONEMENTS_WITHOUT_PEER;
         forecast.at_once =
-            would_pay && !forecast.postponed && (discovery->connector || !record->paid_early);
+            would_pay && !forecast.postponements && (discovery->connector || !record->paid_early);
         /* To look for a proposal costs little, and the other end may count its calls differently.
          */
         forecast.early = discovery->connector

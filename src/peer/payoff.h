@@ -19,10 +19,10 @@ struct outcome {
 };
 
 struct forecast {
-    bool would_pay; /* for an early upgrade */
-    bool early;     /* try to pair it at its first call, with `likely` */
-    bool at_once;   /* failing that, search at its first call */
-    bool postponed; /* search only if it turns out to be very long */
+    bool would_pay;         /* for an early upgrade */
+    bool early;             /* try to pair it at its first call, with `likely` */
+    bool at_once;           /* failing that, search at its first call */
+    unsigned postponements; /* each makes it carry more before it searches */
     struct partner likely;
 };
 

@@ -71,8 +71,8 @@ static void take_forecast(struct socket *socket)
     early->forecast = payoff_forecast(&socket->discovery);
     early->looks = !early->forecast.early ? 0 : socket->connector ? 1 : ACCEPTING_LOOKS;
     socket->discovery.introduces = early->forecast.would_pay;
-    if (early->forecast.postponed)
-        socket_step(socket, EVENT_POSTPONED);
+    if (early->forecast.postponements)
+        socket_step(socket, EVENT_POSTPONED, .count = early->forecast.postponements);
 }
 
 static bool pair(struct socket *socket)

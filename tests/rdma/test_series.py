@@ -74,10 +74,18 @@ def test_searches_stop_where_they_do_not_pay_but_not_for_a_long_connection(site,
     before = client.program.counters().reasons
     assert before["short"] > 0.8 * count, before
 
-    client.run("requests", 2000 * 64, count=1)
+    client.run("requests", 3000 * 64, count=1)
     wait_until(lambda: not client.program.counters().open_connections, "the connection to end")
     after = client.program.counters().reasons - before
     assert after["" if preloaded else "no-peer"] == 1, after
+
+
+@on("shm")
+def test_even_large_connections_stop_searching_where_nobody_has_answered(site):
+    client = Client(site, start_server(site, preloaded=False))
+    client.run("counted", 12 * MIB, count=60)
+    reasons = client.program.counters().reasons
+    assert reasons["short"] > 15 and reasons["no-peer"] > 0, reasons
 
 
 @on("shm", "verbs")
