@@ -121,8 +121,10 @@ static bool retries_at_once(const struct step *step, enum reason reason)
 static void pause_after(const struct step *step, enum reason reason)
 {
     struct connection *c = step->c;
+    /* An early proposal that was withdrawn has only come at a bad moment. */
+    bool has_lost_lane = c->discovery.history && c->reason != REASON_ENDED && !c->send.tentative;
 
-    if (may_pass(reason) || (c->discovery.history && c->reason != REASON_ENDED)) {
+    if (may_pass(reason) || has_lost_lane) {
         c->discovery.retry_pause =
             min_u64(max_u64(2 * c->discovery.retry_pause, FIRST_PAUSE), LONGEST_PAUSE);
         c->discovery.retry_at = step->view->now + c->discovery.retry_pause;

@@ -165,6 +165,9 @@ static void take_step(enum side side, const struct event *event)
         fail(side, "too many actions");
     if (c->hand_back.reason == REASON_PROTOCOL)
         fail(side, "takes an honest peer for a liar");
+    if (c->discovery.retry_pause && c->send.tentative && !world.faults_struck &&
+        c->reason != REASON_LINK_FAILED)
+        fail(side, "pauses on TCP because an early proposal was withdrawn");
     trace_states(side, &before);
     memset(&end->next_event, 0, sizeof end->next_event);
     end->steps_again = false;

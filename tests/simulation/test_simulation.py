@@ -20,6 +20,7 @@ PLANTED_BUGS = {
         "send.c", "ACTION_SET_GUARD, state == SEND_REPLAYING", "ACTION_SET_GUARD, false"),
     "death-after-a-tentative-offer-ends-cleanly": (
         "send.c", "emit(step, ACTION_SET_GUARD, true);", ";"),
+    "a-withdrawn-offer-costs-a-pause": ("discovery.c", " && !c->send.tentative;", ";"),
     "a-strangers-lane-is-believed": (
         "step.c", "!connection_has_lane(c) || is_unanswered(c)", "!connection_has_lane(c)"),
     "bytes-read-past-the-switch-repeat": (
