@@ -143,7 +143,7 @@ HADOOP = (
         (Target("job_us", "≥", 1.1, "tcp"),), length=2),
     Row("spark-shuffle", "hadoop", "Spark TeraSort, two executors", "job_us",
         cases(partial(jvm.spark, job="sort"), TWO_CORE_TCP, TWO_CORE_SHUNT),
-        (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp"))),
+        (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp")), length=2),
     hdfs_row("verbs-hdfs", "cluster", "two", TCP, SHUNT_VERBS),
 )
 

@@ -32,6 +32,7 @@ def two_nodes():
         yield hosts[0]
 
 
+@pytest.mark.slow
 class TestThreeHostsWithTwoNics:
     @pytest.fixture
     def site(self, cluster):
