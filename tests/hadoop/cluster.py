@@ -153,6 +153,7 @@ class Yarn(Hdfs):
     def more_conf(self) -> Variables:
         shuffle_jars = itertools.chain([self.jars.with_name("spark-shuffle.jar")], *(
             self.spark.home.glob(f"jars/{pattern}") for pattern in SHUFFLE_JARS))
+        library_path = f"LD_LIBRARY_PATH={self.host.env.get('LD_LIBRARY_PATH', self.folder)}"
         service = "yarn.nodemanager.aux-services"
         return {
             "yarn.resourcemanager.hostname": "node0",
@@ -167,7 +168,10 @@ class Yarn(Hdfs):
             "yarn.nodemanager.vmem-check-enabled": "false",
             "yarn.nodemanager.pmem-check-enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",
-            "yarn.nodemanager.env-whitelist": "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,LANG",
+            # Containers find the device model by the last of these.
+            "yarn.nodemanager.env-whitelist": "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,LD_LIBRARY_PATH",
+            "mapreduce.admin.user.env": library_path,
+            "yarn.app.mapreduce.am.admin.user.env": library_path,
             service: "mapreduce_shuffle,spark_shuffle",
             f"{service}.spark_shuffle.class": "org.apache.spark.network.yarn.YarnShuffleService",
             f"{service}.spark_shuffle.classpath": ":".join(map(str, shuffle_jars)),

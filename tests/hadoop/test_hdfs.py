@@ -53,7 +53,8 @@ class TestOneCluster:
             yield running_cluster
 
     def test_a_file_is_written_three_times_and_read(self, hdfs, report):
-        measure(hdfs, report, (REPLICAS + 1) * 512 * MIB, ("write", "/a", 512), ("read", "/a", 512))
+        measure(hdfs, report, (REPLICAS + 1) * 1024 * MIB,
+                ("write", "/a", 1024), ("read", "/a", 1024))
 
     def test_positional_reads(self, hdfs, report):
         hdfs[1].do("write", "/b", 64)
@@ -87,7 +88,7 @@ class TestOneCluster:
 def test_encrypted_transfer(path, report):
     with running(path, SMALL_BLOCKS | ENCRYPTED) as hdfs:
         measure(hdfs, report, (REPLICAS + 1) * 256 * MIB, ("write", "/a", 256), ("read", "/a", 256))
-        assert "SASL" in hdfs[1].process.output()
+        assert "OpensslCipher" in hdfs[1].process.output(), "the client has loaded no cipher"
 
 
 @pytest.mark.slow
