@@ -39,7 +39,7 @@ class Testbed:
             return self.server.tcp_bytes()
         # tcp_bytes() adds a packet filter, which would slow TCP and flatter Shunt. The namespace
         # is ours alone, so its loopback device tells the same for nothing.
-        return int(re.findall(r"\blo: *(\d+)", self.server.read("/proc/net/dev"))[0])
+        return self.server.loopback_bytes()
 
     def describe(self) -> str:
         cpus = self.server.read("/proc/cpuinfo")

@@ -191,6 +191,10 @@ class Host:
         sockets = self.read("/proc/net/tcp") + self.read("/proc/net/tcp6")
         return {int(port, 16) for port in re.findall(r":(\w{4}) 0+:0000 0A ", sockets)}
 
+    def loopback_bytes(self) -> int:
+        """All that its loopback device has carried, headers included."""
+        return int(re.findall(r"\blo: *(\d+)", self.read("/proc/net/dev"))[0])
+
     def tcp_bytes(self) -> int:
         """Bytes in the TCP packets, headers included, that this host has sent or received.
 

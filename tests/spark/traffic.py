@@ -1,7 +1,5 @@
 """Measures which path a stretch of work put its bytes on."""
 
-import re
-
 from harness import SECRET, read_counters, shunt_env
 
 REQUIRED_SHARE = 0.9
@@ -21,9 +19,7 @@ class Meter:
 
     def tcp_bytes(self):
         """The first host sees all but what stays within another."""
-        return self._hosts[0].tcp_bytes() + sum(
-            int(re.search(r"\blo: *(\d+)", host.read("/proc/net/dev"))[1])
-            for host in self._hosts[1:])
+        return self._hosts[0].tcp_bytes() + sum(host.loopback_bytes() for host in self._hosts[1:])
 
     def counters(self, pid=None):
         if len(self._hosts) > 1 and not self._hosts[0].model:
