@@ -82,10 +82,23 @@ static long closed_meanwhile(const struct socket *socket, const struct transfer 
     return socket->replaced_fd == transfer->fd + 1 && !transfer->done ? START_OVER : -EBADF;
 }
 
+/* Whether the kernel would stay in the call until all of its bytes have moved. */
+static bool is_long_call(const struct transfer *transfer, bool sending)
+{
+    return sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
+}
+
+void io_qualify_ahead(struct socket *socket, const struct transfer *transfer, bool sending)
+{
+    if (is_long_call(transfer, sending) &&
+        unlikely(connection_expect_call(&socket->connection, transfer_left(transfer))))
+        background_qualify(socket);
+}
+
 long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
 {
     struct kernel_call call = {socket, sending ? &socket->kernel_writers : &socket->kernel_readers};
-    bool is_long = sending || (transfer->flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
+    bool is_long = is_long_call(transfer, sending);
 
     if (!socket_is_named(socket, transfer->fd) && socket->surrendered_fd != transfer->fd + 1)
         return closed_meanwhile(socket, transfer);
@@ -93,8 +106,6 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
         return transfer->done ? 0 : -io_take_withheld_error(socket);
     if (unlikely(settings.estimate))
         account_learn_addresses(socket);
-    if (is_long && unlikely(connection_expect_call(&socket->connection, transfer_left(transfer))))
-        background_qualify(socket);
 
     size_t limit =
         is_long && connection_may_upgrade_soon(&socket->connection) ? LARGE_TRANSFER : SIZE_MAX;

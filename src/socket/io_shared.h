@@ -10,9 +10,12 @@
 #define MUST_WAIT (LONG_MIN + 2)  /* nothing more can be done now */
 #define START_OVER (LONG_MIN + 3) /* dup2 has put another file under the number */
 
+/* A large call on TCP qualifies before it is made. That can switch either direction at once. */
+void io_qualify_ahead(struct socket *socket, const struct transfer *transfer, bool sending);
+
 /*
  * Makes the call on the kernel's socket, without the lock, and counts it. Returns GO_ON if a large
- * call was cut short to let an upgrade in.
+ * call was cut short to let an upgrade in. No step may come between the choice of TCP and this.
  */
 long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending);
 

@@ -94,12 +94,17 @@ static long receive_managed(struct socket *socket, struct transfer *transfer)
     return result;
 }
 
-static long receive_some(struct socket *socket, struct transfer *transfer)
+/* Sets `*from_kernel` if it makes the program's own call, which fills in a message's header. */
+static long receive_some(struct socket *socket, struct transfer *transfer, bool *from_kernel)
 {
+    *from_kernel = false;
     if (unlikely(transfer->flags & MSG_PEEK))
         transfer_rewind(transfer);
     if (unlikely(socket->unseen.is_suspected))
         unseen_check_reads(socket);
+    if (connection_receives_on_tcp(&socket->connection))
+        io_qualify_ahead(socket, transfer, false);
+    /* That can change the path, so it is chosen only now. */
     if (!connection_receives_on_tcp(&socket->connection))
         return receive_managed(socket, transfer);
     if (transfer->done && !(transfer->flags & MSG_WAITALL) && !kernel_unread(socket_fd(socket)))
@@ -108,6 +113,7 @@ static long receive_some(struct socket *socket, struct transfer *transfer)
     if (unlikely(socket->connection.discovery.wait_until) &&
         !(sys_poll_now(socket_fd(socket)) & (POLLIN | POLLHUP | POLLERR)))
         return MUST_WAIT;
+    *from_kernel = true;
     return io_on_tcp(socket, transfer, false);
 }
 
@@ -144,15 +150,12 @@ static long receive_on_socket(struct socket *socket, struct transfer *transfer)
 {
     struct wait wait = {0};
     size_t control_room = transfer->message ? transfer->message->msg_controllen : 0;
-
-    early_try(socket);
-
-    bool from_kernel =
-        connection_receives_on_tcp(&socket->connection) && !socket->connection.discovery.wait_until;
+    bool from_kernel = false;
     long result = GO_ON;
 
+    early_try(socket);
     while (result == GO_ON) {
-        result = receive_some(socket, transfer);
+        result = receive_some(socket, transfer, &from_kernel);
         if (result == MUST_WAIT)
             result = transfer->done && !(transfer->flags & MSG_WAITALL)
                          ? 0

@@ -124,15 +124,19 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
 {
     const struct connection *c = &socket->connection;
 
+    if (connection_sends_on_tcp(c) && !(c->close.shut_wanted & SENDING)) {
+        if (early_try(socket) || (unlikely(connection_awaits_switch(c)) &&
+                                  wait_quietly(socket, c->discovery.wait_until)))
+            return GO_ON;
+        io_qualify_ahead(socket, transfer, true);
+    }
+    /* All of that can change the path, so it is chosen only now. */
     if (c->send.state == SEND_FAST)
         return send_to_window(socket, transfer);
     if (connection_is_reset(c) || connection_pending_shutdown(c) & SENDING) {
         *broken = true;
         return send_after_ending(socket, transfer);
     }
-    if (early_try(socket) ||
-        (unlikely(connection_awaits_switch(c)) && wait_quietly(socket, c->discovery.wait_until)))
-        return GO_ON;
     if (connection_sends_on_tcp(c))
         return io_on_tcp(socket, transfer, true);
     return transfer->size ? MUST_WAIT : 0;

@@ -25,6 +25,7 @@ differential_sources = files(
   'cases/stalls.c',
   'cases/threads.c',
   'cases/transfers.c',
+  'cases/upgrading.c',
   'cases/waiting.c',
   'rig/actions.c',
   'rig/case.c',
