@@ -1,47 +1,27 @@
 /*
  * Letting go of a connection: by close, by exit, or to someone who needs the kernel's socket. All
- * three hand both directions back, and differ in how long they wait for a slow peer.
+ * three hand both directions back. None has a deadline, since a peer that is stopped is alive. So
+ * each waits only for bytes that are owed, and not for the peer's answer.
  */
 #include "connection/internal.h"
 
-/* An exit waits this long for a peer that loses nothing by it. */
-#define EXIT_GRACE (250 * MILLISECONDS)
+/* A close that resets gives the last bytes this long to land, and unread ones to come over TCP. */
+#define LAST_BYTES_TIME SECONDS
 
-/* A close waits this long for unread bytes to come back over TCP. */
-#define UNREAD_TIME SECONDS
-
-/* A reader that keeps up is not asked to skip, after which it could not hand back itself. */
-static const struct {
-    uint64_t until_stuck;
-    uint64_t until_given_up;
-} limits[] = {
-    [CLOSE_EXITING] = {50 * MILLISECONDS, 10 * SECONDS},
-    [CLOSE_YIELDING] = {50 * MILLISECONDS, 10 * SECONDS},
-    [CLOSE_FINISHING] = {10 * SECONDS, 120 * SECONDS},
-    [CLOSE_ABORTING] = {SECONDS, SECONDS},
-};
-
-/* A lesser reason to leave does not replace a greater, but may bring its deadlines forward. */
-static void enter(const struct step *step, enum close_state state, uint64_t time)
+/* A lesser reason to leave does not replace a greater. */
+static void enter(const struct step *step, enum close_state state)
 {
     struct connection *c = step->c;
 
     if (state == CLOSE_OPEN || state == CLOSE_CLOSED) {
         c->close.state = state;
-        c->close.began = c->close.stuck_at = c->close.give_up_at = 0;
-        return;
-    }
-    if (c->close.state == CLOSE_CLOSED)
-        return;
-    if (c->close.state == CLOSE_OPEN)
-        c->close.stuck_at = c->close.give_up_at = FOREVER;
-    if (state > c->close.state) {
+        c->close.began = c->close.deadlock_at = 0;
+        c->close.lingers = false;
+    } else if (state > c->close.state) {
         c->close.state = state;
-        c->close.began = time;
+        c->close.began = step->view->now;
     }
-    c->close.stuck_at = min_u64(c->close.stuck_at, time + limits[state].until_stuck);
-    c->close.give_up_at = min_u64(c->close.give_up_at, time + limits[state].until_given_up);
-    if (c->close.state != CLOSE_ABORTING)
+    if (c->close.state > CLOSE_OPEN && c->close.state < CLOSE_ABORTING)
         hand_back(step, BOTH_DIRECTIONS, REASON_ENDED);
 }
 
@@ -53,81 +33,72 @@ static bool must_abort(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    return connection_has_lane(c) && !connection_is_reset(c) && !step->view->shared &&
-           c->send.state != SEND_BACK && !is_unanswered(c) &&
+    return is_working(c) && !step->view->shared && c->send.state != SEND_BACK &&
+           !is_unanswered(c) &&
            (step->event->linger == LINGER_RESET || connection_unread(c, step->view->unread));
-}
-
-/* Bytes cannot be put into a socket that was reset, so they stay in the window, for this process.
- */
-static void yield(const struct step *step)
-{
-    struct connection *c = step->c;
-
-    if (c->close.state < CLOSE_FINISHING)
-        discovery_forbid(step, step->event->reason);
-    if (connection_is_reset(c) && !connection_tcp_ahead(c))
-        reset_kernel(step);
-    else
-        enter(step, CLOSE_YIELDING, step->view->now);
 }
 
 void close_take_event(const struct step *step)
 {
     struct connection *c = step->c;
     const struct event *event = step->event;
-    uint64_t now = step->view->now;
 
     if (event->type == EVENT_YIELD) {
-        yield(step);
+        if (c->close.state < CLOSE_FINISHING)
+            discovery_forbid(step, event->reason);
+        enter(step, CLOSE_YIELDING);
     } else if (event->type == EVENT_EXIT) {
-        enter(step, CLOSE_EXITING, event->time);
+        enter(step, CLOSE_EXITING);
     } else if (event->type == EVENT_RESUME) {
-        enter(step, CLOSE_OPEN, now);
+        enter(step, CLOSE_OPEN);
     } else if (event->type == EVENT_ABANDON) {
-        if (event->reason)
-            reset(step, event->reason, ECONNRESET);
-        enter(step, CLOSE_FINISHING, now);
-        c->close.give_up_at = now;
+        /* Whoever goes on using the socket would find a stream with a piece missing. */
+        if (event->reason || step->view->shared)
+            reset(step, event->reason ? event->reason : REASON_PEER_DIED, ECONNRESET);
+        enter(step, CLOSE_FINISHING);
+        c->close.is_abandoned = true;
     } else {
-        bool aborts = event->type == EVENT_ABORT || must_abort(step);
-
-        enter(step, aborts ? CLOSE_ABORTING : CLOSE_FINISHING, now);
-        if (event->linger == LINGER_WAIT)
-            c->close.stuck_at = now;
+        enter(step,
+              event->type == EVENT_ABORT || must_abort(step) ? CLOSE_ABORTING : CLOSE_FINISHING);
+        c->close.lingers |= event->linger == LINGER_WAIT;
     }
 }
 
-void close_check_deadline(const struct step *step)
+/* As on TCP, what was sent before the reset comes before it. */
+static void check_abort(const struct step *step)
 {
-    struct connection *c = step->c;
+    const struct connection *c = step->c;
     const struct view *view = step->view;
 
-    if (c->close.state == CLOSE_OPEN || c->close.state == CLOSE_CLOSED || connection_is_plain(c))
-        return;
-
-    bool late = has_passed(step, c->close.give_up_at);
-    if (c->close.state != CLOSE_ABORTING) {
-        /* Whoever goes on using the socket would find a stream with a piece missing. */
-        if (late && (view->shared || c->close.state == CLOSE_YIELDING))
-            reset(step, REASON_PEER_DIED, ECONNRESET);
-    } else if (late || view->flushed || view->trouble || c->send.state == SEND_BACK) {
+    if (view->delivery == DELIVERY_DONE || view->delivery == DELIVERY_WINDOW_FULL ||
+        view->trouble || c->send.state == SEND_BACK || c->close.is_abandoned ||
+        view->now >= c->close.began + LAST_BYTES_TIME)
         reset(step, REASON_ENDED, ECONNRESET);
-    } else {
-        /* As on TCP, what was sent before the reset comes before it. */
-        set_timer(step, view->now + MILLISECONDS);
-    }
+    else
+        poll_again(step);
 }
 
-/*
- * A replay of bytes that the program has read would reach a closed socket, and reset it. A peer
- * that has set no mark will start after them, so there is no need to wait for its answer.
- */
-static bool owes_nothing(const struct connection *c, const struct view *view)
+/* Each end waits for its replay to be read before it reads. On TCP both would be stuck in send. */
+static void check_deadlock(const struct step *step)
 {
-    return connection_is_plain(c) ||
-           (c->send.state == SEND_BACK && view->outlives_sender && view->peer_mark == MARK_NONE &&
-            !view->shared && !connection_unread(c, view->unread));
+    struct connection *c = step->c;
+    bool is_deadlocked = c->send.replay == REPLAY_STUCK && c->receive.replay == REPLAY_STUCK &&
+                         c->receive.state == RECEIVE_BACK && !step->view->cut;
+
+    if (!is_deadlocked || (step->event->type == EVENT_REPLAYED && step->event->count))
+        c->close.deadlock_at = 0;
+    if (is_deadlocked && has_waited(step, &c->close.deadlock_at, LAST_BYTES_TIME))
+        reset(step, REASON_BOTH_WRITING, ECONNRESET);
+}
+
+void close_check(const struct step *step)
+{
+    if (!is_working(step->c))
+        return;
+    if (step->c->close.state == CLOSE_ABORTING)
+        check_abort(step);
+    else if (is_leaving(step->c))
+        check_deadlock(step);
 }
 
 /* Bytes that were left unread in the window must reach the kernel, or it would not reset. */
@@ -140,61 +111,57 @@ static bool may_close(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    if (step->view->now >= c->close.give_up_at)
+    if (c->close.is_abandoned)
         return true;
-    if (!owes_nothing(c, step->view))
+    if (!connection_is_plain(c))
         return false;
-    if (!awaits_unread(c, step->view) || step->view->now >= c->close.began + UNREAD_TIME)
+    if (!awaits_unread(c, step->view) || step->view->now >= c->close.began + LAST_BYTES_TIME)
         return true;
-    set_timer(step, step->view->now + MILLISECONDS); /* nobody watches a plain socket */
+    poll_again(step); /* nobody watches a plain socket */
     return false;
 }
 
 void close_advance(const struct step *step)
 {
     struct connection *c = step->c;
-    enum close_state state = c->close.state;
 
-    if (state == CLOSE_OPEN || state == CLOSE_CLOSED)
+    if (c->close.state == CLOSE_OPEN || c->close.state == CLOSE_CLOSED)
         return;
-    if (c->send.state == SEND_REPLAYING && has_passed(step, c->close.stuck_at))
-        send_ask_to_skip(step, state == CLOSE_YIELDING || step->view->shared ? REPLAY_STUCK
-                                                                             : REPLAY_LAST);
-    if (state < CLOSE_FINISHING) {
+    if (c->close.state < CLOSE_FINISHING) {
         if (connection_is_plain(c))
-            enter(step, CLOSE_OPEN, 0);
+            enter(step, CLOSE_OPEN);
     } else if (may_close(step)) {
         discovery_drop_lane(step);
-        enter(step, CLOSE_CLOSED, 0);
+        enter(step, CLOSE_CLOSED);
     }
 }
 
-/*
- * The reset that guards a replay would drop the bytes before it, and no window has those. A reader
- * whose offer was tentative may have no window at all.
- */
-static bool needs_to_stay(const struct connection *c, const struct view *view,
-                          uint64_t unacknowledged)
+bool connection_survives_death(const struct connection *c, const struct view *view)
 {
-    return !view->outlives_sender || c->send.tentative ||
-           (c->send.state == SEND_REPLAYING &&
-            unacknowledged > c->send.tcp_bytes - c->send.tcp_bytes_known);
+    if (c->close.state == CLOSE_ABORTING || connection_is_reset(c))
+        return true;
+    if (c->send.state != SEND_REPLAYING)
+        return !c->send.guarded;
+    /* The reader must have the window, and be able to tell that the stream ends there. */
+    return view->delivery == DELIVERY_DONE && !c->send.tentative &&
+           (view->outlives_sender || c->send.replay_at);
 }
 
-bool connection_may_exit(const struct connection *c, const struct view *view, uint64_t age,
-                         uint64_t unacknowledged)
+bool connection_may_leave(const struct connection *c, const struct view *view, bool is_polite)
 {
-    bool has_ended =
-        c->close.state == CLOSE_CLOSED || (owes_nothing(c, view) && !awaits_unread(c, view));
-
     /* A peer that has had a hand-back needs no release to know how things stand. */
-    if (has_ended && (connection_is_released(c) || c->hand_back.announced))
-        return true;
     if (connection_is_plain(c))
-        return age >= EXIT_GRACE;
+        return !is_polite || ((connection_is_released(c) || c->hand_back.announced) &&
+                              (c->close.state == CLOSE_CLOSED || !awaits_unread(c, view)));
+    if (is_polite || c->close.state == CLOSE_ABORTING)
+        return false;
     /* With bytes left unread, TCP too would reset and drop the rest. */
-    if (view->shared || c->close.state == CLOSE_ABORTING ||
-        (needs_to_stay(c, view, unacknowledged) && !connection_unread(c, view->unread)))
-        return age >= limits[CLOSE_EXITING].until_given_up;
-    return age >= EXIT_GRACE;
+    if (!view->shared && connection_unread(c, view->unread))
+        return true;
+    if (c->send.state != SEND_BACK)
+        return false;
+    /* Bytes that were read already must be skipped if they come again, or they draw a reset. */
+    return view->cut || c->receive.state == RECEIVE_BACK ||
+           (!view->shared && c->receive.state != RECEIVE_DRAINING &&
+            !departure_sees_sender_stop(c, view));
 }

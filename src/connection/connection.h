@@ -66,8 +66,7 @@ enum close_state {
 enum replay_stage {
     REPLAY_DONE, /* all of it, if there was any, is with the sender's kernel */
     REPLAY_OWED,
-    REPLAY_STUCK, /* and the reader is asked to make room, by skipping what its window holds */
-    REPLAY_LAST,  /* and no byte will follow it */
+    REPLAY_STUCK, /* and the sender waits for that, so the reader is asked to make room */
 };
 
 enum history { NEVER_UPGRADED, UPGRADED_EARLIER, UPGRADED_ON_LAST_LANE };
@@ -81,11 +80,10 @@ struct connection {
         uint64_t replayed;         /* how far the replay has come ... */
         uint64_t end;              /* ... and where it ends */
         uint64_t peer_consumed;    /* as the peer last said in a frame */
-        uint64_t stalled_at;       /* during a cut: when it counts as stalled ... */
-        uint64_t stalled_credit;   /* ... unless the credit has passed this */
         uint64_t tcp_bytes_known;  /* at the last start or end of a replay */
         uint64_t replay_at;        /* in SEND_ENDING, at the latest */
         bool tentative;            /* the offer is, so only a guard makes the sender's death loud */
+        bool guarded;              /* closing the kernel's socket would reset it */
     } send;
 
     struct {
@@ -100,8 +98,20 @@ struct connection {
         uint64_t credited;  /* in RECEIVE_BACK, where `consumed` stands still */
         uint64_t last;      /* where the peer's stream ends, once it has said so ... */
         unsigned then_back; /* ... and the directions to hand back there */
+        uint64_t skip_at;   /* when a replay that is still stuck is skipped ahead of the program */
+        uint64_t leave_at;  /* when a reader that is leaving has waited for news on its way */
         bool window_closed; /* no more of it can be read */
+        bool has_made_room; /* in the kernel's buffer */
+        bool sender_is_stopping, has_marked_leaving; /* see departure.c */
     } receive;
+
+    /* See activity.c. */
+    struct {
+        bool is_active; /* on RDMA: used lately. Otherwise each call must be followed by a step */
+        uint64_t traffic, used_at;        /* the bytes in both directions, and when that changed */
+        uint64_t credited, stalled_since; /* the same for a sender that waits; or 0 */
+        uint64_t told;                    /* how much the peer knows to be consumed */
+    } activity;
 
     /* The first three are sets of this end's directions. */
     struct {
@@ -134,8 +144,9 @@ struct connection {
         unsigned shut_done;   /* ... and those that the kernel knows of */
         uint64_t fin_at;
         uint64_t began;
-        uint64_t stuck_at;
-        uint64_t give_up_at;
+        uint64_t deadlock_at;
+        bool lingers;      /* the program waits in close */
+        bool is_abandoned; /* the kernel's socket is closed, ready or not */
     } close;
 
     struct {
@@ -172,10 +183,9 @@ INLINE bool connection_is_plain(const struct connection *c)
     return !connection_has_lane(c) && !connection_is_reset(c);
 }
 
-/* Whether whoever bypasses Shunt finds the right bytes, or a reset. */
 INLINE bool connection_has_yielded(const struct connection *c)
 {
-    return connection_is_plain(c) || c->reset.done;
+    return connection_is_plain(c);
 }
 
 /* Whether src/peer holds nothing for it. */

@@ -195,6 +195,7 @@ void discovery_take_lane(const struct step *step)
     }
     c->send = (__typeof__(c->send)){.tcp_bytes = c->send.tcp_bytes};
     c->receive = (__typeof__(c->receive)){.tcp_bytes = c->receive.tcp_bytes};
+    c->activity = (__typeof__(c->activity)){0};
     c->hand_back = (__typeof__(c->hand_back)){0};
     if (c->discovery.history)
         c->discovery.history = UPGRADED_EARLIER;

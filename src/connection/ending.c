@@ -13,7 +13,7 @@ static bool has_only_ended(const struct step *step)
     const struct connection *c = step->c;
 
     if (c->close.state == CLOSE_FINISHING)
-        return step->view->now < min_u64(c->close.stuck_at, c->close.give_up_at);
+        return !c->close.lingers && !c->close.is_abandoned;
     return c->close.state == CLOSE_OPEN && c->close.shut_wanted == SENDING &&
            (c->hand_back.wanted & ~c->hand_back.announced) == SENDING;
 }
@@ -49,6 +49,8 @@ bool ending_take_last(const struct step *step, const struct frame *frame)
 {
     struct connection *c = step->c;
 
+    if (c->hand_back.by_peer & RECEIVING && step->view->outlives_sender)
+        return true; /* its mark has said more already */
     if (c->receive.state != RECEIVE_FAST || frame->hand_back.end < c->receive.landed ||
         frame->hand_back.end > consumed(c) + BACKLOG_MAX)
         return false;

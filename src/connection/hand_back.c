@@ -30,11 +30,19 @@ void hand_back_advance(const struct step *step)
             send_enter(step, SEND_STOPPING);
         return;
     }
+    if (c->send.state == SEND_STOPPING) {
+        if (departure_may_be_unheard(step))
+            poll_again(step);
+        else
+            emit(step, ACTION_COUNT, SENDING);
+        return;
+    }
     if (due & SENDING && c->send.state <= SEND_OFFERED)
         send_enter(step, SEND_BACK);
     if (due & RECEIVING && (c->receive.state == RECEIVE_TCP || is_unanswered(c)))
         receive_enter(step, RECEIVE_BACK);
     c->hand_back.announced |= due;
+    c->activity.told = consumed(c);
     emit_frame(step, &(struct frame){.type = FRAME_HAND_BACK,
                                      .reason = (uint8_t)c->hand_back.reason,
                                      .hand_back = {.from = c->send.replayed,
@@ -64,7 +72,8 @@ static bool take_replay(const struct step *step, uint64_t from, uint64_t end)
 static enum reason reason_from_peer(unsigned reason)
 {
     bool is_shared = reason == REASON_ENDED || reason == REASON_LINK_FAILED ||
-                     reason == REASON_PEER_DIED || reason == REASON_UNREAD;
+                     reason == REASON_PEER_DIED || reason == REASON_UNREAD ||
+                     reason == REASON_BOTH_WRITING;
 
     return is_shared ? (enum reason)reason : REASON_PEER;
 }
@@ -73,10 +82,15 @@ bool hand_back_take(const struct step *step, const struct frame *frame)
 {
     struct connection *c = step->c;
     unsigned directions = directions_reversed(frame->hand_back.directions);
+    unsigned known_by_mark = step->view->outlives_sender ? c->hand_back.by_peer & RECEIVING : 0;
+    unsigned news = directions & ~known_by_mark;
 
-    if (!directions || directions & c->hand_back.by_peer ||
-        (directions & RECEIVING && !take_replay(step, frame->hand_back.from, frame->hand_back.end)))
+    if (!directions || news & c->hand_back.by_peer ||
+        (news & RECEIVING && !take_replay(step, frame->hand_back.from, frame->hand_back.end)))
         return false;
+    /* Its mark gave no reason. */
+    if (c->hand_back.reason == REASON_PEER && c->reason == REASON_PEER)
+        c->reason = c->hand_back.reason = reason_from_peer(frame->reason);
     /* A reader that ran on into our replay has consumed more than the backlog held. */
     c->send.peer_consumed = min_u64(frame->hand_back.consumed, step->view->accepted);
     c->hand_back.by_peer |= directions;
@@ -91,7 +105,7 @@ bool hand_back_take_release(const struct step *step, const struct frame *frame)
 
     c->hand_back.peer_gone = true;
     if (c->hand_back.by_peer & RECEIVING)
-        return c->hand_back.announced & SENDING;
+        return c->hand_back.wanted & SENDING;
     return c->receive.state < RECEIVE_FAST && connection_sends_on_tcp(c) && !c->hand_back.by_peer &&
            hand_back_take(step, &(struct frame){.reason = frame->reason,
                                                 .hand_back.directions = BOTH_DIRECTIONS});
@@ -111,11 +125,27 @@ bool hand_back_has_unexplained_news(const struct step *step)
            (view->poll & POLLRDHUP || view->unread > connection_tcp_ahead(c));
 }
 
+/* Within a host a FIN arrives before close returns, so it must not wait for a frame to be read. */
+static void take_ending_from_mark(const struct step *step)
+{
+    struct connection *c = step->c;
+    uint64_t mark = step->view->peer_mark & ~MARK_FLAGS;
+
+    if (c->receive.state != RECEIVE_FAST || mark < MARK_REPLAY_FROM || c->reset.due_at ||
+        (step->view->poll & (POLLRDHUP | POLLERR)) != POLLRDHUP ||
+        !take_replay(step, mark - MARK_REPLAY_FROM, step->view->landed))
+        return;
+    c->hand_back.by_peer |= RECEIVING;
+    hand_back(step, RECEIVING, REASON_ENDED);
+}
+
 void hand_back_check_kernel(const struct step *step)
 {
     struct connection *c = step->c;
-    bool peer_has_finished = c->hand_back.by_peer & RECEIVING && c->receive.replay == REPLAY_DONE;
 
+    take_ending_from_mark(step);
+
+    bool peer_has_finished = c->hand_back.by_peer & RECEIVING && c->receive.replay == REPLAY_DONE;
     if (!connection_has_lane(c) || c->hand_back.wanted == BOTH_DIRECTIONS)
         return;
     if (c->receive.state == RECEIVE_TCP && step->view->poll & POLLRDHUP)

@@ -31,6 +31,12 @@ bool has_passed(const struct step *step, uint64_t time);
 /* The same for a wait that begins with the first call, which stores its end in `*deadline`. */
 bool has_waited(const struct step *step, uint64_t *deadline, uint64_t duration);
 
+/* For a change that raises no event. */
+INLINE void poll_again(const struct step *step)
+{
+    set_timer(step, step->view->now + MILLISECONDS);
+}
+
 INLINE uint64_t consumed(const struct connection *c)
 {
     return load_relaxed(&c->receive.consumed);
@@ -40,6 +46,21 @@ INLINE uint64_t consumed(const struct connection *c)
 INLINE bool is_leaving(const struct connection *c)
 {
     return c->close.state != CLOSE_OPEN;
+}
+
+/* Whether somebody may read on from the kernel's socket once this end has left. */
+INLINE bool has_successor(const struct step *step)
+{
+    enum close_state state = step->c->close.state;
+
+    return state == CLOSE_YIELDING ||
+           (step->view->shared && (state == CLOSE_EXITING || state == CLOSE_FINISHING));
+}
+
+/* How far the peer is known to have consumed the backlog. */
+INLINE uint64_t taken_by_peer(const struct connection *c)
+{
+    return max_u64(load_relaxed(&c->send.credited), c->send.peer_consumed);
 }
 
 INLINE bool is_working(const struct connection *c)
@@ -72,6 +93,22 @@ bool early_take_answer(const struct step *step);
 void early_withdraw(const struct step *step);
 void early_check(const struct step *step);
 
+/* activity.c */
+void activity_check(const struct step *step);
+bool activity_tell_consumed(const struct step *step); /* false if the peer knows already */
+
+/* departure.c */
+bool departure_sees_sender_stop(const struct connection *c, const struct view *view);
+void departure_advance(const struct step *step);
+void departure_check_reader(const struct step *step);
+void departure_warn_reader(const struct step *step);
+bool departure_may_be_unheard(const struct step *step);
+
+/* refill.c. The second returns whether the socket is to be refilled, now or later. */
+void refill_after_end(const struct step *step, uint64_t tcp_position);
+bool refill_after_reset(const struct step *step);
+void refill_take_result(const struct step *step);
+
 /* ending.c */
 bool ending_awaits_reader(const struct step *step);
 bool ending_take_last(const struct step *step, const struct frame *frame);
@@ -89,12 +126,14 @@ void hand_back_advance(const struct step *step);
 void send_enter(const struct step *step, enum send_state state);
 void send_begin_replay(const struct step *step);
 void send_take_replay_result(const struct step *step);
-void send_ask_to_skip(const struct step *step, enum replay_stage stage);
+void send_set_guard(const struct step *step, bool on);
+bool send_has_landed(const struct step *step);
 void send_advance(const struct step *step);
 
 /* receive.c */
 void receive_enter(const struct step *step, enum receive_state state);
 uint64_t receive_tcp_reach(const struct connection *c, const struct view *view);
+void receive_make_room(const struct step *step);
 void receive_advance(const struct step *step);
 
 /* reset.c */
@@ -115,7 +154,7 @@ void peer_loss_cut_replay(const struct step *step);
 
 /* close.c */
 void close_take_event(const struct step *step);
-void close_check_deadline(const struct step *step);
+void close_check(const struct step *step);
 void close_advance(const struct step *step);
 
 /* shutdown.c */

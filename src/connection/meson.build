@@ -1,5 +1,7 @@
 connection_sources = files(
+  'activity.c',
   'close.c',
+  'departure.c',
   'discovery.c',
   'early.c',
   'ending.c',
@@ -7,6 +9,7 @@ connection_sources = files(
   'peer_loss.c',
   'poll.c',
   'receive.c',
+  'refill.c',
   'reset.c',
   'send.c',
   'shutdown.c',

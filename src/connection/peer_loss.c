@@ -4,26 +4,32 @@
  */
 #include "connection/internal.h"
 
+/* Once a replay is with the kernel, the peer's kernel resets for it if need be. */
+static bool has_left_unread(const struct step *step)
+{
+    return step->c->send.state != SEND_BACK && taken_by_peer(step->c) < step->view->accepted;
+}
+
 /*
- * The window holds all that the peer sent, and its mark says what its lost frames would have. So
- * the connection can end as on TCP.
+ * The window holds all that the peer sent, and on shm its mark says what its lost frames would
+ * have. So the connection can end as on TCP.
  */
 static void survive_peer(const struct step *step)
 {
     struct connection *c = step->c;
     const struct view *view = step->view;
-    uint64_t mark = view->peer_mark & ~MARK_REPLAYED;
+    uint64_t mark = view->peer_mark & ~MARK_FLAGS;
     bool replays = mark >= MARK_REPLAY_FROM;
     bool switched = c->receive.state == RECEIVE_FAST;
     struct frame frame = {.reason = REASON_PEER_DIED,
                           .hand_back = {.from = replays ? mark - MARK_REPLAY_FROM : consumed(c),
                                         .end = view->landed,
-                                        .consumed = view->credited,
+                                        .consumed = taken_by_peer(c),
                                         .directions = SENDING}};
 
     if ((!switched && view->landed) || (switched && !replays && receive_tcp_reach(c, step->view))) {
         reset(step, REASON_PEER_DIED, ECONNRESET);
-    } else if (!replays && view->credited < view->accepted) {
+    } else if (!replays && has_left_unread(step)) {
         reset_quietly(step, ECONNRESET, false); /* it left bytes unread, for which TCP resets */
     } else if (!hand_back_take(step, &frame)) {
         reset(step, REASON_PROTOCOL, ECONNRESET);
@@ -32,6 +38,31 @@ static void survive_peer(const struct step *step)
         c->receive.replay_from = c->receive.replay_end;
         c->receive.replay = REPLAY_DONE;
     }
+}
+
+/* On RDMA only the kernel can tell whether all had landed: see the guard in send.c. */
+static void judge_by_kernel(const struct step *step)
+{
+    struct connection *c = step->c;
+    const struct view *view = step->view;
+    bool has_fin = view->poll & POLLRDHUP && !(view->in_kernel & SENDING);
+
+    if (c->receive.then_back && connection_has_window(c) && c->receive.landed >= c->receive.last)
+        reset_quietly(step, taken_by_peer(c) < view->accepted ? ECONNRESET : 0, false);
+    else if (has_left_unread(step) || view->poll & POLLERR || view->timed_out ||
+             c->receive.window_closed ||
+             (c->receive.state == RECEIVE_FAST && receive_tcp_reach(c, view)))
+        reset(step, REASON_PEER_DIED, ECONNRESET);
+    else if (has_fin)
+        survive_peer(step);
+    else if (has_successor(step) && view->landed > consumed(c))
+        refill_after_end(step, 0);
+}
+
+/* Whether the peer may have used the window, and has not said how that ended. */
+static bool awaits_hand_back(const struct connection *c)
+{
+    return !connection_receives_on_tcp(c) && !(c->hand_back.by_peer & RECEIVING);
 }
 
 void peer_loss_take(const struct step *step, enum peer_loss loss)
@@ -49,12 +80,8 @@ void peer_loss_take(const struct step *step, enum peer_loss loss)
                !(c->hand_back.by_peer & RECEIVING)) {
         if (step->view->outlives_sender)
             survive_peer(step);
-        else if (c->receive.then_back && connection_has_window(c) &&
-                 c->receive.landed >= c->receive.last)
-            reset_quietly(step, c->send.peer_consumed < step->view->accepted ? ECONNRESET : 0,
-                          false);
         else
-            reset(step, REASON_PEER_DIED, ECONNRESET);
+            judge_by_kernel(step);
     }
     if (!c->reset.due_at)
         hand_back(step, BOTH_DIRECTIONS, REASON_PEER_DIED);
@@ -92,48 +119,35 @@ static void check_cut(const struct step *step)
     struct connection *c = step->c;
     unsigned poll = step->view->poll;
 
-    if (!step->view->cut || !hand_back_has_unexplained_news(step)) {
+    if (!step->view->cut || (!hand_back_has_unexplained_news(step) && !is_leaving(c))) {
         c->hand_back.ending_due = c->hand_back.bytes_due = 0;
     } else if (poll & POLLERR) {
         if (has_waited(step, &c->hand_back.ending_due, OVERTAKING_TIME))
             follow_kernel(step);
-    } else if (poll & TCP_ENDED ? has_waited(step, &c->hand_back.ending_due, REDIAL_TIME) &&
-                                      has_passed(step, step->view->cut + REDIAL_TIME)
-                                : has_waited(step, &c->hand_back.bytes_due, OUTAGE_TIME)) {
-        peer_loss_take(step, PEER_LOSS_EXITED);
+    } else if (poll & TCP_ENDED && hand_back_has_unexplained_news(step)) {
+        if (has_waited(step, &c->hand_back.ending_due, REDIAL_TIME) &&
+            has_passed(step, step->view->cut + REDIAL_TIME))
+            peer_loss_take(step, PEER_LOSS_EXITED);
+    } else if (has_waited(step, &c->hand_back.bytes_due, OUTAGE_TIME)) {
+        if (awaits_hand_back(c))
+            reset(step, REASON_PEER_DIED, ECONNRESET);
+        else
+            peer_loss_take(step, PEER_LOSS_EXITED);
     }
-}
-
-/*
- * A sender that waits for credit uses neither its link nor the kernel's socket, so nothing would
- * find that the peer has gone. A replay does, as TCP's probes of a closed window would.
- */
-static void check_stall(const struct step *step)
-{
-    struct connection *c = step->c;
-    const struct view *view = step->view;
-
-    if (!view->cut || c->send.state != SEND_FAST) {
-        c->send.stalled_at = 0;
-        return;
-    }
-    if (view->sender_idle || view->credited != c->send.stalled_credit)
-        c->send.stalled_at = 0;
-    c->send.stalled_credit = view->credited;
-    if (has_waited(step, &c->send.stalled_at, REDIAL_TIME))
-        hand_back(step, BOTH_DIRECTIONS, REASON_LINK_FAILED);
 }
 
 void peer_loss_check(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    if (!is_working(c) || is_unanswered(c) || c->reset.due_at || c->hand_back.peer_gone)
+    if (!is_working(c) || is_unanswered(c) || c->reset.due_at)
         return;
-    if (step->view->timed_out) {
+    if (c->hand_back.peer_gone) {
+        if (awaits_hand_back(c))
+            judge_by_kernel(step);
+    } else if (step->view->timed_out) {
         follow_kernel(step);
     } else {
-        check_stall(step);
         check_cut(step);
     }
 }
@@ -141,11 +155,11 @@ void peer_loss_check(const struct step *step)
 /* A sender accepts nothing while it owes a replay, so its stream then ends with the window. */
 static bool peer_sent_no_more(const struct step *step)
 {
-    enum replay_stage stage = step->c->receive.replay;
+    const struct connection *c = step->c;
 
     if (step->view->outlives_sender)
-        return stage != REPLAY_DONE && !(step->view->peer_mark & MARK_REPLAYED);
-    return stage == REPLAY_LAST;
+        return c->receive.replay != REPLAY_DONE && !(step->view->peer_mark & MARK_REPLAYED);
+    return c->receive.then_back;
 }
 
 /* TCP has ended in the middle of the peer's replay. */
@@ -157,10 +171,10 @@ void peer_loss_cut_replay(const struct step *step)
     if (c->receive.replay != REPLAY_DONE && !c->hand_back.peer_gone)
         return;
 
-    uint64_t taken = max_u64(c->send.peer_consumed, load_relaxed(&c->send.credited));
     bool complete = peer_sent_no_more(step) && !c->receive.window_closed &&
                     max_u64(c->receive.landed, consumed(c)) >= c->receive.replay_end;
-    bool left_unread = taken < c->send.end || c->send.tcp_bytes > c->send.tcp_bytes_known;
+    bool left_unread =
+        taken_by_peer(c) < c->send.end || c->send.tcp_bytes > c->send.tcp_bytes_known;
 
     reset_quietly(step, complete && !left_unread ? 0 : ECONNRESET, !complete);
 }

@@ -10,6 +10,9 @@
  */
 #include "connection/internal.h"
 
+/* A larger buffer takes a stuck replay within this time, unless the program has fixed its size. */
+#define GROWING_TIME (50 * MILLISECONDS)
+
 void receive_enter(const struct step *step, enum receive_state state)
 {
     step->c->receive.state = state;
@@ -48,25 +51,54 @@ static bool may_drop_window(const struct step *step)
            (step->view->trouble && c->receive.landed < c->receive.replay_end);
 }
 
+void receive_make_room(const struct step *step)
+{
+    struct connection *c = step->c;
+    uint64_t end = c->receive.switch_at + c->receive.replay_end - c->receive.replay_from;
+
+    if (!c->receive.has_made_room)
+        emit(step, ACTION_MAKE_ROOM, end - min_u64(end, c->receive.tcp_bytes));
+    c->receive.has_made_room = true;
+}
+
+/* That leaves the only copy in the window, so it is the last resort for a sender that waits. */
+static bool skips_ahead(const struct step *step, uint64_t position)
+{
+    struct connection *c = step->c;
+
+    if (c->receive.replay != REPLAY_STUCK || c->receive.window_closed ||
+        (is_leaving(c) && position <= consumed(c)))
+        return false;
+    return has_waited(step, &c->receive.skip_at, GROWING_TIME);
+}
+
+static void give_up_only_copy(const struct step *step, uint64_t position)
+{
+    if (has_successor(step) && !step->c->receive.window_closed)
+        refill_after_end(step, position);
+    else
+        reset(step, step->c->hand_back.reason, ECONNRESET);
+}
+
 static void drain(const struct step *step)
 {
     struct connection *c = step->c;
     const struct view *view = step->view;
-    bool makes_room = c->receive.replay >= REPLAY_STUCK && !gives_up_window(c);
     uint64_t position = offset_of(c, c->receive.tcp_bytes);
-    uint64_t target = makes_room ? max_u64(consumed(c), c->receive.landed) : consumed(c);
+    bool is_ahead = skips_ahead(step, position);
+    uint64_t target = is_ahead ? max_u64(consumed(c), c->receive.landed) : consumed(c);
     bool can_skip = view->unread && !connection_tcp_ahead(c) &&
                     (step->event->type != EVENT_SKIPPED || step->event->count);
 
     if (position < target && can_skip)
         emit(step, ACTION_SKIP, min_u64(target - position, view->unread));
-    else if (position > consumed(c) && gives_up_window(c))
-        reset(step, c->hand_back.reason, ECONNRESET); /* the window has the only copy */
     else if (view->poll & TCP_ENDED && receive_tcp_reach(c, step->view) < c->receive.replay_end)
         peer_loss_cut_replay(step);
+    else if (position > consumed(c) && gives_up_window(c))
+        give_up_only_copy(step, position);
     else if (position == consumed(c) && may_drop_window(step))
         receive_enter(step, RECEIVE_BACK);
-    else if (makes_room && c->receive.landed < c->receive.replay_end && !view->trouble)
+    else if (is_ahead && c->receive.landed < c->receive.replay_end && !view->trouble)
         set_timer(step, view->now + OVERTAKING_TIME); /* bytes that land raise no event */
 }
 
@@ -86,6 +118,8 @@ static void credit_replay(const struct step *step)
 
 void receive_advance(const struct step *step)
 {
+    if (step->c->receive.replay == REPLAY_STUCK && is_working(step->c))
+        receive_make_room(step);
     if (step->c->receive.state == RECEIVE_DRAINING)
         drain(step);
     if (step->c->receive.state == RECEIVE_BACK)

@@ -36,7 +36,7 @@ void reset(const struct step *step, enum reason reason, int error)
     bool complete = c->hand_back.by_peer & RECEIVING && !c->receive.window_closed &&
                     c->receive.landed >= c->receive.replay_end;
     /* Should we die before the kernel's reset, the peer must still not see a clean end. */
-    emit(step, ACTION_SET_GUARD, true);
+    send_set_guard(step, true);
     emit_frame(step, &(struct frame){.type = FRAME_RESET,
                                      .reason = (uint8_t)reason,
                                      .reset = {step->view->accepted, c->send.tcp_bytes}});
@@ -104,7 +104,7 @@ static void check_peers_reset(const struct step *step)
     bool complete = connection_has_window(c) && c->receive.landed >= c->reset.due_after;
 
     if (!complete && !view->trouble && !is_leaving(c) && view->now < c->reset.due_at) {
-        set_timer(step, view->now + MILLISECONDS); /* bytes that land raise no event */
+        poll_again(step);
         return;
     }
     reset(step, REASON_ENDED, ECONNRESET);
@@ -138,7 +138,7 @@ void reset_kernel(const struct step *step)
         return;
     c->reset.done = true;
     emit(step, ACTION_RESET, reason != REASON_PEER && reason != REASON_ENDED);
-    emit(step, ACTION_SET_GUARD, false);
+    send_set_guard(step, false);
 }
 
 void reset_advance(const struct step *step)
@@ -148,7 +148,7 @@ void reset_advance(const struct step *step)
     /* The kernel has given its error away, so a reader there would find a clean end. */
     if (c->reset.due_at && c->reset.error && connection_receives_on_tcp(c))
         reset(step, REASON_ENDED, ECONNRESET);
-    if (!connection_is_reset(c))
+    if (!connection_is_reset(c) || refill_after_reset(step))
         return;
 
     bool ahead = connection_tcp_ahead(c);

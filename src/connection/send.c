@@ -1,37 +1,63 @@
 /*
  * The sending direction. To hand back, it writes the uncredited part of its backlog again on TCP,
- * without waiting for the reader. While that replay is owed, a guard turns the sender's death into
- * a reset instead of a false EOF.
+ * without waiting for the reader.
+ *
+ * A FIN must mean that the stream is whole, even if its sender was killed. So the guard is up
+ * whenever the reader might lack a byte: during a replay, and on RDMA until all has landed.
  */
 #include "connection/internal.h"
+
+void send_set_guard(const struct step *step, bool on)
+{
+    if (on != step->c->send.guarded)
+        emit(step, ACTION_SET_GUARD, on);
+    step->c->send.guarded = on;
+}
+
+/* A frame that is waiting may say that the reader has left its window. */
+bool send_has_landed(const struct step *step)
+{
+    return step->view->delivery == DELIVERY_DONE && !step->view->frames_waiting;
+}
+
+static bool needs_guard(const struct step *step)
+{
+    const struct connection *c = step->c;
+
+    switch (c->send.state) {
+    case SEND_FAST:
+        return c->send.tentative || c->activity.is_active;
+    case SEND_ENDING:
+        return c->send.guarded && (c->send.tentative || !send_has_landed(step));
+    case SEND_REPLAYING:
+        return true;
+    case SEND_BACK: /* the kernel cannot know that it has to reset for these unread bytes */
+        return is_leaving(c) && !has_successor(step) && connection_window_bytes(c);
+    default:
+        return c->send.guarded;
+    }
+}
 
 void send_enter(const struct step *step, enum send_state state)
 {
     struct connection *c = step->c;
     enum send_state before = c->send.state;
 
+    /* The guard comes first, since a reader that sees a mark may rely on TCP. */
+    if (before == SEND_FAST)
+        send_set_guard(step, needs_guard(step));
     c->send.state = state;
+    send_set_guard(step, needs_guard(step));
     if (state == SEND_FAST) {
-        if (c->send.tentative)
-            emit(step, ACTION_SET_GUARD, true);
         if (c->send.tcp_bytes)
             emit(step, ACTION_PUSH, 0);
         emit_frame(step, &(struct frame){.type = FRAME_SWITCH, .switch_over = {c->send.tcp_bytes}});
     } else if (state == SEND_STOPPING) {
-        /* The next view follows the mark, so a reader that sees none knows its credit will count.
-         */
-        emit(step, ACTION_SET_MARK, MARK_STOPPING);
-        emit(step, ACTION_COUNT, SENDING);
-    } else if (state == SEND_BACK && before == SEND_REPLAYING) {
-        emit(step, ACTION_SET_GUARD, false);
-        emit(step, ACTION_SET_MARK, MARK_REPLAYED);
+        departure_warn_reader(step);
+        emit(step, ACTION_COUNT, SENDING); /* its result comes with a new look at the credit */
     } else if (state == SEND_BACK || state == SEND_REPLAYING) {
-        /* The guard comes first, since a reader that sees the mark may rely on TCP. */
-        if (state == SEND_REPLAYING || c->send.tentative)
-            emit(step, ACTION_SET_GUARD, state == SEND_REPLAYING);
-        emit(step, ACTION_SET_MARK, MARK_REPLAY_FROM + c->send.replayed);
-    }
-    if (state == SEND_BACK || state == SEND_REPLAYING) {
+        emit(step, ACTION_SET_MARK,
+             before == SEND_REPLAYING ? MARK_REPLAYED : MARK_REPLAY_FROM + c->send.replayed);
         c->send.replay = state == SEND_BACK ? REPLAY_DONE : REPLAY_OWED;
         c->send.tcp_bytes_known = c->send.tcp_bytes;
     }
@@ -41,7 +67,9 @@ void send_begin_replay(const struct step *step)
 {
     struct connection *c = step->c;
 
-    c->send.replayed = max_u64(load_relaxed(&c->send.credited), c->send.peer_consumed);
+    if (departure_may_be_unheard(step))
+        return;
+    c->send.replayed = taken_by_peer(c);
     c->send.end = step->view->accepted;
     /* If bytes went round Shunt, nobody knows where they belong among those in the window. */
     if (step->event->count != c->send.tcp_bytes && c->send.end)
@@ -61,15 +89,11 @@ void send_take_replay_result(const struct step *step)
         reset_take_tcp_error(step);
 }
 
-void send_ask_to_skip(const struct step *step, enum replay_stage stage)
+static void ask_for_room(const struct step *step)
 {
-    struct connection *c = step->c;
-
-    if (c->send.state != SEND_REPLAYING || c->send.replay >= stage)
-        return;
-    c->send.replay = stage;
-    emit_frame(step, &(struct frame){.type = FRAME_STUCK,
-                                     .reason = stage == REPLAY_LAST ? REASON_ENDED : REASON_NONE});
+    if (step->c->send.replay == REPLAY_OWED)
+        emit_frame(step, &(struct frame){.type = FRAME_STUCK});
+    step->c->send.replay = REPLAY_STUCK;
 }
 
 void send_advance(const struct step *step)
@@ -77,6 +101,7 @@ void send_advance(const struct step *step)
     struct connection *c = step->c;
     int error = step->event->type == EVENT_REPLAYED ? step->event->error : 0;
 
+    send_set_guard(step, needs_guard(step));
     if (c->send.state != SEND_REPLAYING)
         return;
     if (c->send.replayed == c->send.end) {
@@ -87,6 +112,8 @@ void send_advance(const struct step *step)
         /* With an error waiting, a write would take what is the program's to find. */
         if (!error)
             emit(step, ACTION_REPLAY, 0);
+        else if (is_leaving(c))
+            ask_for_room(step);
     } else if (c->hand_back.by_peer & RECEIVING || c->hand_back.peer_gone) {
         /* The kernel tells the program the rest. Any reader left must not see a clean end. */
         emit_frame(step, &(struct frame){.type = FRAME_RESET});

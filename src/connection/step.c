@@ -56,8 +56,14 @@ static bool take_frame(const struct step *step, const struct frame *frame)
     case FRAME_HAND_BACK:
         return hand_back_take(step, frame);
     case FRAME_STUCK:
-        c->receive.replay = frame->reason == REASON_ENDED ? REPLAY_LAST : REPLAY_STUCK;
+        c->receive.replay = REPLAY_STUCK;
         return c->hand_back.by_peer & RECEIVING;
+    case FRAME_STOPPING:
+        c->receive.sender_is_stopping = true;
+        return true;
+    case FRAME_CONSUMED:
+        c->send.peer_consumed = min_u64(frame->consumed, step->view->accepted);
+        return true;
     case FRAME_REPLAYED:
         c->receive.replay = REPLAY_DONE;
         return true;
@@ -163,6 +169,9 @@ static void take_event(const struct step *step)
     case EVENT_ERROR_TAKEN:
         peer_loss_take_error(step);
         break;
+    case EVENT_REFILLED:
+        refill_take_result(step);
+        break;
     }
 }
 
@@ -186,19 +195,22 @@ static void check_lane(const struct step *step)
  */
 static void check_trouble(const struct step *step)
 {
-    bool is_idle = step->c->send.state == SEND_FAST && step->view->trouble == REASON_LINK_FAILED &&
-                   step->view->sender_idle && !(step->view->poll & TCP_ENDED);
+    const struct view *view = step->view;
+    bool is_idle = step->c->send.state == SEND_FAST && view->trouble == REASON_LINK_FAILED &&
+                   view->delivery == DELIVERY_DONE && view->writable && !(view->poll & TCP_ENDED);
 
-    if (step->view->trouble)
-        hand_back(step, is_idle ? RECEIVING : BOTH_DIRECTIONS, step->view->trouble);
+    if (view->trouble)
+        hand_back(step, is_idle ? RECEIVING : BOTH_DIRECTIONS, view->trouble);
 }
 
 static void drop_unused_lane(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    if (c->send.state == SEND_BACK && c->receive.state == RECEIVE_BACK && !c->reset.due_at)
-        discovery_drop_lane(step);
+    if (c->send.state != SEND_BACK || c->receive.state != RECEIVE_BACK || c->reset.due_at)
+        return;
+    send_set_guard(step, false);
+    discovery_drop_lane(step);
 }
 
 static bool awaits_result(const struct actions *actions)
@@ -211,12 +223,27 @@ void connection_step(struct connection *c, const struct event *event, const stru
 {
     /* Those that decide come before those that act, so one pass is enough. */
     static void (*const parts[])(const struct step *step) = {
-        check_lane,           take_event,        check_lane,
-        early_check,          ending_check,      peer_loss_check,
-        reset_check,          check_trouble,     hand_back_check_kernel,
-        close_check_deadline, hand_back_advance, upgrade_advance,
-        send_advance,         receive_advance,   reset_advance,
-        shutdown_advance,     drop_unused_lane,  close_advance,
+        check_lane,
+        take_event,
+        check_lane,
+        early_check,
+        ending_check,
+        peer_loss_check,
+        reset_check,
+        check_trouble,
+        hand_back_check_kernel,
+        departure_check_reader,
+        activity_check,
+        close_check,
+        hand_back_advance,
+        upgrade_advance,
+        send_advance,
+        receive_advance,
+        departure_advance,
+        reset_advance,
+        shutdown_advance,
+        drop_unused_lane,
+        close_advance,
         discovery_advance,
     };
     struct step step = {c, event, view, actions};

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "connection/connection.h"
+#include "protocol/delivery.h"
 
 enum event_type {
     EVENT_NONE, /* the view may have changed, or a timer has run out */
@@ -24,7 +25,7 @@ enum event_type {
     EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */
     EVENT_TCP_ONLY,     /* `reason` keeps it on TCP for good */
     EVENT_YIELD,        /* the same, and the kernel's socket is needed as soon as can be */
-    EVENT_EXIT,         /* which began at `time` */
+    EVENT_EXIT,
     EVENT_CLOSE,        /* with SO_LINGER as in `linger` */
     EVENT_RESUME,       /* the exit or the close has come to nothing */
     EVENT_ABORT,        /* it is to be reset, whoever else holds it */
@@ -48,6 +49,7 @@ enum event_type {
     EVENT_REPLAYED, /* `count` bytes, and then `error` if not all */
     EVENT_SKIPPED,  /* `count` bytes */
     EVENT_ERROR_TAKEN, /* `error`, or 0 if a call had taken it */
+    EVENT_REFILLED,    /* `done` unless it failed */
 };
 
 enum linger_mode { LINGER_OFF, LINGER_RESET, LINGER_WAIT };
@@ -71,24 +73,26 @@ enum tcp_phase { TCP_PHASE_CONNECTING, TCP_PHASE_OPEN, TCP_PHASE_OVER };
 /* The world outside the connection. Whoever fills it in must look in this order. */
 struct view {
     uint64_t now;
-    bool is_tick;         /* this is the service thread, which alone may search and release */
-    bool shared;          /* other processes may hold the socket */
-    unsigned in_kernel;   /* directions on which a thread may be asleep in the kernel */
-    bool lane_in_use;     /* by a thread that waits */
-    enum tcp_phase phase; /* only on a tick in DISCOVERY_DUE; open in one direction is open */
-    unsigned poll;        /* what the kernel's socket reports */
-    uint64_t unread;      /* in the kernel's socket */
-    bool timed_out;       /* it has ended while the peer's host was not answering */
-    enum reason trouble;  /* the lane's, like all below */
-    uint64_t cut;         /* while the control channel is: when a peer that lives knows so too */
-    bool outlives_sender; /* a window stays whole when its sender dies, and has a mark */
-    bool flushed;         /* only in CLOSE_ABORTING: all that can land has landed */
-    bool sender_idle;     /* only with a cut or a failed link: all has landed, and there is room */
-    bool costly_replay;   /* so much is uncredited that the reader is worth waiting for */
-    uint64_t peer_mark;   /* see protocol/mark.h */
-    uint64_t accepted;    /* the backlog's end */
+    bool is_tick;          /* this is the service thread, which alone may search and release */
+    bool shared;           /* other processes may hold the socket */
+    unsigned in_kernel;    /* directions on which a thread may be asleep in the kernel */
+    bool lane_in_use;      /* by a thread that waits */
+    enum tcp_phase phase;  /* only on a tick in DISCOVERY_DUE; open in one direction is open */
+    unsigned poll;         /* what the kernel's socket reports */
+    uint64_t unread;       /* in the kernel's socket */
+    bool timed_out;        /* it has ended while the peer's host was not answering */
+    enum reason trouble;   /* the lane's, like all below */
+    uint64_t cut;          /* while the control channel is: when a peer that lives knows so too */
+    bool outlives_sender;  /* a window stays whole when its sender dies, and has a mark */
+    bool frames_delivered; /* on RDMA: the peer's kernel has every frame that was sent to it */
+    uint64_t peer_mark;    /* see protocol/mark.h */
+    uint64_t accepted;     /* the backlog's end */
     uint64_t credited;
     uint64_t landed;
+    enum delivery delivery;
+    bool writable;       /* the backlog has room enough for poll */
+    bool costly_replay;  /* so much is uncredited that the reader is worth waiting for */
+    bool frames_waiting; /* on RDMA: frames may have arrived that no step has taken yet */
 };
 
 enum action_type {
@@ -97,20 +101,32 @@ enum action_type {
     ACTION_SET_GUARD, /* while `value` is 1, closing the kernel's socket resets it */
     ACTION_CREDIT,    /* the window, up to `value` */
     ACTION_PUSH,      /* send what Nagle's rule or a cork holds back */
+    ACTION_MAKE_ROOM, /* for `value` more bytes in the kernel's receive buffer, if it may grow */
     ACTION_SEARCH,    /* for the other end */
     ACTION_RELEASE,   /* the search and the lane; `value` is the reason */
     ACTION_NOTE_UPGRADE,
     ACTION_NOTE_HAND_BACK,
 
-    /* These change what the kernel's socket reports, so EVENT_NONE must follow. */
+    /* These change the view, so EVENT_NONE must follow. */
     ACTION_SHUTDOWN, /* of the directions in `value` */
     ACTION_RESET,    /* `value` is 1 if that is Shunt's own doing */
+    ACTION_MARK_LEAVING,
 
     /* These have a result. One of them is always the last of its step. */
     ACTION_COUNT,      /* the direction in `value` */
     ACTION_REPLAY,     /* the backlog, from `send.replayed` to `send.end` */
     ACTION_SKIP,       /* discard `value` bytes from TCP */
     ACTION_TAKE_ERROR, /* from the kernel's socket */
+    ACTION_REFILL,
+};
+
+/*
+ * The kernel's socket is to hold all that is left to read, and then its end: the bytes on TCP from
+ * before the switch, the window's, and those on TCP that follow the duplicates.
+ */
+struct refill {
+    uint64_t duplicates;
+    bool ends_in_reset;
 };
 
 struct action {
@@ -118,10 +134,11 @@ struct action {
     union {
         uint64_t value;
         struct frame frame;
+        struct refill refill;
     };
 };
 
-enum { ACTIONS_MAX = 16 };
+enum { ACTIONS_MAX = 20 };
 
 struct actions {
     uint64_t timer; /* when the service thread must tick at the latest, or FOREVER */
@@ -144,6 +161,11 @@ bool connection_wants_lane(const struct connection *c);
 /* Whether shutdown can go straight to the kernel. */
 bool connection_shuts_at_once(const struct connection *c, unsigned directions);
 
-/* Whether the process may go, `age` after its exit began. `unacknowledged` is the kernel's. */
-bool connection_may_exit(const struct connection *c, const struct view *view, uint64_t age,
-                         uint64_t unacknowledged);
+/* After a close: whether the peer would get the whole stream if this process were killed now. */
+bool connection_survives_death(const struct connection *c, const struct view *view);
+
+/*
+ * After an exit or a close: whether the kernel's socket may go now, with nobody left to see to it.
+ * A caller that `is_polite` also waits for the peer's answer, but must not stay so for long.
+ */
+bool connection_may_leave(const struct connection *c, const struct view *view, bool is_polite);

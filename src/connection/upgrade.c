@@ -63,10 +63,8 @@ void upgrade_take_offer(const struct step *step, bool tentative)
     if (c->send.state == SEND_TCP) {
         c->send.tentative = tentative;
         send_enter(step, SEND_OFFERED);
-    } else if (c->send.tentative) {
+    } else {
         c->send.tentative = false;
-        if (c->send.state == SEND_FAST || c->send.state == SEND_ENDING)
-            emit(step, ACTION_SET_GUARD, false);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "peer/control.h"
 
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -184,7 +185,7 @@ static void take_end(struct control_channel *channel, long error)
     }
 }
 
-static void take_input(struct control_channel *channel, size_t limit)
+static void read_records(struct control_channel *channel, size_t limit)
 {
     char buffer[INPUT_MAX];
     struct own_fd passed = {0};
@@ -217,6 +218,21 @@ static void take_input(struct control_channel *channel, size_t limit)
         counter_add(rejected, 1);
     if (reason)
         channel->client->ended(channel, PEER_LOSS_EXPELLED, reason);
+}
+
+static void take_input(struct control_channel *channel, size_t limit)
+{
+    channel->is_taking = true;
+    read_records(channel, limit);
+    channel->is_taking = false;
+}
+
+bool control_has_input(struct control_channel *channel)
+{
+    lock_take(&channel->lock);
+    bool is_readable = sys_poll_now(own_fd(&channel->socket)) & POLLIN;
+    lock_release(&channel->lock);
+    return is_readable || channel->is_taking;
 }
 
 void control_on_ready(struct own_fd *socket)

@@ -55,6 +55,7 @@ struct control_channel {
     uint64_t frames_taken;
     struct seal incoming;
     struct task task;
+    _Atomic bool is_taking; /* frames that have been read are on their way to their sockets */
     size_t received;
     char partial[sizeof(struct record)];
 
@@ -75,6 +76,12 @@ enum reason control_start(struct control_channel *channel);
 
 /* `fd` is duplicated and sent along, unless it is -1. */
 void control_send(struct control_channel *channel, const struct frame *frame, int fd);
+
+/* Any thread. Whether the peer's kernel has acknowledged every frame. */
+bool control_has_delivered(struct control_channel *channel);
+
+/* Any thread. Whether frames may have arrived that have not been passed on yet. */
+bool control_has_input(struct control_channel *channel);
 
 /* Between these two, the calling thread's frames wait, to go in one write. */
 void control_cork(struct control_channel *channel);

@@ -1,8 +1,10 @@
 /* Sending on a control channel. It never waits: what the socket does not take is queued. */
 #include "peer/control_output.h"
 
+#include <linux/sockios.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 #include "memory/containers.h"
 #include "peer/discovery.h"
@@ -189,6 +191,17 @@ void control_send(struct control_channel *channel, const struct frame *frame, in
     if (frame->type == FRAME_SWITCH && channel->corked_by && channel->queue)
         control_flush(channel);
     lock_release(&channel->lock);
+}
+
+bool control_has_delivered(struct control_channel *channel)
+{
+    int unacknowledged = 1;
+
+    lock_take(&channel->lock);
+    if (!channel->queue && !channel->holding && !channel->shut)
+        sys(SYS_ioctl, own_fd(&channel->socket), SIOCOUTQ, &unacknowledged);
+    lock_release(&channel->lock);
+    return !unacknowledged;
 }
 
 void control_cork(struct control_channel *channel)

@@ -240,6 +240,16 @@ static void send_for_transport(struct control *control, const struct frame *fram
     control_send(&CONTAINER_OF(control, struct peer, control)->channel, frame, fd);
 }
 
+static bool has_delivered(struct control *control)
+{
+    return control_has_delivered(&CONTAINER_OF(control, struct peer, control)->channel);
+}
+
+static bool has_input(struct control *control)
+{
+    return control_has_input(&CONTAINER_OF(control, struct peer, control)->channel);
+}
+
 static void link_changed(struct control *control, struct link *link)
 {
     pairings_follow_link(CONTAINER_OF(control, struct peer, control), link);
@@ -336,7 +346,8 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
 
     if (!peer)
         return REASON_NO_RESOURCES;
-    peer->control = (struct control){send_for_transport, link_changed, .dialled = dialled};
+    peer->control = (struct control){send_for_transport, has_delivered, has_input, link_changed,
+                                     .dialled = dialled};
     peer->channel.client = &client;
     peer->channel.sealed = tuple;
     peer->channel.to_neighbour = file;

@@ -18,9 +18,11 @@ enum frame_type {
     FRAME_SWITCH,    /* after this many bytes of TCP, read the window */
     FRAME_HAND_BACK, /* these directions return to TCP; if I send, here is what I replay */
     FRAME_REPLAYED,  /* all of the replay is with my kernel */
-    FRAME_STUCK,     /* my replay is stuck, so skip what your window already holds */
+    FRAME_STUCK,     /* my replay is stuck, and I wait for it, so make room */
     FRAME_RESET,     /* the connection is reset */
     FRAME_LAST,      /* my stream ends here; ask for these directions back when you have read it */
+    FRAME_STOPPING,  /* I am about to choose where my replay starts */
+    FRAME_CONSUMED,  /* I have read exactly this much of the window */
 
     /* One lane: src/transport. */
     FRAME_WINDOW_WANTED,
@@ -117,6 +119,7 @@ struct frame {
             uint64_t accepted; /* into the backlog */
             uint64_t tcp_bytes;
         } reset;
+        uint64_t consumed;
         struct window_place window;
         struct {
             struct endpoint endpoint;

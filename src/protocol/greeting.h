@@ -17,7 +17,7 @@
 #define REFUSAL_MAGIC "SHUNTNAK"
 #define GREETING_MAGIC "SHUNTCTL"
 
-enum { PROTOCOL_VERSION = 2, FRAME_OPTIONAL = 0x80 };
+enum { PROTOCOL_VERSION = 3, FRAME_OPTIONAL = 0x80 };
 
 /* The bits that this release announces. None is assigned yet, and none may ever be reused. */
 #define FEATURES UINT32_C(0)

@@ -100,6 +100,7 @@ static void take_kept_news(struct socket *socket)
         struct news *news = socket->news;
 
         socket->news = news->next;
+        socket->has_news = socket->news;
         take_news(socket, news);
         heap_delete(news);
     }
@@ -117,6 +118,7 @@ static bool keep_news(struct socket *socket, const struct news *news)
         if (count == NEWS_KEPT_MAX)
             *kept = (struct news){.event = {EVENT_WINDOW_FAILED, .reason = REASON_PROTOCOL}};
         LL_APPEND(socket->news, kept);
+        socket->has_news = true;
         task_schedule(&socket->owner.task, DELAY_2_MS);
     }
     return kept || count > NEWS_KEPT_MAX;
@@ -183,7 +185,7 @@ static bool sweep(struct lane_owner *owner)
             reason = REASON_OPTION;
         if (reason)
             socket_step(socket, EVENT_HAND_BACK, .reason = reason);
-        socket_publish_window(socket);
+        window_follow_sends(socket);
         if (was_short)
             socket_wake(socket);
     }

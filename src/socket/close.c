@@ -12,9 +12,6 @@
 #include "socket/wait.h"
 #include "util/clock.h"
 
-/* With no descriptor to park it under, close itself has to wait. */
-#define UNPARKED_AT_MOST SECONDS
-
 static enum linger_mode mode_of(struct linger linger)
 {
     return !linger.l_onoff ? LINGER_OFF : linger.l_linger ? LINGER_WAIT : LINGER_RESET;
@@ -68,6 +65,15 @@ static void wait_until_closed(struct socket *socket, uint64_t duration)
         continue;
 }
 
+/* The program may be killed as soon as close returns, and must lose nothing by that. */
+static void wait_until_safe(struct socket *socket)
+{
+    uint64_t began = clock_now();
+
+    while (socket_fd(socket) >= 0 && !socket_may_return_from_close(socket, began))
+        wait_quietly(socket, deadline_after(nap_after(began)));
+}
+
 /* Before the last descriptor of a managed socket goes. */
 static void end_or_park(struct socket *socket, int fd)
 {
@@ -89,7 +95,7 @@ static void end_or_park(struct socket *socket, int fd)
     if (own_duplicate(&socket->parked, fd) == 0)
         return;
     socket_step(socket, EVENT_CLOSE, .linger = linger.l_onoff ? mode_of(linger) : LINGER_WAIT);
-    wait_until_closed(socket, UNPARKED_AT_MOST);
+    wait_until_safe(socket);
     socket_step(socket, EVENT_ABANDON);
 }
 
@@ -154,6 +160,8 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     /* The call has dropped this process's record locks, which the service thread renews. */
     if (socket->managed && socket_was_forked(socket))
         task_schedule(&socket->owner.task, DELAY_NONE);
+    if (socket->connection.close.state == CLOSE_FINISHING && socket->connection.send.guarded)
+        wait_until_safe(socket);
     socket_leave(socket);
     return result;
 }

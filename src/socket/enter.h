@@ -42,7 +42,7 @@ INLINE struct socket *socket_enter(int fd)
 
 /*
  * Puts the socket that `fd` names, if any, on TCP for good, and waits until the kernel's socket is
- * the whole truth for every process. If the peer does not answer in time, it resets.
+ * the whole truth for every process. Bytes that are owed can make that wait for a stopped peer.
  */
 void socket_settle(int fd, enum reason reason);
 

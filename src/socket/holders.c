@@ -19,8 +19,6 @@
 #define MARK_USER (MARK_TCP + 2)
 #define MARK_OWNERS (MARK_TCP + 4) /* plus the owner's identity */
 
-/* Longer than the owner's own deadline. */
-#define EVICTION_TIME (12 * SECONDS)
 /* How long an owner that cannot be reached by name has to renew MARK_ALIVE. */
 #define RENEWAL_TIME (2 * SECONDS)
 #define LONGEST_NAP (20 * MILLISECONDS)
@@ -160,7 +158,6 @@ static enum answer ask_owner(int fd, int64_t mark, enum reason reason)
 void holders_evict(int fd, enum reason reason)
 {
     struct flock request = {.l_type = F_RDLCK, .l_start = MARK_TCP - reason, .l_len = reason + 1};
-    uint64_t deadline = deadline_after(EVICTION_TIME);
     uint64_t presumed_dead_at = deadline_after(RENEWAL_TIME);
     uint64_t nap = 50 * MICROSECONDS;
 
@@ -174,7 +171,7 @@ void holders_evict(int fd, enum reason reason)
             presumed_dead_at = deadline_after(RENEWAL_TIME);
         else if (answer == OWNER_GONE)
             presumed_dead_at = 0;
-        if (time_until(min_u64(deadline, presumed_dead_at))) {
+        if (time_until(presumed_dead_at)) {
             thread_nap(nap);
             nap = min_u64(2 * nap, LONGEST_NAP);
         } else if (find_owner(fd) == owner) {

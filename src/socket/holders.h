@@ -29,7 +29,7 @@ void holders_disown(int fd);
 
 bool holders_have_owner(int fd);
 
-/* Asks for TCP for good, and waits until any owner has handed back. If none will, it resets. */
+/* Asks for TCP for good, and waits until any owner has handed back. If it is dead, it resets. */
 void holders_evict(int fd, enum reason reason);
 
 /*

@@ -30,6 +30,7 @@ INLINE long send_quickly(int fd, const void *buffer, size_t size, int flags)
         if (likely(size - 1 < CHUNK_SIZE - end % CHUNK_SIZE && end + size <= backlog->room)) {
             copy_bytes(backlog_at(backlog, end), buffer, size);
             window_commit(socket, lane, size);
+            window_follow_call(socket);
             result = (long)size;
         }
     }
@@ -56,8 +57,10 @@ INLINE long receive_quickly(int fd, void *buffer, size_t size, int flags)
         if (likely(data && length >= count && (count == size || !(flags & MSG_WAITALL)))) {
             copy_bytes(buffer, data, count);
             window_consume(socket, count);
+            window_follow_call(socket);
             result = (long)count;
-        } else if (!count && socket->steady && wait_is_forbidden(socket, flags)) {
+        } else if (!count && socket->steady && wait_is_forbidden(socket, flags) &&
+                   !window_may_have_ended(socket)) {
             result = -EAGAIN;
         }
     }

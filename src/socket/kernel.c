@@ -135,9 +135,26 @@ void kernel_raise_edge(int fd)
         sys_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, value);
 }
 
-void kernel_reset(int fd)
+/* The kernel grows the buffer to hold a low-water mark, and needs no privilege for that. */
+void kernel_make_room(int fd, uint64_t size)
+{
+    int own = sys_get_option(fd, SOL_SOCKET, SO_RCVLOWAT);
+
+    sys_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, (int)min_u64(size + size / 2, INT_MAX));
+    sys_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, own);
+    /* Only a receive tells the sender of the larger window. */
+    if (kernel_unread(fd))
+        sys(SYS_recvfrom, fd, NULL, 1, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
+}
+
+void kernel_disconnect(int fd)
 {
     sys(SYS_connect, fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+}
+
+void kernel_reset(int fd)
+{
+    kernel_disconnect(fd);
     /* Once the error is taken, calls must find an ended connection, not one that never began. */
     if (sys_poll_now(fd) & POLLERR)
         sys(SYS_shutdown, fd, SHUT_RDWR);

@@ -29,7 +29,11 @@ INLINE int kernel_how(uint64_t directions)
     return directions == BOTH_DIRECTIONS ? SHUT_RDWR : directions == SENDING ? SHUT_WR : SHUT_RD;
 }
 
-/* Resets the connection for every process that holds it. */
+/* Lets the receive buffer hold `size` bytes, unless the program has fixed its size. */
+void kernel_make_room(int fd, uint64_t size);
+
+/* Both reset the connection for every process that holds it. After the first it can be reused. */
+void kernel_disconnect(int fd);
 void kernel_reset(int fd);
 
 /* Wakes whoever watches the socket for EPOLLOUT, if it is writable. */

@@ -12,6 +12,7 @@ socket_sources = files(
   'options.c',
   'publish.c',
   'receive.c',
+  'refill.c',
   'send.c',
   'setup.c',
   'socket.c',

@@ -10,7 +10,6 @@
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
-#include "socket/publish.h"
 #include "socket/step.h"
 #include "socket/unseen.h"
 #include "socket/window.h"
@@ -96,7 +95,7 @@ static long send_to_window(struct socket *socket, struct transfer *transfer)
     long result =
         transfer->from_file ? copy_from_file(socket, transfer) : copy_from_memory(socket, transfer);
 
-    socket_publish_window(socket);
+    window_follow_sends(socket);
     if (result != MUST_WAIT)
         return result;
 

@@ -95,8 +95,9 @@ struct socket {
     struct lane_owner owner;
     struct pool_entry pooled;
     struct readiness readiness;
-    struct news *news; /* the service thread's: what it found the socket too busy for ... */
-    bool was_busy;     /* ... and whether that was so at its last try */
+    struct news *news;     /* the service thread's: what it found the socket too busy for ... */
+    bool was_busy;         /* ... and whether that was so at its last try */
+    _Atomic bool has_news; /* whether there is any `news`, for other threads */
 
     /* These start at zero. */
     enum phase phase;

@@ -3,10 +3,10 @@
 #include "protocol/mark.h"
 #include "runtime/real.h"
 #include "socket/account.h"
-#include "socket/holders.h"
 #include "socket/keepalive.h"
 #include "socket/kernel.h"
 #include "socket/publish.h"
+#include "socket/refill.h"
 #include "socket/unseen.h"
 #include "socket/unsent.h"
 #include "util/clock.h"
@@ -16,6 +16,10 @@
 
 /* To replay less than this costs no more than to wake both service threads. */
 #define COSTLY_REPLAY (64 * KIB)
+
+/* How long an exit or a close waits for a peer that may be stopped. After that it goes on. */
+#define ANSWER_TIME (250 * MILLISECONDS)
+#define ANSWER_TIME_UNPARKED (2 * MILLISECONDS)
 
 static unsigned directions_in_kernel(const struct socket *socket)
 {
@@ -27,26 +31,33 @@ static unsigned directions_in_kernel(const struct socket *socket)
            (socket->kernel_writers ? SENDING : 0);
 }
 
-static void look_at_lane(struct lane *lane, bool aborting, struct view *view)
+static void look_at_lane(const struct socket *socket, struct view *view)
 {
+    struct lane *lane = socket->lane;
+    /* These cost system calls, so a step that cannot depend on them assumes the worst. */
+    bool needs_frames =
+        !lane->shares_memory && (view->is_tick || socket->connection.hand_back.wanted);
+
     view->trouble = lane->trouble;
     view->cut = lane_cut(lane);
-    view->flushed =
-        aborting && (!lane->operations->is_flushed || lane->operations->is_flushed(lane));
     view->outlives_sender = lane->shares_memory;
+    view->frames_delivered =
+        needs_frames && socket->connection.close.state != CLOSE_OPEN && lane_frames_delivered(lane);
     lane_poll(lane);
     /* A read-modify-write orders our last credit before the look at the peer's mark. */
     if (lane->shares_memory) {
         atomic_fetch_or(lane->mark, 0);
         view->peer_mark = atomic_load(lane->peer_mark);
     }
+    view->delivery = lane->shares_memory ? DELIVERY_DONE : lane->operations->delivery(lane);
     view->accepted = load_relaxed(&lane->backlog.end);
     view->credited = atomic_load(lane->credited);
     view->landed = atomic_load(lane->landed);
+    view->writable = view->credited >= backlog_writable_at(&lane->backlog);
     view->costly_replay = view->accepted - view->credited > COSTLY_REPLAY;
-    view->sender_idle = (view->cut || view->trouble == REASON_LINK_FAILED) &&
-                        view->credited >= backlog_writable_at(&lane->backlog) &&
-                        lane->operations->has_landed && lane->operations->has_landed(lane);
+    /* A frame passes from the channel to the socket's news, so they are looked at in that order. */
+    view->frames_waiting =
+        !lane->shares_memory && (!needs_frames || lane_frames_waiting(lane) || socket->has_news);
 }
 
 /* A plain socket costs no system call here, since a sandbox may allow none. */
@@ -95,7 +106,7 @@ static struct event replay(struct socket *socket)
 static void set_mark(const struct lane *lane, uint64_t mark)
 {
     if (lane->shares_memory)
-        atomic_store(lane->mark, mark == MARK_REPLAYED ? *lane->mark | mark : mark);
+        atomic_store(lane->mark, mark & MARK_FLAGS ? *lane->mark | mark : mark);
 }
 
 /* Returns whether another step must follow, with `*result`. */
@@ -122,6 +133,9 @@ static bool perform(struct socket *socket, struct action *action, struct event *
     case ACTION_PUSH:
         kernel_push(fd);
         return false;
+    case ACTION_MAKE_ROOM:
+        kernel_make_room(fd, action->value);
+        return false;
     case ACTION_SEARCH:
         account_log(socket, LOG_LEVEL_DEBUG, "looks for its other end");
         work->search = true;
@@ -143,7 +157,10 @@ static bool perform(struct socket *socket, struct action *action, struct event *
     case ACTION_RESET:
         counter_add(resets, action->value);
         kernel_reset(fd);
-        holders_disown(fd);
+        return true;
+    case ACTION_MARK_LEAVING:
+        set_mark(socket->lane, MARK_LEAVING);
+        socket->lane->operations->listen(socket->lane, WAKE_DATA_FUTEX); /* so that it is seen */
         return true;
     case ACTION_COUNT:
         *result = (struct event){EVENT_COUNTED, .directions = (unsigned)action->value};
@@ -160,6 +177,10 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         *result =
             (struct event){EVENT_ERROR_TAKEN, .error = sys_get_option(fd, SOL_SOCKET, SO_ERROR)};
         return true;
+    case ACTION_REFILL:
+        account_log(socket, LOG_LEVEL_INFO, "has ended, and its last bytes go to the kernel");
+        *result = (struct event){EVENT_REFILLED, .done = socket_refill(socket, &action->refill)};
+        return true;
     }
     return false;
 }
@@ -175,13 +196,16 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
         if (event.type != EVENT_COUNTED)
             look_at_kernel(socket, view);
         if (socket->lane)
-            look_at_lane(socket->lane, socket->connection.close.state == CLOSE_ABORTING, view);
+            look_at_lane(socket, view);
         connection_step(&socket->connection, &event, view, &actions);
         event = (struct event){.type = EVENT_NONE};
         again = false;
         for (unsigned i = 0; i < actions.count; i++)
             again |= perform(socket, &actions.list[i], &event, &work);
     }
+    if (socket->lane)
+        socket->lane->wants_step =
+            !socket->lane->shares_memory && !socket->connection.activity.is_active;
     /* Either direction may just have switched. */
     if (!view->is_tick && !socket->watchers && !socket->unseen.listens)
         unseen_schedule(socket);
@@ -221,9 +245,19 @@ bool socket_may_exit(struct socket *socket, uint64_t began)
 {
     struct view view = {0};
 
-    run(socket, (struct event){EVENT_EXIT, .time = began}, &view);
-    return connection_may_exit(&socket->connection, &view, view.now - began,
-                               socket->managed ? kernel_unacknowledged(socket_fd(socket)) : 0);
+    run(socket, (struct event){.type = EVENT_EXIT}, &view);
+    return connection_may_leave(&socket->connection, &view, view.now < began + ANSWER_TIME);
+}
+
+bool socket_may_return_from_close(struct socket *socket, uint64_t began)
+{
+    struct view view = {0};
+
+    run(socket, (struct event){.type = EVENT_NONE}, &view);
+    if (!own_is_open(&socket->parked))
+        return connection_may_leave(&socket->connection, &view,
+                                    view.now < began + ANSWER_TIME_UNPARKED);
+    return connection_survives_death(&socket->connection, &view) || view.now >= began + ANSWER_TIME;
 }
 
 void socket_drop_hold(struct socket *socket, enum hold hold)

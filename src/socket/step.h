@@ -27,6 +27,9 @@ struct peer_work socket_tick(struct socket *socket);
 /* Hands back for an exit that `began`, and returns whether the process need wait no longer. */
 bool socket_may_exit(struct socket *socket, uint64_t began);
 
+/* The same after EVENT_CLOSE. Unless the socket is parked, nobody will see to it afterwards. */
+bool socket_may_return_from_close(struct socket *socket, uint64_t began);
+
 /*
  * Around a call that goes to the kernel without the socket's lock: while it is held, the upgrade
  * waits. False, and no hold, if the socket is managed already.

@@ -1,7 +1,7 @@
 #include "socket/window.h"
 
 #include "socket/kernel.h"
-#include "socket/step.h"
+#include "socket/publish.h"
 #include "socket/unseen.h"
 
 void window_fail(struct socket *socket, enum reason reason)
@@ -54,4 +54,14 @@ char *window_extend(struct socket *socket, uint64_t skip, uint64_t wanted, size_
         lane->round_trip = max_u64(kernel_round_trip(socket_fd(socket)), 1);
     lane->operations->run_short(lane, !place);
     return place;
+}
+
+void window_follow_sends(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+
+    socket_publish_window(socket);
+    socket->lane->wants_step |= socket->lane->shares_memory && c->send.state == SEND_FAST &&
+                                !c->activity.stalled_since && !socket_readiness(socket, POLLOUT);
+    window_follow_call(socket);
 }

@@ -1,10 +1,10 @@
 /*
  * The data path between a socket and its lane: the window to read, and the backlog to fill. It
- * steps the state machine only when something is wrong. All under the socket's lock.
+ * seldom steps the state machine. All under the socket's lock.
  */
 #pragma once
 
-#include "socket/socket.h"
+#include "socket/step.h"
 
 /* The lane cannot be read any more, or the peer has broken the protocol. */
 COLD void window_fail(struct socket *socket, enum reason reason);
@@ -87,4 +87,20 @@ INLINE void window_commit(struct socket *socket, struct lane *lane, size_t size)
     socket->record->bytes.sent[lane->path] += size;
     store_release(&lane->backlog.end, load_relaxed(&lane->backlog.end) + size);
     lane->operations->publish(lane);
+}
+
+/* At the end of a call that has used the lane. The path may change. */
+INLINE void window_follow_call(struct socket *socket)
+{
+    if (unlikely(socket->lane->wants_step))
+        socket_update(socket);
+}
+
+/* The same after sends that may have filled the backlog, whose reader must then be watched. */
+void window_follow_sends(struct socket *socket);
+
+/* Whether the peer has begun to hand back, so that an empty window is not the whole truth. */
+INLINE bool window_may_have_ended(const struct socket *socket)
+{
+    return socket->lane->shares_memory && atomic_load(socket->lane->peer_mark);
 }

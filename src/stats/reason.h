@@ -43,12 +43,13 @@
     X(UDP_BLOCKED, "udp-blocked", "Shunt's UDP hellos do not reach the connecting end's host")     \
     X(CONTROL_BLOCKED, "control-blocked", "The other end was heard, but its control port is shut") \
     X(ESTIMATE, "estimate", "It qualified, but SHUNT_ESTIMATE lets Shunt only watch")              \
-    X(UNREAD, "unread", "Bytes or room lay unused for a second, with no wait that Shunt saw")      \
+    X(UNREAD, "unread", "The reader stalled, or bytes or room lay unused for a second")            \
     X(SANDBOX, "sandbox", "A seccomp filter forbids a call or a socket that Shunt needs")          \
     X(SANITIZER, "sanitizer", "The program is built with ThreadSanitizer or MemorySanitizer")      \
     X(DEEPBIND, "deepbind", "A library was loaded with RTLD_DEEPBIND or dlmopen")                  \
     X(NO_RUN_DIR, "no-run-dir", "The ends are in two network namespaces with no SHUNT_RUN_DIR")    \
-    X(SWITCHED_OFF, "switched-off", "An operator has run shunt off")
+    X(SWITCHED_OFF, "switched-off", "An operator has run shunt off")                               \
+    X(BOTH_WRITING, "both-writing", "Each end wrote more than a window holds before it read")
 
 enum reason {
 #define X(id, name, meaning) REASON_##id,

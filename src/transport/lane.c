@@ -79,17 +79,30 @@ void lane_close(struct lane *lane)
     heap_free(lane, lane->operations->size);
 }
 
+static struct control *control_of(const struct lane *lane)
+{
+    return lane->link->route->control;
+}
+
 void lane_send(struct lane *lane, struct frame *frame)
 {
-    struct control *control = lane->link->route->control;
-
     frame->id = lane->connection;
-    control->send(control, frame, -1);
+    control_of(lane)->send(control_of(lane), frame, -1);
 }
 
 uint64_t lane_cut(const struct lane *lane)
 {
-    return lane->link->route->control->cut;
+    return control_of(lane)->cut;
+}
+
+bool lane_frames_delivered(const struct lane *lane)
+{
+    return control_of(lane)->has_delivered(control_of(lane));
+}
+
+bool lane_frames_waiting(const struct lane *lane)
+{
+    return control_of(lane)->has_input(control_of(lane));
 }
 
 void lane_report(struct lane *lane, enum reason trouble)

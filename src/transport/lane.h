@@ -32,6 +32,7 @@ struct lane_owner {
 struct lane {
     const struct lane_operations *operations;
     bool shares_memory;
+    bool wants_step; /* of the connection, at the end of the next call that uses the lane */
     enum shunt_path path;
 
     /* Any thread may read these. On shm the peer writes them, so they can hold anything. */
@@ -82,7 +83,11 @@ void lane_close(struct lane *lane);
 /* Any thread. lane_send fills in the frame's id. */
 void lane_send(struct lane *lane, struct frame *frame);
 void lane_report(struct lane *lane, enum reason trouble);
-uint64_t lane_cut(const struct lane *lane); /* as in struct control */
+
+/* Any thread. As in struct control. */
+uint64_t lane_cut(const struct lane *lane);
+bool lane_frames_delivered(const struct lane *lane);
+bool lane_frames_waiting(const struct lane *lane);
 
 /* Under the socket's lock: has lane_sweep run soon. */
 void lane_want_sweep(struct lane *lane);

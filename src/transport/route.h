@@ -7,6 +7,9 @@
 struct control {
     /* Any thread may send. `fd` travels with the frame unless it is -1. */
     void (*send)(struct control *control, const struct frame *frame, int fd);
+    /* Any thread: whether the peer's kernel has all that was sent, and whether frames wait here. */
+    bool (*has_delivered)(struct control *control);
+    bool (*has_input)(struct control *control);
     /* A link became ready, got buffers for more lanes, failed or stopped. */
     void (*link_changed)(struct control *control, struct link *link);
     /* While no frame passes: the time by which a peer that lives knows so too. Otherwise 0. */

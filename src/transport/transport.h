@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "protocol/delivery.h"
 #include "protocol/frame.h"
 #include "shunt.h"
 #include "transport/context.h"
@@ -40,9 +41,8 @@ struct lane_operations {
     bool (*sweep)(struct lane *lane);
     void (*resume)(struct lane *lane, uint64_t credited); /* the lane's waiter has been woken */
     void (*run_short)(struct lane *lane, bool full);      /* the backlog is full, or spills */
-    uint64_t (*unsent)(struct lane *lane); /* bytes that wait for room in the window */
-    bool (*is_flushed)(struct lane *lane); /* all that the window has room for is in it */
-    bool (*has_landed)(struct lane *lane); /* the whole backlog; it can tell even after a failure */
+    uint64_t (*unsent)(struct lane *lane);        /* bytes that wait for room in the window */
+    enum delivery (*delivery)(struct lane *lane); /* it can tell even after a failure */
 
     /* Any thread, under the socket's lock. */
     void (*publish)(struct lane *lane); /* the backlog has new bytes */

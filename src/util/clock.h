@@ -38,6 +38,12 @@ INLINE uint64_t deadline_after(uint64_t duration)
     return duration == FOREVER || duration == 0 ? duration : clock_now() + duration;
 }
 
+/* How long to sleep before the next look, in a wait that `began` then and that no event ends. */
+INLINE uint64_t nap_after(uint64_t began)
+{
+    return min_u64(50 * MICROSECONDS + (clock_now() - began) / 4, 20 * MILLISECONDS);
+}
+
 INLINE uint64_t time_until(uint64_t deadline)
 {
     if (deadline == FOREVER || deadline == 0)

@@ -16,7 +16,7 @@ import time
 NOBODY = 65534
 HELLO = struct.Struct("<8sQ36s2s2x16s")
 GREETING = struct.Struct("<8sI4xQ40x")
-VERSION = 2
+VERSION = 3
 IDENTITY = 0xbad
 SYS_PIDFD_GETFD = 438
 SO_PASSRIGHTS = 83

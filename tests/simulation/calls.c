@@ -55,6 +55,12 @@ static void after_tcp(enum side side, uint64_t *tcp_bytes, long result)
     }
 }
 
+static bool wants_step(enum side side)
+{
+    return world.shares_memory ? world.ends[side].has_leaving_reader
+                               : !connection_of(side)->activity.is_active;
+}
+
 long call_send(enum side side, unsigned size)
 {
     struct connection *c = connection_of(side);
@@ -65,6 +71,10 @@ long call_send(enum side side, unsigned size)
         result = (long)min_u64(size, room(side));
         lane_commit(side, result);
         program->accepted += result;
+        if (wants_step(side) || (!room(side) && !c->activity.stalled_since)) {
+            program->unreturned = result;
+            end_step(side, EVENT_NONE);
+        }
     } else if (is_managed(side) && connection_is_reset(c)) {
         result = -connection_take_error(c, false);
         result = result ? result : -EPIPE;
@@ -116,7 +126,7 @@ long call_receive(enum side side, uint8_t *bytes, unsigned size)
     if (!result)
         result = connection_receive_nothing(c);
     if (!reads_window(c) || !connection_receives_fast(c) || world.ends[side].mask & POLLIN ||
-        (c->receive.then_back && !connection_reads_on(c)))
+        (c->receive.then_back && !connection_reads_on(c)) || wants_step(side))
         end_step(side, EVENT_NONE);
     return result;
 }

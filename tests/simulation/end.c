@@ -8,6 +8,8 @@
 #include "protocol/mark.h"
 #include "world.h"
 
+#define ANSWER_TIME (250 * MILLISECONDS)
+
 static struct end *const ends = world.ends;
 
 static struct view look(enum side side)
@@ -28,9 +30,10 @@ static struct view look(enum side side)
         view.trouble = out->trouble;
         view.cut = end->knows_of_cut;
         view.outlives_sender = world.shares_memory;
-        view.flushed = !lane_can_land(side);
-        view.sender_idle =
-            out->landed == out->accepted && out->accepted - out->credited < world.backlog_size;
+        view.frames_delivered = !world.shares_memory && end->leaving && peer_has_all_frames(side);
+        view.frames_waiting = end->frames_arrived;
+        view.delivery = lane_delivery(side);
+        view.writable = out->accepted - out->credited < world.backlog_size;
         view.peer_mark = world.shares_memory ? in->mark : MARK_NONE;
         view.costly_replay =
             world.costly_replay && out->accepted - out->credited >= world.costly_replay;
@@ -68,6 +71,29 @@ static struct event count(enum side side, unsigned direction)
         .count = direction == SENDING ? world.tcp[side].written : world.tcp[side].read};
 }
 
+static struct event refill(enum side side, const struct refill *plan)
+{
+    const struct connection *c = &ends[side].connection;
+    const struct lane *lane = &world.lanes[other(side)];
+    uint8_t bytes[2 * PLANNED_MAX];
+    uint64_t ahead = min_u64(connection_tcp_ahead(c), tcp_unread(side));
+    unsigned size = connection_unread(c, tcp_unread(side));
+
+    trace(side, "refills its socket");
+    if (lane->unmappable)
+        return (struct event){.type = EVENT_REFILLED};
+    if (ahead)
+        tcp_receive(side, bytes, ahead);
+    for (unsigned i = ahead; i < size; i++)
+        bytes[i] = lane->base + c->receive.consumed + i - ahead;
+    if (plan->duplicates && tcp_unread(side))
+        tcp_receive(side, NULL, plan->duplicates);
+    if (tcp_unread(side))
+        size += tcp_receive(side, bytes + size, tcp_unread(side));
+    tcp_refill(side, bytes, size, plan->ends_in_reset);
+    return (struct event){EVENT_REFILLED, .done = true};
+}
+
 static void perform(enum side side, const struct action *action)
 {
     struct end *end = &ends[side];
@@ -92,6 +118,17 @@ static void perform(enum side side, const struct action *action)
         break;
     case ACTION_CREDIT:
         lane_consume(side, action->value);
+        break;
+    case ACTION_MAKE_ROOM:
+        if (world.buffers_grow)
+            world.tcp[side].receive_buffer = max_u64(world.tcp[side].receive_buffer, action->value);
+        break;
+    case ACTION_MARK_LEAVING:
+        lane->mark |= MARK_LEAVING;
+        ends[other(side)].has_leaving_reader = true;
+        break;
+    case ACTION_REFILL:
+        end->next_event = refill(side, &action->refill);
         break;
     case ACTION_SEARCH:
         end->findable = true;
@@ -151,12 +188,7 @@ static void take_step(enum side side, const struct event *event)
     struct connection before = *c;
     struct view view = look(side);
 
-    if (c->close.give_up_at && world.now >= c->close.give_up_at && !connection_is_plain(c))
-        judge_impatience(side);
-    /* Its close will not wait for the replay now. On TCP too, a FIN can cross late bytes. */
-    if (world.faults_struck & (1U << FAULT_DELAY | 1U << FAULT_OUTAGE) && connection_is_plain(c) &&
-        c->close.state == CLOSE_FINISHING && world.now >= c->close.began + SECONDS && !view.unread)
-        world.programs[other(side)].owed_reset = false;
+    judge_leaving(side);
     if (view.cut)
         judge_cut(side);
     memset(&end->actions, 0, sizeof end->actions);
@@ -168,18 +200,19 @@ static void take_step(enum side side, const struct event *event)
     if (c->discovery.retry_pause && c->send.tentative && !world.faults_struck &&
         c->reason != REASON_LINK_FAILED)
         fail(side, "pauses on TCP because an early proposal was withdrawn");
+    /* It will not wait for the replay now. On TCP too, a FIN can cross late bytes. */
+    if (world.faults_struck & SLOW_FAULTS && connection_is_plain(c) && !view.unread &&
+        (end->checks_exit ? world.now >= end->leaving_since + ANSWER_TIME
+                          : before.close.began && world.now >= before.close.began + SECONDS))
+        world.programs[other(side)].owed_reset = false;
     trace_states(side, &before);
     memset(&end->next_event, 0, sizeof end->next_event);
     end->steps_again = false;
     end->actions_done = 0;
     end->mask = connection_is_plain(c) ? 0 : connection_poll(c, &view);
-    if (end->checks_exit) {
-        uint64_t unacknowledged = world.tcp[side].written - world.tcp[other(side)].arrived;
-
-        end->may_exit =
-            connection_may_exit(c, &view, view.now - end->leaving_since, unacknowledged);
-        end->is_done = connection_may_exit(c, &view, 0, unacknowledged);
-    }
+    if (end->checks_exit)
+        end->may_exit = connection_may_leave(c, &view, view.now < end->leaving_since + ANSWER_TIME);
+    end->is_closing &= !connection_survives_death(c, &view);
     end->timer = min_u64(end->timer, end->actions.timer);
 }
 
@@ -201,24 +234,27 @@ static void unlock(enum side side)
     const struct connection *c = &end->connection;
 
     end->locked = end->is_tick = false;
+    end->is_safe = end->leaving == LEAVING_CLOSE && !end->is_closing;
+    world.programs[side].unreturned = 0;
     end->actions_done = 0;
     memset(&end->actions, 0, sizeof end->actions);
     if (connection_has_lane(c))
         world.lanes[side].freed = connection_spent(c);
     if ((end->leaving == LEAVING_CLOSE && c->close.state == CLOSE_CLOSED) ||
-        (end->leaving == LEAVING_YIELD && connection_has_yielded(c)))
+        (end->leaving == LEAVING_YIELD && connection_is_plain(c)))
         let_go_of_socket(side);
-    else if (end->leaving == LEAVING_EXEC && connection_has_yielded(c))
+    else if (end->leaving == LEAVING_EXEC && connection_is_plain(c))
         end->leaving = LEAVING_EXIT;
     end->exit_check_due = end->leaving == LEAVING_EXIT && !end->checks_exit;
     end->checks_exit = false;
     if (!end->may_exit)
         return;
-    if (!end->is_done)
-        judge_impatience(side);
     trace(side, "has exited");
     if (world.cut || world.outage)
         excuse(side, "it exits while its frames cannot pass");
+    /* Another holder finds the mark of an owner that has gone. */
+    if (end->shared && !connection_is_plain(c) && !world.programs[side].left)
+        tcp_reset(side);
     end_go(side);
 }
 
@@ -246,12 +282,12 @@ void end_take_event(enum side side, struct event event)
 
 bool end_is_free(enum side side)
 {
-    return !ends[side].gone && !ends[side].locked;
+    return !ends[side].gone && !ends[side].locked && !ends[side].stopped;
 }
 
 bool end_can_continue(enum side side)
 {
-    return ends[side].locked;
+    return ends[side].locked && !ends[side].stopped;
 }
 
 void end_continue(enum side side)
@@ -319,7 +355,7 @@ void end_check_exit(enum side side)
     if (!end->leaving_since)
         end->leaving_since = world.now;
     end->checks_exit = true;
-    end_step(side, EVENT_EXIT, .time = end->leaving_since);
+    end_step(side, EVENT_EXIT);
 }
 
 void end_leave(enum side side, enum leaving how, enum linger_mode linger)
@@ -329,6 +365,7 @@ void end_leave(enum side side, enum leaving how, enum linger_mode linger)
     trace(side, "%s", names[how]);
     ends[side].leaving = how;
     ends[side].in_kernel = 0;
+    ends[side].is_closing = how == LEAVING_CLOSE;
     if (how == LEAVING_CLOSE)
         end_step(side, EVENT_CLOSE, .linger = linger);
     else if (how == LEAVING_EXIT)

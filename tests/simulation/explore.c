@@ -26,6 +26,13 @@ static void count_from_now(uint64_t *deadline)
         *deadline = 1 + *deadline - min_u64(*deadline, world.now);
 }
 
+/* Nothing tells greater ages apart. */
+static void count_age(uint64_t *time)
+{
+    if (*time)
+        *time = 1 + min_u64(world.now - *time, SECONDS);
+}
+
 /* Worlds that differ only in the time of day, or in what nothing will read again, are the same. */
 static void simplify(struct world *copy)
 {
@@ -35,10 +42,10 @@ static void simplify(struct world *copy)
         uint64_t *deadlines[] = {&end->timer,
                                  &c->discovery.retry_at,
                                  &c->close.fin_at,
-                                 &c->close.stuck_at,
-                                 &c->close.give_up_at,
+                                 &c->close.deadlock_at,
+                                 &c->receive.skip_at,
+                                 &c->receive.leave_at,
                                  &c->reset.due_at,
-                                 &c->send.stalled_at,
                                  &c->send.replay_at,
                                  &c->hand_back.ending_due,
                                  &c->hand_back.bytes_due,
@@ -46,8 +53,10 @@ static void simplify(struct world *copy)
 
         for (size_t i = 0; i < COUNT_OF(deadlines); i++)
             count_from_now(deadlines[i]);
-        c->close.began -= c->close.began ? world.now + 1 : 0;
-        end->leaving_since -= end->leaving_since ? world.now + 1 : 0;
+        count_age(&c->close.began);
+        count_age(&c->activity.used_at);
+        count_age(&c->activity.stalled_since);
+        count_age(&end->leaving_since);
         /* Reasons go into frames and reports, and decide only whether a pause precedes a search. */
         c->reason = REASON_NONE;
         c->discovery.history = NEVER_UPGRADED;
@@ -114,7 +123,7 @@ static bool is_acting(enum side side)
 static void push(uint64_t *states)
 {
     struct node *node = &path[depth];
-    unsigned seen = 0;
+    uint64_t seen = 0;
     bool acting = is_acting(SIDE_A) || is_acting(SIDE_B);
 
     if (!acting && !is_new(states))

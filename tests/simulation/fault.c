@@ -33,6 +33,8 @@ static bool can_strike(enum fault fault, enum side side)
         return !world.shares_memory && !world.link_lost && ends[side].has_pairing;
     case FAULT_FORK:
         return is_running(side) && !ends[side].shared;
+    case FAULT_STOP:
+        return !ends[side].gone && ends[side].has_pairing && !ends[side].stopped;
     case FAULT_KILL:
         return can_die(side);
     case FAULT_VANISH:
@@ -61,18 +63,39 @@ bool fault_can_strike(enum side side)
     return false;
 }
 
-/* The window may hold the only copy, of a sender that has died or has asked its reader to skip. */
+static bool has_skipped_ahead(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+
+    return c->receive.state == RECEIVE_DRAINING && c->receive.replay_from + c->receive.tcp_bytes >
+                                                       c->receive.switch_at + c->receive.consumed;
+}
+
+/* What can keep an end from giving the kernel's socket all that it should have. */
+void judge_leaving(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+
+    if (c->close.deadlock_at && world.now >= c->close.deadlock_at && ends[other(side)].leaving &&
+        (!world.buffers_grow || world.faults_struck & SLOW_FAULTS))
+        excuse(side, "both ends are leaving, and neither has room for the other's replay");
+    /* It has left an empty window, and cannot know of a byte that is still on its way. */
+    if (ends[side].leaving && programs[other(side)].unseen_at &&
+        tcp[other(side)].written > tcp[side].arrived)
+        programs[other(side)].unseen_at = UINT64_MAX;
+    if (c->receive.leave_at && world.now >= c->receive.leave_at &&
+        (has_skipped_ahead(side) || ends[other(side)].gone) && !(tcp_poll(side) & POLLRDHUP))
+        excuse(side, "its window has the only copy, and no FIN comes");
+}
+
+/* A window that cannot be read may hold the only copy, or come to. */
 void judge_lost_window(enum side side)
 {
     const struct connection *c = &ends[side].connection;
-    const struct end *sender = &ends[other(side)];
-    bool has_skipped_ahead =
-        c->receive.replay_from + c->receive.tcp_bytes > c->receive.switch_at + c->receive.consumed;
 
-    if (sender->gone || sender->connection.send.replay >= REPLAY_STUCK ||
-        c->receive.replay >= REPLAY_STUCK ||
-        (c->receive.state == RECEIVE_DRAINING && has_skipped_ahead))
-        excuse(side, "it gives up a window that may hold the only copy");
+    if (ends[other(side)].gone || ends[other(side)].connection.send.replay == REPLAY_STUCK ||
+        c->receive.replay == REPLAY_STUCK || has_skipped_ahead(side))
+        excuse(side, "it loses a window that may hold the only copy");
 }
 
 static bool has_given_up_window(enum side side)
@@ -88,20 +111,34 @@ static bool has_written_replay(enum side side)
     return end->connection.send.replayed + uncounted == world.lanes[side].accepted;
 }
 
+static bool is_safe_on_rdma(enum side side)
+{
+    const struct end *end = &ends[side];
+    const struct connection *c = &end->connection;
+    bool is_quiet = c->send.state == SEND_FAST && c->activity.traffic && !c->activity.is_active &&
+                    !end->leaving && !c->send.tentative;
+
+    return !end->locked && (is_quiet || end->is_safe) && !world.cut && !world.outage &&
+           !world.link_lost;
+}
+
 static void kill_side(enum side side, bool vanishes)
 {
     const struct connection *reader = &ends[other(side)].connection;
     const struct lane *lane = &world.lanes[side];
 
     trace(side, vanishes ? "its host vanishes" : "is killed");
-    if (!world.shares_memory)
-        excuse(side, "death on RDMA");
+    if (vanishes || (!world.shares_memory && !is_safe_on_rdma(side)))
+        excuse(side, "death on RDMA, before it was quiet or had closed");
     else if (tcp[side].guarded && tcp[other(side)].arrived < lane->switched_at)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
-    else if (has_given_up_window(other(side)))
+    else if (has_given_up_window(other(side)) &&
+             (tcp[side].guarded || ends[side].locked || world.lanes[side].unmappable))
         excuse(side, "death after the reader gave up its window");
     else if (reader->receive.state == RECEIVE_OFFERING && lane->landed)
         excuse(side, "death before its switch was heard of");
+    else if (tcp[side].guarded && !lane->mark)
+        excuse(side, "death in an early upgrade, before the offer was confirmed");
     else if (tcp[side].guarded && has_written_replay(side))
         excuse(side, "death between the end of its replay and the lifting of its guard");
     else if (tcp[side].guarded && lane->mark == MARK_STOPPING)
@@ -115,7 +152,8 @@ static void kill_side(enum side side, bool vanishes)
     if (!programs[side].left)
         program_stop(side);
     programs[other(side)].owed_reset = false;
-    peer_lose_last_frames(side);
+    if (world.shares_memory || world.excused)
+        peer_lose_last_frames(side);
     tcp[side].silent = vanishes;
     ends[side].child_has = false;
     end_go(side);
@@ -126,7 +164,6 @@ static void hand_over(enum side side)
 {
     static const enum leaving ways[] = {LEAVING_YIELD, LEAVING_CLOSE, LEAVING_EXIT};
 
-    judge_lost_window(side);
     ends[side].shared = true;
     ends[side].child_has = false;
     end_leave(side, ways[choose(COUNT_OF(ways))], LINGER_OFF);
@@ -159,8 +196,11 @@ static void strike(enum fault fault, enum side side)
         hand_over(side);
         break;
     case FAULT_EXEC:
-        judge_lost_window(side);
         end_leave(side, LEAVING_EXEC, LINGER_OFF);
+        break;
+    case FAULT_STOP:
+        trace(side, "is stopped");
+        ends[side].stopped = true;
         break;
     case FAULT_KILL:
     case FAULT_VANISH:
@@ -180,6 +220,7 @@ static void strike(enum fault fault, enum side side)
     case FAULT_UNMAPPABLE:
         trace(side, "can map no more of its window");
         world.lanes[other(side)].unmappable = true;
+        judge_lost_window(side);
         break;
     case FAULT_UNSEEN_IO:
         excuse(side, "it writes on TCP behind Shunt's back");
@@ -230,7 +271,8 @@ void judge_cut(enum side side)
     bool has_ended = !tcp[side].closed && tcp_poll(side) & POLLRDHUP;
 
     if ((has_ended && c->hand_back.ending_due && world.now >= c->hand_back.ending_due) ||
-        (tcp_unread(side) && c->hand_back.bytes_due && world.now >= c->hand_back.bytes_due))
+        ((tcp_unread(side) || ends[side].leaving) && c->hand_back.bytes_due &&
+         world.now >= c->hand_back.bytes_due))
         excuse(side, "news on TCP has waited too long for a cut control channel");
 }
 
@@ -248,27 +290,24 @@ void child_close(enum side side)
         tcp_close(side);
 }
 
-/* A sender can leave a slow reader only if the reader's host has room for all that it sent. */
-void judge_impatience(enum side side)
+bool stop_can_end(enum side side)
 {
-    const struct program *reader = &programs[other(side)];
-    const struct lane *lane = &world.lanes[side];
+    return ends[side].stopped;
+}
 
-    trace(side, "its time has run out");
-    if (world.faults_struck & (1U << FAULT_DELAY | NETWORK_FAULTS))
-        excuse(side, "its peer was too slow to answer");
-    else if (!reader->slow && !reader->was_slow && !reader->done_reading &&
-             !ends[other(side)].leaving && !tcp[other(side)].silent && !programs[side].slow &&
-             !world.excused)
-        fail(side, "waits to leave until its deadline, although the peer is reading");
-    if (!programs[side].left || ends[side].shared || has_given_up_window(other(side)) ||
-        tcp[other(side)].arrived < lane->switched_at || lane->landed < lane->accepted ||
-        !connection_has_window(&ends[other(side)].connection) ||
-        connection_receives_on_tcp(&ends[other(side)].connection))
-        excuse(side, "its reader is slow, and has no room");
-    if (world.lanes[other(side)].accepted > world.lanes[other(side)].credited ||
-        reader->accepted > world.lanes[other(side)].base + world.lanes[other(side)].accepted)
-        excuse(side, "its reader cannot tell whether it has left bytes unread");
-    /* The reader cannot tell this reset from the one for unread bytes, and has lost nothing. */
-    programs[other(side)].owed_reset = false;
+/* An end that owes nothing, and is owed nothing, must not have waited for a stopped peer. */
+void stop_end(enum side side)
+{
+    const struct end *peer = &ends[other(side)];
+    const struct connection *c = &peer->connection;
+
+    if (peer->leaving && !peer->stopped && c->send.state == SEND_BACK &&
+        c->receive.state == RECEIVE_FAST && world.lanes[side].landed == c->receive.consumed &&
+        ends[side].connection.send.state == SEND_FAST && !ends[side].locked &&
+        !(world.faults_struck & (NETWORK_FAULTS | 1U << FAULT_UNSEEN_IO)) &&
+        c->receive.leave_at < world.now && (world.shares_memory || peer->timer > world.now) &&
+        world.now > c->close.began + SECONDS)
+        fail(other(side), "waits for a stopped peer, although nothing is owed");
+    trace(side, "continues");
+    ends[side].stopped = false;
 }

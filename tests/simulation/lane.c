@@ -61,6 +61,16 @@ void lane_consume(enum side reader, unsigned consumed)
         lane->credit_coming = consumed;
 }
 
+/* A lane that has stopped cannot know what became of its last writes. */
+enum delivery lane_delivery(enum side side)
+{
+    const struct lane *lane = &lanes[side];
+
+    if (lane->landed == lane->accepted)
+        return DELIVERY_DONE;
+    return may_land(lane) || lane->stopped ? DELIVERY_UNDER_WAY : DELIVERY_WINDOW_FULL;
+}
+
 bool lane_can_land(enum side side)
 {
     return !world.shares_memory && !world.outage && !lanes[other(side)].trouble &&
@@ -86,7 +96,7 @@ void lane_credit(enum side side)
 
 bool lane_can_fail(enum side side)
 {
-    return lanes[side].failure_due && !world.ends[side].gone;
+    return lanes[side].failure_due && !world.ends[side].gone && !world.ends[side].stopped;
 }
 
 void lane_fail(enum side side)

@@ -14,14 +14,19 @@ static uint64_t next_timer(void)
     uint64_t time = FOREVER;
 
     FOR_EACH_SIDE(side)
-        time = min_u64(time, world.ends[side].leaving == LEAVING_EXIT ? 0 : world.ends[side].timer);
+        if (!world.ends[side].stopped)
+            time = min_u64(time,
+                           world.ends[side].leaving == LEAVING_EXIT ? 0 : world.ends[side].timer);
     return time;
 }
 
 static bool can_wait(enum side side)
 {
-    return side == SIDE_A && next_timer() != FOREVER &&
-           (!world.outage || world.now < LONGEST_OUTAGE);
+    bool is_held_up = world.outage;
+
+    FOR_EACH_SIDE(each)
+        is_held_up |= world.ends[each].stopped || world.programs[each].slow;
+    return side == SIDE_A && next_timer() != FOREVER && (!is_held_up || world.now < LONGEST_OUTAGE);
 }
 
 /* Timers may run late, and a short one that repeats would otherwise take thousands of moves. */
@@ -78,6 +83,7 @@ static const struct {
     {AT_REST, can_wait, wait},
     {AT_REST, can_wake, wake},
     {AT_REST, outage_can_end, outage_end},
+    {AT_REST, stop_can_end, stop_end},
     {FAULT, fault_can_strike, fault_strike},
 };
 
@@ -120,11 +126,14 @@ void move_make(unsigned move)
         world.tcp[side].event &= !connection_is_plain(&world.ends[side].connection);
     world.withdrawn |=
         world.ends[SIDE_A].has_proposed && !connection_has_lane(&world.ends[SIDE_A].connection);
+    FOR_EACH_SIDE(side)
+        world.has_stalled |= world.ends[side].connection.activity.stalled_since &&
+                             world.now > world.ends[side].connection.activity.stalled_since;
     if (world.faults_struck || world.programs[SIDE_A].left || world.programs[SIDE_B].left)
         return;
     FOR_EACH_SIDE(side)
         if (world.ends[side].connection.hand_back.wanted & SENDING && !is_shut(side) &&
-            !world.withdrawn)
+            !world.withdrawn && !world.has_stalled)
             fail(side, "hands back a direction that nothing has ended");
 }
 
@@ -147,6 +156,14 @@ void judge_the_end(void)
     X("crossed hand-backs", c->hand_back.announced && peer->hand_back.announced &&                 \
                                 !c->hand_back.by_peer && !peer->hand_back.by_peer)                 \
     X("a stuck replay", c->receive.replay >= REPLAY_STUCK)                                         \
+    X("a stalled reader", c->hand_back.reason == REASON_UNREAD)                                    \
+    X("two ends that write before they read", c->hand_back.reason == REASON_BOTH_WRITING)          \
+    X("a refill", world.tcp[side].refilled)                                                        \
+    X("a reader that left while its sender was stopped",                                           \
+      world.ends[side].bypassed &&world.ends[other(side)].stopped &&                               \
+          peer->send.state == SEND_FAST)                                                           \
+    X("a death on RDMA, with no error allowed",                                                    \
+      !world.shares_memory && world.faults_struck & 1U << FAULT_KILL && !world.excused)            \
     X("a reset", connection_is_reset(c))                                                           \
     X("a reset that waits for its last bytes", c->close.state == CLOSE_ABORTING)                   \
     X("one direction fast after the other has ended",                                              \
@@ -171,7 +188,7 @@ void judge_the_end(void)
 static const char *const names[] = {FAULTS(FAULT_NAME) STAGES(NAME)};
 static uint64_t times_seen[COUNT_OF(names)];
 
-void coverage_note(unsigned *seen)
+void coverage_note(uint64_t *seen)
 {
     *seen |= world.faults_struck;
     FOR_EACH_SIDE(side) {
@@ -179,12 +196,12 @@ void coverage_note(unsigned *seen)
         const struct connection *peer = &world.ends[other(side)].connection;
         unsigned bit = FAULT_KINDS;
 
-#define NOTE(name, condition) *seen |= (unsigned)(bool)(condition) << bit++;
+#define NOTE(name, condition) *seen |= (uint64_t)(bool)(condition) << bit++;
         STAGES(NOTE)
     }
 }
 
-void coverage_add(unsigned seen)
+void coverage_add(uint64_t seen)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         times_seen[i] += seen >> i & 1;

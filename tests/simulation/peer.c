@@ -12,7 +12,7 @@ static void trace_frame(enum side side, const char *verb, const struct frame *fr
         [FRAME_PAIR] = "PAIR",   [FRAME_LANE] = "LANE",         [FRAME_RELEASE] = "RELEASE",
         [FRAME_OFFER] = "OFFER", [FRAME_SWITCH] = "SWITCH",     [FRAME_HAND_BACK] = "HAND_BACK",
         [FRAME_STUCK] = "STUCK", [FRAME_REPLAYED] = "REPLAYED", [FRAME_RESET] = "RESET",
-        [FRAME_LAST] = "LAST",
+        [FRAME_LAST] = "LAST",   [FRAME_STOPPING] = "STOPPING", [FRAME_CONSUMED] = "CONSUMED",
     };
 
     if (frame->type == FRAME_HAND_BACK)
@@ -37,6 +37,7 @@ void peer_send(enum side side, const struct frame *frame)
 static void keep_frames(struct end *end, unsigned count)
 {
     end->frame_count = count;
+    end->frames_arrived = min_u64(end->frames_arrived, count);
     memset(end->frames + count, 0, (FRAMES_MAX - count) * sizeof *end->frames);
 }
 
@@ -58,7 +59,7 @@ void peer_release(enum side side)
 void peer_lose_last_frames(enum side side)
 {
     struct end *peer = &ends[other(side)];
-    unsigned lost = choose(peer->frame_count + 1);
+    unsigned lost = choose(peer->frame_count - peer->frames_arrived + 1);
 
     trace(side, "its last %u frames are lost", lost);
     keep_frames(peer, peer->frame_count - lost);
@@ -68,7 +69,7 @@ bool peer_can_meet(enum side side)
 {
     FOR_EACH_SIDE(each)
         if (!ends[each].findable || ends[each].has_pairing || ends[each].holds_proposal ||
-            world.tcp[each].closed)
+            world.tcp[each].closed || ends[each].stopped)
             return false;
     return ends[side].searching && world.pairings_left && !world.outage && !world.cut;
 }
@@ -89,6 +90,16 @@ void peer_meet(enum side side)
 static bool is_silent(void)
 {
     return world.outage || world.tcp[SIDE_A].silent || world.tcp[SIDE_B].silent;
+}
+
+/* The acknowledgement travels behind the frames that the peer had sent, so those have come too. */
+bool peer_has_all_frames(enum side side)
+{
+    if (world.cut || is_silent() || ends[other(side)].gone)
+        return false;
+    FOR_EACH_SIDE(each)
+        ends[each].frames_arrived = ends[each].frame_count;
+    return true;
 }
 
 static bool is_at_first_calls(enum side side)
@@ -142,7 +153,8 @@ void peer_take_proposal(enum side side)
 bool stranger_can_act(enum side side)
 {
     return end_is_free(side) && world.early == EARLY_TO_STRANGER && ends[side].has_proposed &&
-           connection_has_lane(&ends[side].connection);
+           connection_has_lane(&ends[side].connection) &&
+           !connection_is_reset(&ends[side].connection);
 }
 
 void stranger_act(enum side side)
@@ -171,7 +183,8 @@ void peer_miss(enum side side)
 
 bool peer_can_notice_cut(enum side side)
 {
-    return (world.cut || is_silent()) && ends[side].has_pairing && !ends[side].knows_of_cut;
+    return (world.cut || is_silent()) && ends[side].has_pairing && !ends[side].knows_of_cut &&
+           !ends[side].stopped;
 }
 
 void peer_notice_cut(enum side side)
@@ -183,7 +196,8 @@ void peer_notice_cut(enum side side)
 
 bool peer_can_resume(enum side side)
 {
-    return side == SIDE_A && world.cut && !is_silent() && !ends[SIDE_A].gone && !ends[SIDE_B].gone;
+    return side == SIDE_A && world.cut && !is_silent() && !ends[SIDE_A].gone &&
+           !ends[SIDE_B].gone && !ends[SIDE_A].stopped && !ends[SIDE_B].stopped;
 }
 
 void peer_resume(enum side side)
@@ -196,8 +210,10 @@ bool peer_can_hear(enum side side)
 {
     const struct end *end = &ends[side];
 
-    return end_is_free(side) && end->has_pairing && !world.cut && !is_silent() &&
-           (end->frame_count || (ends[other(side)].gone && !end->knows_peer_gone));
+    return end_is_free(side) && end->has_pairing &&
+           (end->frames_arrived ||
+            (!world.cut && !is_silent() &&
+             (end->frame_count || (ends[other(side)].gone && !end->knows_peer_gone))));
 }
 
 static void hear_of_loss(enum side side)
@@ -220,6 +236,7 @@ void peer_hear(enum side side)
         return;
     }
     memmove(end->frames, end->frames + 1, (FRAMES_MAX - 1) * sizeof frame);
+    end->frames_arrived -= end->frames_arrived > 0;
     keep_frames(end, end->frame_count - 1);
     trace_frame(side, "takes", &frame);
     if (frame.type == FRAME_PAIR) {

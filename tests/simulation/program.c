@@ -14,7 +14,8 @@ void excuse(enum side side, const char *why)
 
 static bool may_call(enum side side)
 {
-    return !programs[side].left && !world.ends[side].locked && !world.ends[side].leaving;
+    return !programs[side].left && !world.ends[side].locked && !world.ends[side].leaving &&
+           !world.ends[side].stopped;
 }
 
 static void judge_error(enum side side, const char *call, long error)
@@ -80,7 +81,7 @@ static void judge_end(enum side side)
 
     if (self->told)
         return;
-    if (self->received < peer->accepted)
+    if (self->received < peer->accepted - peer->unreturned)
         fail(side, "clean EOF after %u bytes of %u", self->received, peer->accepted);
     if (!peer->ended_stream)
         fail(side, "clean EOF on a stream that the peer has not ended");

@@ -6,7 +6,7 @@
 
 #include "world.h"
 
-enum { CHOICES_MAX = 24, MOVES_MAX = 50 };
+enum { CHOICES_MAX = 24, MOVES_MAX = 52 };
 
 /* The numbers of two moves, to which the side is added. */
 enum { MOVE_CONTINUE = 0, MOVE_WRITE = SIDES };
@@ -34,8 +34,8 @@ unsigned moves_possible(uint8_t possible[MOVES_MAX]);
 bool move_is_fault(unsigned move);
 void move_make(unsigned move);
 void judge_the_end(void);
-void coverage_note(unsigned *seen);
-void coverage_add(unsigned seen);
+void coverage_note(uint64_t *seen);
+void coverage_add(uint64_t seen);
 void coverage_print(void);
 
 /* Both return false if a promise was broken, which `verdict` then describes. */

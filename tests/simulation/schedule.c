@@ -20,6 +20,7 @@ static void start(void)
         world.shares_memory || choose(2) ? world.backlog_size : some_of(world.backlog_size);
     world.credit_step = some_of((world.ring_size + 1) / 2);
     world.call_size = some_of(scale / 2);
+    world.buffers_grow = choose(2);
     world.pairings_left = PAIRINGS_MAX;
     world.early = choose(2) ? EARLY_NEVER : choose(4) ? EARLY_TO_PEER : EARLY_TO_STRANGER;
     world.costly_replay = choose(2) ? 0 : some_of(world.backlog_size);
@@ -59,7 +60,7 @@ static unsigned pick(const uint8_t *possible, unsigned count)
 bool schedule_run(uint64_t seed)
 {
     uint8_t possible[MOVES_MAX];
-    unsigned seen = 0;
+    uint64_t seen = 0;
 
     dice = seed << 20;
     if (setjmp(failed))

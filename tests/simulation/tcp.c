@@ -16,7 +16,7 @@ static long take_error(struct tcp *self)
 
 unsigned tcp_unread(enum side side)
 {
-    return tcp[side].disconnected ? 0 : tcp[side].arrived - tcp[side].read;
+    return tcp[side].disconnected ? tcp[side].refilled : tcp[side].arrived - tcp[side].read;
 }
 
 static unsigned receive_room(enum side side)
@@ -73,6 +73,13 @@ long tcp_receive(enum side side, uint8_t *bytes, uint64_t size)
     uint8_t *wire = tcp[other(side)].wire + self->read;
 
     size = min_u64(size, tcp_unread(side));
+    if (size && self->disconnected) {
+        if (bytes)
+            memcpy(bytes, self->refill, size);
+        self->refilled -= size;
+        memmove(self->refill, self->refill + size, sizeof self->refill - size);
+        return (long)size;
+    }
     if (size) {
         if (bytes)
             memcpy(bytes, wire, size);
@@ -139,6 +146,15 @@ void tcp_reset(enum side side)
     send_reset(side);
     tcp[side].dead = tcp[side].disconnected = true;
     tcp[side].error = ECONNRESET;
+    tcp[side].refilled = 0;
+}
+
+void tcp_refill(enum side side, const uint8_t *bytes, unsigned size, bool ends_in_reset)
+{
+    tcp_reset(side);
+    memcpy(tcp[side].refill, bytes, size);
+    tcp[side].refilled = size;
+    tcp[side].error = ends_in_reset ? ECONNRESET : 0;
 }
 
 bool tcp_can_deliver(enum side side)

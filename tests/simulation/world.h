@@ -35,6 +35,7 @@ struct tcp {
     bool unanswered; /* it has probed or retransmitted in vain */
     bool event;      /* what edge-triggered epoll would report */
     uint8_t wire[WIRE_MAX];
+    uint8_t refilled, refill[2 * PLANNED_MAX]; /* what is left to read, once it is disconnected */
 };
 
 /* The direction of the lane on which a side sends. */
@@ -70,10 +71,14 @@ struct end {
     enum leaving leaving;
     uint64_t leaving_since;
     bool exit_check_due, checks_exit;
-    bool may_exit, is_done; /* by the last check, and without the help of its deadline */
-    bool shared;            /* it has been forked */
-    bool child_has;         /* and the child still holds the socket */
-    bool bypassed;          /* the program goes on with the kernel's socket alone */
+    bool may_exit;
+    bool is_closing; /* close has not returned yet ... */
+    bool is_safe;    /* ... or did so since a death would lose nothing */
+    bool stopped;
+    bool has_leaving_reader; /* on shm: its next send must step */
+    bool shared;             /* it has been forked */
+    bool child_has;          /* and the child still holds the socket */
+    bool bypassed;           /* the program goes on with the kernel's socket alone */
     bool gone;
     bool knows_of_cut;
     bool has_proposed; /* early, and has had no answer */
@@ -81,6 +86,7 @@ struct end {
 
     /* On their way to this end. */
     unsigned frame_count;
+    unsigned frames_arrived; /* for certain, with its kernel. The others may be anywhere */
     struct frame frames[FRAMES_MAX];
 };
 
@@ -96,6 +102,7 @@ enum habit {
 struct program {
     uint64_t unseen_at; /* a bit for each place in its stream at which it wrote past Shunt */
     uint8_t planned, accepted, received;
+    uint8_t unreturned; /* of those accepted, by a send that is still under way */
     uint8_t owed_bytes; /* it must get these before any error */
     enum habit habit;
     bool slow; /* reads nothing until all else has come to rest */
@@ -114,6 +121,7 @@ struct program {
     X(FORK, "a fork")                                                                              \
     X(HANDOVER, "another holder taking over")                                                      \
     X(EXEC, "an exec")                                                                             \
+    X(STOP, "a stop")                                                                              \
     X(KILL, "a kill")                                                                              \
     X(VANISH, "a vanished host")                                                                   \
     X(OUTAGE, "an outage")                                                                         \
@@ -130,11 +138,13 @@ enum fault {
 };
 
 #define NETWORK_FAULTS (1U << FAULT_OUTAGE | 1U << FAULT_CUT)
+#define SLOW_FAULTS (NETWORK_FAULTS | 1U << FAULT_DELAY | 1U << FAULT_STOP)
 
 struct world {
     uint64_t now;
     uint64_t rest; /* how far time moves on when nothing else can */
     bool shares_memory, link_lost;
+    bool buffers_grow; /* the programs have not fixed their sizes */
     bool outage;       /* nothing passes between the hosts */
     bool cut;          /* the control channel has lost its socket */
     bool may_time_out; /* in this outage */
@@ -144,7 +154,8 @@ struct world {
     uint8_t backlog_size, ring_size, credit_step, call_size;
     uint8_t pairings_left, faults_left;
     unsigned faults_allowed, faults_struck; /* a bit for each kind */
-    bool excused;                           /* errors are allowed */
+    bool has_stalled;
+    bool excused; /* errors are allowed */
     struct tcp tcp[SIDES];
     struct lane lanes[SIDES];
     struct program programs[SIDES];
@@ -175,6 +186,7 @@ unsigned tcp_open_directions(enum side side);
 void tcp_shutdown(enum side side, unsigned directions);
 void tcp_close(enum side side);
 void tcp_reset(enum side side);
+void tcp_refill(enum side side, const uint8_t *bytes, unsigned size, bool ends_in_reset);
 bool tcp_can_deliver(enum side side);
 void tcp_deliver(enum side side);
 bool tcp_can_time_out(enum side side);
@@ -186,6 +198,7 @@ void lanes_lose_link(void);
 void lane_stop(enum side side);
 void lane_commit(enum side side, unsigned size);
 void lane_consume(enum side reader, unsigned consumed);
+enum delivery lane_delivery(enum side side);
 bool lane_can_land(enum side side);
 void lane_land(enum side side);
 bool lane_can_credit(enum side side);
@@ -210,6 +223,7 @@ void end_go(enum side side);
 
 /* peer.c: discovery, and a control channel whose frames are late but in order. */
 void peer_send(enum side side, const struct frame *frame);
+bool peer_has_all_frames(enum side side);
 void peer_release(enum side side);
 void peer_lose_last_frames(enum side side);
 bool peer_can_meet(enum side side);
@@ -254,5 +268,7 @@ void outage_end(enum side side);
 bool child_can_close(enum side side);
 void child_close(enum side side);
 void judge_lost_window(enum side side);
+void judge_leaving(enum side side);
 void judge_cut(enum side side);
-void judge_impatience(enum side side); /* it leaves, or resets, because time has run out */
+bool stop_can_end(enum side side);
+void stop_end(enum side side);

@@ -403,27 +403,23 @@ static bool is_at_rest(struct lane *lane)
     return at_rest;
 }
 
-static bool is_flushed(struct lane *lane)
+static enum delivery delivery(struct lane *lane)
 {
     struct rdma_lane *self = (struct rdma_lane *)lane;
+    const struct rdma_link *link = rdma_link_of(self);
+    enum delivery result = DELIVERY_HELD_UP;
 
     link_lock(lane->link);
-    bool posted = self->out.posted == load_relaxed(&lane->backlog.end) ||
-                  (self->out.stall == STALL_CREDIT && !self->out.asking && !lane->backlog.spill);
-    bool flushed = !can_post(self) || (posted && rdma_link_of(self)->wire->has_delivered(self));
+    if (self->out.last_write > link->acknowledged && can_post(self))
+        link->wire->ask_for_acknowledgement(self);
+    if (self->out.last_write > link->acknowledged)
+        result = DELIVERY_UNDER_WAY;
+    else if (self->out.posted == load_relaxed(&lane->backlog.end))
+        result = DELIVERY_DONE;
+    else if (self->out.stall == STALL_CREDIT && !self->out.asking && !lane->backlog.spill)
+        result = DELIVERY_WINDOW_FULL;
     link_unlock(lane->link);
-    return flushed;
-}
-
-static bool has_landed(struct lane *lane)
-{
-    struct rdma_lane *self = (struct rdma_lane *)lane;
-
-    link_lock(lane->link);
-    bool landed = self->out.posted == load_relaxed(&lane->backlog.end) &&
-                  self->out.last_write <= rdma_link_of(self)->acknowledged;
-    link_unlock(lane->link);
-    return landed;
+    return result;
 }
 
 static void close_lane(struct lane *lane)
@@ -446,8 +442,7 @@ const struct lane_operations rdma_lane_operations = {
     .resume = resume,
     .run_short = run_short,
     .unsent = unsent,
-    .is_flushed = is_flushed,
-    .has_landed = has_landed,
+    .delivery = delivery,
     .publish = publish,
     .locate = locate,
     .credit = credit,

@@ -31,6 +31,8 @@ struct wire {
     bool (*post_at_once)(struct rdma_lane *self, size_t size);
     /* Whether all the lane's writes have completed. If not, it asks for a completion. */
     bool (*has_delivered)(struct rdma_lane *self);
+    /* Has the link's `acknowledged` reach the lane's last write, as soon as that has landed. */
+    void (*ask_for_acknowledgement)(struct rdma_lane *self);
 };
 
 struct rdma_link {

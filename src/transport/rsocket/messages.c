@@ -12,7 +12,7 @@
 /* So that a busy peer cannot keep one thread here. */
 enum { READS_AT_ONCE = 16 };
 
-/* A message for connection 0 only shows that its sender is alive, and needs no answer. */
+/* A message for connection 0 shows that its sender is alive. With a note, it asks the same. */
 struct header {
     uint64_t connection; /* a late message must not reach the slot's next lane */
     uint64_t answered;   /* how many of the peer's writes have arrived */
@@ -104,6 +104,26 @@ static bool has_delivered(struct rdma_lane *self)
     return true;
 }
 
+static void send_empty(struct message_link *messages, bool asks)
+{
+    if (make_room(&messages->out, sizeof(struct header)) < sizeof(struct header))
+        return;
+    messages->owes_answer = false;
+    append(&messages->out, &(struct header){.answered = messages->writes_taken, .note = asks},
+           sizeof(struct header));
+    push(messages);
+}
+
+static void ask_for_acknowledgement(struct rdma_lane *self)
+{
+    struct message_link *messages = messages_of(self);
+
+    if (messages->writes_asked < self->out.last_write) {
+        messages->writes_asked = messages->writes;
+        send_empty(messages, true);
+    }
+}
+
 static void deliver(struct message_link *messages, const struct header *header, const char *bytes)
 {
     struct rdma_lane *self =
@@ -140,6 +160,8 @@ static void take_messages(struct message_link *messages)
         messages->writes_taken += header.connection != 0;
         messages->base.acknowledged = min_u64(header.answered, messages->writes);
         deliver(messages, &header, in->bytes + in->start + sizeof header);
+        if (!header.connection && header.note)
+            send_empty(messages, false);
         in->start += sizeof header + header.size;
     }
 }
@@ -189,13 +211,8 @@ void messages_tick(struct message_link *messages)
 
     link_lock(link);
     messages_drain(link);
-    if (messages->owes_answer && messages->out.start == messages->out.end && !link->trouble) {
-        messages->owes_answer = false;
-        make_room(&messages->out, sizeof(struct header));
-        append(&messages->out, &(struct header){.answered = messages->writes_taken},
-               sizeof(struct header));
-        push(messages);
-    }
+    if (messages->owes_answer && messages->out.start == messages->out.end && !link->trouble)
+        send_empty(messages, false);
     if (messages->unanswered_since && clock_now() - messages->unanswered_since > SILENCE_MAX)
         fail(messages, "the peer does not answer");
     link_unlock(link);
@@ -203,8 +220,10 @@ void messages_tick(struct message_link *messages)
 
 void messages_init(struct message_link *messages, struct pool *pool)
 {
-    static const struct wire wire = {
-        .admits = admits, .post = post, .has_delivered = has_delivered};
+    static const struct wire wire = {.admits = admits,
+                                     .post = post,
+                                     .has_delivered = has_delivered,
+                                     .ask_for_acknowledgement = ask_for_acknowledgement};
 
     messages->base.wire = &wire;
     messages->base.pool = pool;

@@ -24,6 +24,7 @@ struct message_link {
     bool owes_answer;
     uint64_t unanswered_since;
     uint64_t writes, writes_taken;
+    uint64_t writes_asked; /* up to which an answer has been asked for */
 
     struct staging out, in;
 };

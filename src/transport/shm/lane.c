@@ -1,6 +1,7 @@
 /* An shm lane: the reader copies straight out of the sender's backlog. */
 #include <string.h>
 
+#include "protocol/mark.h"
 #include "runtime/ticks.h"
 #include "stats/counters.h"
 #include "transport/shm/shm.h"
@@ -96,6 +97,7 @@ static __attribute__((noinline)) void wake_peer(struct shm_lane *shm)
 {
     uint32_t interests = atomic_fetch_and(&shm->out->wake_word, ~(uint32_t)WAKE_INTERESTS);
 
+    shm->lane.wants_step |= (atomic_load(&shm->in->mark) & MARK_LEAVING) != 0;
     if (interests & (WAKE_DATA_LINK | WAKE_ROOM_LINK))
         shm_link_signal(shm->lane.link, shm->peer_map, shm->peer_slot);
     if (interests & (WAKE_DATA_FUTEX | WAKE_ROOM_FUTEX)) {

@@ -163,17 +163,23 @@ static void ask_for_completion(struct queue_pair *pair, uint64_t write)
                &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED});
 }
 
-static bool has_delivered(struct rdma_lane *self)
+static void ask_for_acknowledgement(struct rdma_lane *self)
 {
     struct queue_pair *pair = pair_of(self);
 
     ask_for_completion(pair, self->out.last_write);
     context_drain_locked(pair->base.link.context);
     count(pair);
-    return pair->completed >= self->out.last_write;
 }
 
-const struct wire queue_pair_wire = {admits, post, post_at_once, has_delivered};
+static bool has_delivered(struct rdma_lane *self)
+{
+    ask_for_acknowledgement(self);
+    return pair_of(self)->completed >= self->out.last_write;
+}
+
+const struct wire queue_pair_wire = {admits, post, post_at_once, has_delivered,
+                                     ask_for_acknowledgement};
 
 INLINE void take_write(struct queue_pair *pair, uint32_t note, uint32_t size)
 {
