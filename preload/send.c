@@ -192,7 +192,8 @@ static long send_file(int fd, int file, off_t *offset, size_t size)
 
 EXPORT ssize_t sendfile(int fd, int file, off_t *offset, size_t size)
 {
-    RUN_AS_CALL(socket_settle(file, REASON_SPLICE));
+    if (size)
+        RUN_AS_CALL(socket_settle(file, REASON_SPLICE));
     return SERVE_FD(fd, send_file(fd, file, offset, size), REAL(sendfile)(fd, file, offset, size));
 }
 

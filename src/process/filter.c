@@ -18,14 +18,14 @@
 
 /* Shunt's own calls, and those that libc and rdma-core make for it. A test compares the source. */
 static const short needed[] = {
-    SYS_accept4,       SYS_bind,           SYS_close,        SYS_connect,   SYS_dup3,
-    SYS_epoll_create1, SYS_epoll_ctl,      SYS_epoll_pwait,  SYS_eventfd2,  SYS_exit,
-    SYS_fcntl,         SYS_fstat,          SYS_ftruncate,    SYS_futex,     SYS_getpeername,
-    SYS_getpid,        SYS_getsockname,    SYS_getsockopt,   SYS_ioctl,     SYS_listen,
-    SYS_mmap,          SYS_mprotect,       SYS_munmap,       SYS_nanosleep, SYS_ppoll,
-    SYS_preadv,        SYS_prlimit64,      SYS_read,         SYS_readv,     SYS_recvfrom,
-    SYS_recvmsg,       SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sendmsg,   SYS_sendto,
-    SYS_setsockopt,    SYS_shutdown,       SYS_write};
+    SYS_accept4,        SYS_bind,         SYS_close,       SYS_connect,   SYS_dup3,
+    SYS_epoll_create1,  SYS_epoll_ctl,    SYS_epoll_pwait, SYS_eventfd2,  SYS_exit,
+    SYS_fcntl,          SYS_fstat,        SYS_ftruncate,   SYS_futex,     SYS_getpeername,
+    SYS_getpid,         SYS_getsockname,  SYS_getsockopt,  SYS_ioctl,     SYS_listen,
+    SYS_mmap,           SYS_mprotect,     SYS_munmap,      SYS_nanosleep, SYS_ppoll,
+    SYS_preadv2,        SYS_prlimit64,    SYS_read,        SYS_recvfrom,  SYS_recvmsg,
+    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sendmsg,     SYS_sendto,    SYS_setsockopt,
+    SYS_shutdown,       SYS_write};
 
 /* These may fail, which keeps connections on TCP or costs a feature, but must not kill. */
 static const short attempted[] = {SYS_brk,         SYS_capget,       SYS_clock_gettime,

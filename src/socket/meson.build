@@ -16,6 +16,7 @@ socket_sources = files(
   'send.c',
   'setup.c',
   'socket.c',
+  'source.c',
   'step.c',
   'transfer.c',
   'switch.c',

@@ -1,7 +1,4 @@
-#include <fcntl.h>
 #include <signal.h>
-
-#include <sys/stat.h>
 
 #include "runtime/real.h"
 #include "socket/close.h"
@@ -10,6 +7,7 @@
 #include "socket/enter.h"
 #include "socket/io.h"
 #include "socket/io_shared.h"
+#include "socket/source.h"
 #include "socket/step.h"
 #include "socket/unseen.h"
 #include "socket/window.h"
@@ -20,6 +18,14 @@
 
 /* The chunks that one read of a file fills. */
 enum { FILE_PARTS = 8 };
+
+/* Where a file is read to without the lock, since the backlog may change meanwhile. */
+struct file_buffer {
+    char bytes[BATCH];
+    struct pool_entry pooled;
+};
+
+static PER_PROCESS struct object_pool file_buffers;
 
 /* Copies up to BATCH bytes after the backlog's end. Returns why it stopped short, or 0. */
 INLINE long fill(struct socket *socket, struct transfer *transfer, size_t *filled)
@@ -55,6 +61,34 @@ static long copy_from_memory(struct socket *socket, struct transfer *transfer)
     return result;
 }
 
+/* What the backlog no longer takes after the read stays in the file, for whichever path is next. */
+static long copy_through_buffer(struct socket *socket, struct transfer *transfer, size_t wanted)
+{
+    struct file_buffer *buffer = object_new(&file_buffers, struct file_buffer);
+
+    if (!buffer) {
+        socket_step(socket, EVENT_HAND_BACK, .reason = REASON_NO_RESOURCES);
+        return GO_ON;
+    }
+    socket->users++;
+    socket_unlock(socket);
+
+    long got = source_peek(transfer, buffer->bytes, min_u64(wanted, sizeof buffer->bytes));
+    socket_lock(socket);
+    socket->users--;
+    if (got > 0 && socket->connection.send.state == SEND_FAST) {
+        struct iovec part = {buffer->bytes, (size_t)got};
+        struct transfer copy = {.parts = &part, .part_count = 1, .size = part.iov_len};
+
+        copy_from_memory(socket, &copy);
+        source_skip(transfer, copy.done);
+    }
+    object_free(&file_buffers, buffer);
+    if (got <= 0)
+        return got;
+    return transfer_left(transfer) ? GO_ON : 0;
+}
+
 static long copy_from_file(struct socket *socket, struct transfer *transfer)
 {
     while (transfer_left(transfer)) {
@@ -75,17 +109,10 @@ static long copy_from_file(struct socket *socket, struct transfer *transfer)
         if (!count || socket->connection.send.state != SEND_FAST)
             return MUST_WAIT;
 
-        long got = transfer->file_offset
-                       ? sys(SYS_preadv, transfer->file, parts, count, *transfer->file_offset, 0)
-                       : sys(SYS_readv, transfer->file, parts, count);
-        if (got <= 0)
-            return got;
-        if (transfer->file_offset)
-            *transfer->file_offset += got;
-        transfer->done += (size_t)got;
-        window_commit(socket, socket->lane, (size_t)got);
-        if ((size_t)got < wanted)
-            break;
+        size_t got = source_read_now(transfer, parts, count);
+        if (!got)
+            return copy_through_buffer(socket, transfer, wanted);
+        window_commit(socket, socket->lane, got);
     }
     return 0;
 }
@@ -163,13 +190,25 @@ static long send_on_socket(struct socket *socket, struct transfer *transfer)
     return transfer_result(transfer, result);
 }
 
-/* Only a file that never blocks can be read under the socket's lock. */
-static bool is_ordinary_file(const struct transfer *transfer)
+/* Returns START_OVER if Shunt is to send the file, and otherwise the call's result. */
+static long check_file(struct transfer *transfer)
 {
-    struct stat status;
+    struct socket *socket = socket_enter(transfer->fd);
 
-    return sys(SYS_fstat, transfer->file, &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_size && !(sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT);
+    if (!socket)
+        return NOT_OURS;
+
+    bool stays_on_tcp = socket->connection.tcp_only;
+    socket_unlock(socket);
+    if (stays_on_tcp || source_measure(transfer))
+        return START_OVER;
+
+    /* The kernel refuses most other sources. Neither that nor sending nothing needs a hand-back. */
+    long result = sys(SYS_sendfile, transfer->fd, transfer->file, transfer->file_offset, 0);
+    if (result < 0 || !transfer->size)
+        return result;
+    socket_settle(transfer->fd, REASON_SPLICE);
+    return NOT_OURS;
 }
 
 static enum reason needs_kernel(const struct transfer *transfer)
@@ -197,25 +236,16 @@ long send_transfer(struct transfer *transfer)
         return NOT_OURS;
     if (unlikely(who_calls() == CALLER_HANDLER))
         return send_from_handler(transfer);
-    if (!transfer->from_file)
+    if (transfer->from_file)
+        result = check_file(transfer);
+    else
         pthread_testcancel();
     if (unlikely(needs_kernel(transfer)))
         socket_settle(transfer->fd, needs_kernel(transfer));
     while (result == START_OVER) {
         struct socket *socket = socket_enter(transfer->fd);
 
-        if (!socket)
-            return NOT_OURS;
-        if (transfer->from_file && !socket->connection.tcp_only && !is_ordinary_file(transfer)) {
-            socket_unlock(socket);
-            /* The kernel refuses most other sources, and that is no reason to hand back. */
-            result = sys(SYS_sendfile, transfer->fd, transfer->file, transfer->file_offset, 0);
-            if (result < 0)
-                return result;
-            socket_settle(transfer->fd, REASON_SPLICE);
-            return NOT_OURS;
-        }
-        result = send_on_socket(socket, transfer);
+        result = socket ? send_on_socket(socket, transfer) : NOT_OURS;
     }
     return result;
 }

@@ -1,4 +1,5 @@
 /* sendfile: its offsets, short files and errors. */
+#include <stdio.h>
 #include <sys/sendfile.h>
 
 #include "rig/rig.h"
@@ -112,4 +113,82 @@ CASE(bad_sources_are_refused, PLAIN)
     SENT(near, sendfile(near->fd, MUST(open("/", O_RDONLY)), NULL, 10));
     SENT(near, sendfile(near->fd, file, &(off_t){-1}, 10));
     converse();
+}
+
+static const struct named_value offset_forms[] = {{"offset", true}, {"position", false}};
+
+/* If it is on a disk, only its first `cached` bytes are in memory. */
+static int cold_file(size_t size, off_t cached)
+{
+    int file = MUST(open(P_tmpdir, O_TMPFILE | O_RDWR, 0600));
+
+    REQUIRE(pwrite(file, outgoing(near), size, 0) == (ssize_t)size);
+    MUST(fdatasync(file));
+    posix_fadvise(file, cached, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
+    return file;
+}
+
+static void take_a_large_file(struct end *end)
+{
+    take(end, 3 * MIB);
+}
+
+CASE_FOR_EACH(a_file_that_is_partly_cached_is_sent_whole, STAYS_FAST | THREADED, offset_forms)
+{
+    off_t offset = 0;
+    int file = cold_file(3 * MIB, 100 * KIB);
+    struct task *reader = start(far, take_a_large_file);
+
+    SENT(near, sendfile(near->fd, file, each->value ? &offset : NULL, 4 * MIB));
+    see_positions(file, offset);
+    finish(reader);
+}
+
+static void send_nothing(void)
+{
+    int file = file_holding("abc", 3);
+
+    SEE(sendfile(near->fd, file, NULL, 0));
+    SEE(sendfile(near->fd, file, &(off_t){3}, 10));
+    SEE(sendfile(near->fd, file, &(off_t){MIB}, 10));
+    MUST(lseek(file, 0, SEEK_END));
+    SEE(sendfile(near->fd, file, NULL, 10));
+    MUST(ftruncate(file, 0));
+    SEE(sendfile(near->fd, file, &(off_t){0}, 10));
+    SEE(sendfile(file, near->fd, NULL, 0));
+}
+
+CASE(sending_nothing_changes_nothing, STAYS_FAST)
+{
+    send_nothing();
+    see_events(far);
+}
+
+CASE(sending_nothing_needs_no_room_and_no_open_stream, PLAIN)
+{
+    fill(near);
+    set_nonblocking(near, true);
+    send_nothing();
+    shut(near, SHUT_WR);
+    send_nothing();
+    note("%d SIGPIPE", signals_caught(SIGPIPE));
+}
+
+static void see_text(struct end *end)
+{
+    char text[sizeof "Linux\n"] = "";
+
+    SEE(recv(end->fd, text, sizeof text - 1, MSG_WAITALL));
+    note("%.5s", text);
+}
+
+CASE(a_file_with_no_size_is_sent_to_its_end, STAYS_FAST)
+{
+    int file = MUST(open("/proc/sys/kernel/ostype", O_RDONLY));
+
+    SEE(sendfile(near->fd, file, NULL, 2));
+    SEE(sendfile(near->fd, file, NULL, 100));
+    SEE(sendfile(near->fd, file, NULL, 100));
+    at(far, see_text);
 }
