@@ -169,6 +169,42 @@ static void note_send_buffer(int fd, int size)
     socket_unlock(socket);
 }
 
+static bool is_timeout(int level, int name)
+{
+    return level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_RCVTIMEO_NEW ||
+                                   name == SO_SNDTIMEO || name == SO_SNDTIMEO_NEW);
+}
+
+/*
+ * The kernel does not tell whether a time-out is negative. So a change in that takes TCP if it must
+ * reach another process, or connections that are yet to be made.
+ */
+static long set_timeout(int fd, int name, const void *value, socklen_t size)
+{
+    long result = sys(SYS_setsockopt, fd, SOL_SOCKET, name, value, size);
+    struct timeval time;
+
+    if (result < 0)
+        return result;
+    memcpy(&time, value, sizeof time); /* with 64 bits, the old and the new form are alike */
+
+    struct socket *socket = socket_inspect(fd);
+    bool needs_tcp = !socket;
+    if (socket) {
+        struct timeout *timeout = name == SO_SNDTIMEO || name == SO_SNDTIMEO_NEW
+                                      ? &socket->send_timeout
+                                      : &socket->receive_timeout;
+
+        needs_tcp = timeout->is_negative != (time.tv_sec < 0) &&
+                    (socket->phase != PHASE_CONNECTED || socket_was_forked(socket));
+        *timeout = (struct timeout){.is_negative = time.tv_sec < 0};
+        socket_unlock(socket);
+    }
+    if (needs_tcp)
+        socket_settle(fd, REASON_OPTION);
+    return 0;
+}
+
 long options_set(int fd, int level, int name, const void *value, socklen_t size)
 {
     int number = 0;
@@ -177,6 +213,8 @@ long options_set(int fd, int level, int name, const void *value, socklen_t size)
         memcpy(&number, value, sizeof number);
     if (level == SOL_SOCKET && name == SO_SNDBUF)
         note_send_buffer(fd, number);
+    if (value && is_timeout(level, name))
+        return set_timeout(fd, name, value, size);
     if (needs_kernel(level, name, number)) {
         socket_settle(fd, REASON_OPTION);
         return NOT_OURS;

@@ -69,6 +69,8 @@ void socket_inherit(struct socket *socket)
     socket->connector = parents.connector;
     socket->small_buffer = parents.small_buffer;
     socket->reports_unread = parents.reports_unread;
+    socket->receive_timeout = parents.receive_timeout;
+    socket->send_timeout = parents.send_timeout;
     socket->connection.tcp_only = parents.connection.tcp_only;
     socket->epoch = parents.epoch;
     socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.watchers);

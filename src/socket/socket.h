@@ -52,6 +52,12 @@ struct borrowed_options {
     uint64_t unsent_limit_until; /* 0: there is no limit of Shunt's */
 };
 
+/* SO_RCVTIMEO or SO_SNDTIMEO. */
+struct timeout {
+    uint64_t duration; /* as the kernel has rounded it; 0 until a wait has asked */
+    bool is_negative;  /* calls do not wait, although the kernel reads it back as no limit */
+};
+
 /* The states of a connection that a thread may wait for. */
 struct stage {
     uint8_t discovery, send, receive, close;
@@ -130,6 +136,7 @@ struct socket {
     bool connector;
     bool small_buffer;
     bool reports_unread; /* TCP_INQ */
+    struct timeout receive_timeout, send_timeout;
     unsigned context;
     int node;
     struct discovery discovery; /* the service thread's, unless the connection is released */

@@ -138,17 +138,31 @@ static bool spin_for_news(const struct waiter *waiter)
     return false;
 }
 
-static uint64_t deadline_of(const struct socket *socket, struct wait *wait)
+static struct timeout *timeout_of(struct socket *socket, const struct wait *wait)
 {
-    struct timeval timeout = {0};
+    return wait->for_room ? &socket->send_timeout : &socket->receive_timeout;
+}
+
+static uint64_t kernel_timeout(int fd, int name)
+{
+    struct timeval time = {0};
+
+    sys(SYS_getsockopt, fd, SOL_SOCKET, name, &time, &(socklen_t){sizeof time});
+
+    uint64_t duration = to_duration((uint64_t)time.tv_sec, (uint64_t)time.tv_usec * MICROSECONDS);
+    return duration ? duration : FOREVER;
+}
+
+static uint64_t deadline_of(struct socket *socket, struct wait *wait)
+{
+    struct timeout *timeout = timeout_of(socket, wait);
 
     if (!wait->timed) {
-        sys(SYS_getsockopt, socket_fd(socket), SOL_SOCKET,
-            wait->for_room ? SO_SNDTIMEO : SO_RCVTIMEO, &timeout, &(socklen_t){sizeof timeout});
-
-        uint64_t duration =
-            to_duration((uint64_t)timeout.tv_sec, (uint64_t)timeout.tv_usec * MICROSECONDS);
-        wait->deadline = duration ? deadline_after(duration) : FOREVER;
+        /* Another process that holds the socket may have changed it. */
+        if (!timeout->duration || socket_was_forked(socket))
+            timeout->duration =
+                kernel_timeout(socket_fd(socket), wait->for_room ? SO_SNDTIMEO : SO_RCVTIMEO);
+        wait->deadline = deadline_after(timeout->duration);
         wait->timed = true;
     }
     return wait->deadline == FOREVER && wait->has_progress ? FOREVER - 1 : wait->deadline;
@@ -176,8 +190,10 @@ static void choose_counter(struct waiter *waiter, bool for_room)
 
 int wait_for_change(struct socket *socket, struct wait *wait)
 {
-    struct waiter waiter = begin(socket);
+    if (unlikely(timeout_of(socket, wait)->is_negative) && !wait->timed)
+        return -EAGAIN;
 
+    struct waiter waiter = begin(socket);
     choose_counter(&waiter, wait->for_room);
     if (waiter.interest) {
         socket->lane_sleepers++;

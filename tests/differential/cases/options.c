@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "rig/rig.h"
+#include "util/newer.h"
 
 static char bytes[64 * KIB];
 
@@ -222,6 +223,87 @@ CASE(an_accepted_socket_inherits_the_timeout, UNCONNECTED)
     AWAIT(poll(&(struct pollfd){near->listener, POLLIN, 0}, 1, LONG_WAIT_MS) == 1);
     pick_up(near);
     prove_accelerated();
+    receive_blocking(near);
+}
+
+/* The old and the new name of each option. */
+static const struct {
+    const char *name;
+    int receiving, sending;
+} timeout_names[] = {{"old", SO_RCVTIMEO, SO_SNDTIMEO}, {"new", SO_RCVTIMEO_NEW, SO_SNDTIMEO_NEW}};
+
+CASE_FOR_EACH(a_negative_timeout_does_not_wait, THREADED, timeout_names)
+{
+    long size;
+
+    set_timeout(near->fd, each->receiving, -1000);
+    receive_blocking(near);
+    SEE(setsockopt(near->fd, SOL_SOCKET, each->receiving, &(struct timeval){1, -1},
+                   sizeof(struct timeval)));
+    receive_blocking(near);
+    set_timeout(near->fd, each->receiving, 0);
+    set_timeout(near->fd, each->sending, -1000);
+
+    struct task *reader = blocked(start(near, receive_blocking));
+    put(far, 1);
+    finish(reader);
+    prove_still_accelerated();
+    while ((size = send(near->fd, outgoing(near), FLOOD_SIZE, 0)) > 0)
+        near->sent += size;
+    see("the last of many sends", size);
+    take_unread(far);
+}
+
+static void set_a_negative_timeout(struct end *end)
+{
+    set_timeout(end->fd, SO_RCVTIMEO, -1000);
+}
+
+static void set_a_short_timeout(struct end *end)
+{
+    set_timeout(end->fd, SO_RCVTIMEO, 1);
+}
+
+static const struct named_action timeout_changes[] = {{"short", set_a_short_timeout},
+                                                      {"negative", set_a_negative_timeout}};
+
+CASE_FOR_EACH(another_process_sets_the_timeout, PLAIN, timeout_changes)
+{
+    struct task *reader = blocked(start(near, receive_blocking));
+
+    put(far, 1);
+    finish(reader);
+    finish(start_child(each->act));
+    receive_blocking(near);
+}
+
+static void lift_the_timeout(struct end *end)
+{
+    set_timeout(end->fd, SO_RCVTIMEO, 0);
+}
+
+CASE(another_process_lifts_a_negative_timeout, PLAIN)
+{
+    set_a_negative_timeout(near);
+    receive_blocking(near);
+    finish(start_child(lift_the_timeout));
+
+    struct task *reader = blocked(start(near, receive_blocking));
+    put(far, 1);
+    finish(reader);
+}
+
+CASE(an_accepted_socket_inherits_a_negative_timeout, PLAIN)
+{
+    hang_up(near);
+    hang_up(far);
+    start_listening(near);
+    open_socket(far);
+    set_timeout(near->listener, SO_RCVTIMEO, -1000);
+    dial(far);
+    AWAIT(poll(&(struct pollfd){near->listener, POLLIN, 0}, 1, LONG_WAIT_MS) == 1);
+    pick_up(near);
+    stay_quiet();
     receive_blocking(near);
 }
 
