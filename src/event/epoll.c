@@ -262,6 +262,7 @@ long epoll_serve(const struct epoll_call *call)
         return NOT_OURS;
     pthread_testcancel();
     set_claim_members(set);
+    sets_retry_stranded();
     if (unlikely(load_relaxed(&set->has_nested)))
         set_refresh_exposed();
 
@@ -274,7 +275,7 @@ long epoll_serve(const struct epoll_call *call)
     if (serves_items)
         count = spin_for_events(set, call, deadline);
     for (uint64_t left = serves_items ? time_until(deadline) : call->timeout; !count;) {
-        count = sleep_for_events(set, call, left);
+        count = sleep_for_events(set, call, sets_retry_stranded() ? min_u64(left, SLICE) : left);
         if (!left || (!count && !(left = time_until(deadline))))
             break;
     }

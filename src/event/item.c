@@ -21,6 +21,18 @@ static void notify(struct watcher *watcher)
     lock_release(&item->set->lock);
 }
 
+/* Under both locks. It relies on the kernel's socket, so it holds up an upgrade. */
+static void set_stranded(struct item *item, bool is_stranded)
+{
+    int change = is_stranded - item->is_stranded;
+
+    if (likely(!change))
+        return;
+    item->is_stranded = is_stranded;
+    item->socket->kernel_watchers += (unsigned)change;
+    set_count_stranded(item->set, change);
+}
+
 /* Under both locks. */
 static void set_state(struct item *item, enum item_state state)
 {
@@ -32,6 +44,8 @@ static void set_state(struct item *item, enum item_state state)
                   load_relaxed(&set->served) + (unsigned)(item->in_kernel - in_kernel));
     item->in_kernel = in_kernel;
     item->state = state;
+    if (in_kernel)
+        set_stranded(item, false);
     if (state == ITEM_ARMED)
         queue_add(item);
     else
@@ -118,10 +132,8 @@ static void take_from_kernel(struct item *item, bool just_armed)
 }
 
 /* A registration outlives its number while a duplicate is open, so it may need another. */
-static int add_to_kernel(struct item *item)
+static int add_to_kernel(const struct item *item, struct epoll_event event)
 {
-    struct epoll_event event = item_registration(item);
-
     if (socket_is_named(item->socket, item->fd))
         return set_control(item->set, EPOLL_CTL_ADD, item->fd, &event);
 
@@ -133,21 +145,42 @@ static int add_to_kernel(struct item *item)
     return error;
 }
 
+/* Under both locks. Another process that shares the set may have added it already. */
+static void arm_in_kernel(struct item *item)
+{
+    int error = add_to_kernel(item, item->event);
+
+    item->set->moves++;
+    if (error && error != -EEXIST) {
+        set_stranded(item, true);
+        item->seen.fresh = true;
+        set_state(item, ITEM_ARMED);
+    } else {
+        set_state(item, ITEM_IN_KERNEL);
+    }
+}
+
 /* A spent item stays here, since the kernel would report errors for it. */
 static void return_to_kernel(struct item *item)
 {
     lock_take(&item->set->lock);
     enum item_state state = item->state;
-    if (state == ITEM_ARMED) {
-        item->set->moves++;
-        add_to_kernel(item);
-        set_state(item, ITEM_IN_KERNEL);
-    }
+    if (state == ITEM_ARMED)
+        arm_in_kernel(item);
+    else
+        set_stranded(item, false);
     lock_release(&item->set->lock);
     if (state == ITEM_DELETED)
         free_item(item);
     else
         set_lane(item, NULL);
+}
+
+/* The nearest that the kernel can be asked for. A spent item may then report an error once more. */
+static struct epoll_event registration_of(const struct item *item)
+{
+    return (struct epoll_event){item->state == ITEM_SPENT ? EPOLLONESHOT : item->event.events,
+                                item->event.data};
 }
 
 static void remove_closing(struct item *item)
@@ -157,8 +190,8 @@ static void remove_closing(struct item *item)
     lock_take(&item->set->lock);
     if (item->in_kernel && socket->managed) /* a parked duplicate would keep it alive */
         set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
-    else if (item->state == ITEM_SPENT && socket->surrendered_fd) /* the socket lives on */
-        add_to_kernel(item);
+    else if ((item->state == ITEM_SPENT || item->is_stranded) && socket->surrendered_fd)
+        add_to_kernel(item, registration_of(item)); /* the socket lives on */
     lock_release(&item->set->lock);
     free_item(item);
 }
@@ -172,6 +205,8 @@ static void follow(struct watcher *watcher)
         remove_closing(item);
     } else if (!socket->managed) {
         return_to_kernel(item);
+    } else if (item->is_stranded) {
+        socket->obstacle = REASON_EPOLL;
     } else if (item->in_kernel) {
         take_from_kernel(item, false);
     } else if (!socket_lane(socket)) {
@@ -240,25 +275,23 @@ static int check(const struct item *item, int operation, const struct epoll_even
     return operation == EPOLL_CTL_MOD && item->event.events & EPOLLEXCLUSIVE ? -EINVAL : 0;
 }
 
-static int control_spent(const struct item *item, int operation, struct epoll_event *event)
-{
-    int error = check(item, operation, event);
-
-    if (error)
-        return error;
-    set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL); /* a forked child may have added it */
-    return operation == EPOLL_CTL_DEL ? 0 : set_control(item->set, EPOLL_CTL_ADD, item->fd, event);
-}
-
 static int control_in_kernel(struct item *item, int operation, struct epoll_event *event)
 {
     lock_take(&item->set->lock);
-    int error = item->state == ITEM_SPENT ? control_spent(item, operation, event)
-                                          : set_control(item->set, operation, item->fd, event);
-    if (!error && operation != EPOLL_CTL_DEL)
+    bool is_outside = item->state == ITEM_SPENT || item->is_stranded;
+    int error = is_outside ? check(item, operation, event)
+                           : set_control(item->set, operation, item->fd, event);
+    if (!error && is_outside) /* another process that shares the set may have added it */
+        set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
+    if (!error && operation == EPOLL_CTL_DEL) {
+        set_state(item, ITEM_DELETED);
+    } else if (!error) {
         item->event = *event;
-    if (!error)
-        set_state(item, operation == EPOLL_CTL_DEL ? ITEM_DELETED : ITEM_IN_KERNEL);
+        if (is_outside)
+            arm_in_kernel(item);
+        else
+            set_state(item, ITEM_IN_KERNEL);
+    }
 
     bool deleted = item->state == ITEM_DELETED;
     lock_release(&item->set->lock);
@@ -319,7 +352,7 @@ static long control_socket(struct socket *socket, struct set *set, int operation
         *obstacle = REASON_NO_RESOURCES;
         return NOT_OURS;
     }
-    if (!socket->managed)
+    if (!socket->managed || item->is_stranded)
         return control_in_kernel(item, operation, event);
     if (item->in_kernel)
         return control_unmoved(item, operation, event);
@@ -367,6 +400,54 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
             return result;
         socket_settle(fd, obstacle);
     }
+}
+
+void item_inherit(struct set *set, const struct item *parents)
+{
+    struct socket *socket = socket_find(parents->fd);
+
+    if (!socket)
+        return;
+
+    /* Another thread may have done this meanwhile. */
+    bool is_known = find_item(socket, set, parents->fd);
+    struct item *item = is_known ? NULL : new_item(socket, set, parents->fd);
+    lock_take(&set->lock);
+    if (item) {
+        item->event = parents->event;
+        if (parents->state == ITEM_SPENT)
+            set_state(item, ITEM_SPENT);
+        else
+            arm_in_kernel(item);
+    } else if (!is_known) {
+        struct epoll_event event = registration_of(parents);
+
+        set_control(set, EPOLL_CTL_ADD, parents->fd, &event);
+    }
+    lock_release(&set->lock);
+    socket_unlock(socket);
+}
+
+void items_retry_stranded(struct set *set)
+{
+    struct socket *socket = NULL;
+
+    lock_take(&set->lock);
+    for (struct item *item = set->members; item; item = item->next_member) {
+        if (!item->is_stranded)
+            continue;
+        socket = item->socket;
+        item->seen.fresh = true; /* there is no telling whether it has had an edge */
+        if (item->state == ITEM_ARMED)
+            queue_add(item);
+    }
+    lock_release(&set->lock);
+    if (!socket)
+        return;
+    socket_lock(socket);
+    if (!socket->managed)
+        socket_update_watchers(socket);
+    socket_unlock(socket);
 }
 
 void items_remove_all(struct set *set)

@@ -2,6 +2,9 @@
  * One socket's registration in one set. It moves out of the kernel's set when the socket becomes
  * managed, and back afterwards. It is changed under both the socket's lock and the set's, except
  * for what the queue keeps in it, which needs only the set's.
+ *
+ * The kernel may have no room to take it back. Then it is *stranded*: it stays in the queue, which
+ * asks the kernel's socket for its events, until a later try succeeds.
  */
 #pragma once
 
@@ -30,6 +33,7 @@ struct item {
     struct set *set;
     int fd;
     bool in_kernel; /* `state`, for those who hold only the socket's lock */
+    bool is_stranded;
     enum item_state state;
     struct epoll_event event;
     struct lane *lane;
@@ -45,15 +49,14 @@ struct item {
     struct edge_state seen;
 };
 
-/* The nearest that the kernel can be asked for. A spent item may then report an error once more. */
-INLINE struct epoll_event item_registration(const struct item *item)
-{
-    return (struct epoll_event){item->state == ITEM_SPENT ? EPOLLONESHOT : item->event.events,
-                                item->event.data};
-}
-
 /* epoll_ctl. Returns 0, a negative errno or NOT_OURS. */
 long items_control(int set_fd, int operation, int fd, struct epoll_event *event);
+
+/* In a forked child, with no lock held: gives the set a member that the parent was serving. */
+void item_inherit(struct set *set, const struct item *parents);
+
+/* With no lock held: queues the stranded items, and offers one socket's to the kernel again. */
+void items_retry_stranded(struct set *set);
 
 /* With no lock held, once the set has lost its last descriptor. */
 void items_remove_all(struct set *set);

@@ -10,12 +10,9 @@
 #include "socket/step.h"
 #include "socket/wait.h"
 
-/* How often to look again when nothing can wake the thread. */
-#define SLICE MILLISECONDS
-
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 
-/* In place of a count: a socket has moved between the kernel and Shunt. */
+/* In place of a count: a socket has moved between the kernel and Shunt, or has lost its number. */
 #define RESCAN (LONG_MIN + 1)
 
 enum role {
@@ -28,6 +25,7 @@ enum role {
 struct member {
     struct watcher watcher;
     struct poller *poller;
+    const struct descriptor *named; /* by the entry's number, when its role was chosen */
     struct socket *socket;
     struct lane *lane;
     enum role role;
@@ -83,13 +81,17 @@ static void acquire_members(struct poll_call *call)
     call->sliced = false;
     for (nfds_t i = 0; i < call->count; i++) {
         int fd = call->entries[i].fd;
+        const struct descriptor *named = descriptor_get(fd);
         struct set *set = set_peek(fd);
 
         call->members[i].role = ROLE_NONE;
-        if (set)
+        if (set) {
             set_expose(set);
-        else if (descriptor_get(fd))
+            call->sliced |= sets_retry_stranded();
+        } else if (named) {
             acquire_socket(call, &call->members[i], fd);
+        }
+        call->members[i].named = named;
         if (call->members[i].role != ROLE_MANAGED && fd >= 0)
             call->kernel[call->kernel_count++] = call->entries[i];
     }
@@ -156,6 +158,8 @@ static long scan_sockets(const struct poll_call *call, bool poll_contexts)
         struct pollfd *entry = &call->entries[i];
 
         entry->revents = 0;
+        if (unlikely(descriptor_get(entry->fd) != member->named))
+            return RESCAN;
         if (member->role < ROLE_MANAGED)
             continue;
         if (poll_contexts && member->lane && member->lane->link->context != polled) {
@@ -245,23 +249,30 @@ static long sleep_in_kernel(struct pollfd *entries, nfds_t count, uint64_t timeo
     return LIBC(ppoll, entries, count, timeout == FOREVER ? NULL : &time, mask);
 }
 
+/*
+ * A program ends a thread's wait with dup2 or close, and then a signal. So signals are held from
+ * the last look at the numbers until the sleep, which would otherwise miss both.
+ */
 static long sleep_for_events(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
 {
     int wake = poller_begin_sleep(call->poller);
     long result = 0;
+    sigset_t own_mask;
 
     for (nfds_t i = 0; i < call->count; i++)
         if (call->members[i].role == ROLE_MANAGED)
             watch(call, &call->members[i], call->entries[i].events);
+    thread_hold_signals(&own_mask);
     if (!scan_sockets(call, false)) {
         nfds_t count = call->kernel_count + call->context_count;
 
         call->kernel[count++] = (struct pollfd){wake, POLLIN, 0};
         counter_add(sleeps, 1);
-        result =
-            sleep_in_kernel(call->kernel, count,
-                            wake < 0 || call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+        result = sleep_in_kernel(call->kernel, count,
+                                 wake < 0 || call->sliced ? min_u64(timeout, SLICE) : timeout,
+                                 mask ? mask : &own_mask);
     }
+    thread_restore_signals(&own_mask);
     end_sleep(call);
     return result < 0 ? result : scan(call, true);
 }

@@ -1,6 +1,7 @@
 #include "event/queue.h"
 
 #include "memory/containers.h"
+#include "runtime/real.h"
 #include "runtime/ticks.h"
 
 /* An idle item is polled until its set has made this many polls, of it and of the others. */
@@ -9,6 +10,16 @@ enum { IDLE_POLLS = 4096 };
 static bool is_watched(const struct set *set)
 {
     return set->sleepers || set->exposed;
+}
+
+INLINE unsigned readiness_of(const struct item *item, unsigned wanted)
+{
+    if (likely(!item->is_stranded))
+        return socket_readiness(item->socket, wanted);
+
+    struct pollfd entry = {item->socket->descriptor.fd, (short)wanted, 0};
+    sys(SYS_ppoll, &entry, 1, &(struct timespec){0});
+    return (unsigned short)entry.revents & wanted;
 }
 
 static unsigned edge_events(const struct item *item, unsigned wanted, struct edge_state *seen)
@@ -22,7 +33,7 @@ static unsigned edge_events(const struct item *item, unsigned wanted, struct edg
                             .edges = atomic_load(&readiness->edges),
                             .shortages = atomic_load(&readiness->shortages)};
 
-    unsigned mask = socket_readiness(item->socket, ~0U);
+    unsigned mask = readiness_of(item, ~0U);
     bool lacked_room = item->seen.lacks_room || seen->shortages != item->seen.shortages;
     unsigned news = (seen->landed != item->seen.landed ? READABLE : 0) |
                     (lacked_room ? WRITABLE : 0) |
@@ -38,7 +49,7 @@ INLINE unsigned poll_item(struct item *item, struct edge_state *seen)
     unsigned wanted = item->event.events | EPOLLERR | EPOLLHUP;
 
     if (!(wanted & EPOLLET))
-        return socket_readiness(item->socket, wanted);
+        return readiness_of(item, wanted);
 
     unsigned events = edge_events(item, wanted, seen);
     if (!events)

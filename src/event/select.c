@@ -9,6 +9,9 @@
 
 enum { SETS = 3, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
 
+/* Marks an entry that was open when select began. poll ignores this bit of `events`. */
+#define WAS_OPEN POLLNVAL
+
 static const short asked[SETS] = {POLLIN, POLLOUT, POLLPRI};
 static const short reported[SETS] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
 
@@ -20,7 +23,7 @@ static unsigned long *word_of(fd_set *set, int fd)
 
 static short events_of(fd_set *const sets[SETS], int fd)
 {
-    short events = 0;
+    short events = descriptor_get(fd) ? WAS_OPEN : 0;
 
     for (int i = 0; i < SETS; i++)
         if (sets[i] && *word_of(sets[i], fd) >> fd % WORD_BITS & 1)
@@ -44,10 +47,13 @@ static int next_fd(fd_set *const sets[SETS], int fd, int count)
 
 static bool is_ready(const struct pollfd *entry, int set)
 {
-    return entry->events & asked[set] && entry->revents & reported[set];
+    return entry->events & asked[set] && entry->revents & (reported[set] | POLLNVAL);
 }
 
-/* poll reports a hang-up that select was not asked about; such an entry is dropped. */
+/*
+ * poll reports a hang-up that select was not asked about; such an entry is dropped. As in the
+ * kernel, a descriptor that is closed during the wait is no error, but ready.
+ */
 static long count_ready(struct pollfd *entries, nfds_t count)
 {
     long ready = 0;
@@ -55,7 +61,7 @@ static long count_ready(struct pollfd *entries, nfds_t count)
     for (nfds_t i = 0; i < count; i++) {
         long before = ready;
 
-        if (entries[i].revents & POLLNVAL)
+        if (entries[i].revents & POLLNVAL && !(entries[i].events & WAS_OPEN))
             return -EBADF;
         for (int set = 0; set < SETS; set++)
             ready += is_ready(&entries[i], set);

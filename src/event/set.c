@@ -10,6 +10,8 @@
 #include "socket/enter.h"
 
 static PER_PROCESS struct object_pool sets;
+static PER_PROCESS _Atomic unsigned stranded; /* items, in all sets */
+static PER_PROCESS _Atomic uint64_t retry_at;
 
 void set_created(int fd)
 {
@@ -111,13 +113,10 @@ void set_claim_members(struct set *set)
         if (was_watched_at_fork(fd))
             socket_settle(fd, REASON_SHARED);
     /* The parent returns no spent item, and none at all once it has closed its socket or set. */
-    for (const struct item *item = set->inherited; item; item = item->next_member) {
-        struct epoll_event event = item_registration(item);
-
+    for (const struct item *item = set->inherited; item; item = item->next_member)
         if ((item->state == ITEM_ARMED || item->state == ITEM_SPENT) &&
             socket_is_named(item->socket, item->fd) && was_watched_at_fork(item->fd))
-            set_control(set, EPOLL_CTL_ADD, item->fd, &event);
-    }
+            item_inherit(set, item);
     set->inherited = NULL;
 }
 
@@ -146,6 +145,26 @@ void set_refresh_exposed(void)
         refresh(set, false);
 }
 
+void set_count_stranded(struct set *set, int change)
+{
+    stranded += (unsigned)change;
+    /* The threads that are asleep already must shorten their sleep. */
+    if (change > 0)
+        set_signal_wake(set);
+}
+
+bool sets_retry_stranded(void)
+{
+    if (likely(!load_relaxed(&stranded)))
+        return false;
+    if (!time_until(load_relaxed(&retry_at))) {
+        store_relaxed(&retry_at, deadline_after(SLICE));
+        FOR_EACH_OBJECT(&sets, struct set, set)
+            items_retry_stranded(set);
+    }
+    return true;
+}
+
 void sets_follow_move(const struct own_fd *moved)
 {
     FOR_EACH_OBJECT(&sets, struct set, set)
@@ -168,6 +187,7 @@ int set_open_wake(struct set *set)
         error = set_control(set, EPOLL_CTL_ADD, own_fd(&set->wake), &event);
     if (error)
         own_close(&set->wake);
+    set->signalled = false;
     return error;
 }
 

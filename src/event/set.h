@@ -10,6 +10,10 @@
 
 #include "memory/object_pool.h"
 #include "transport/context.h"
+#include "util/clock.h"
+
+/* How often to look again when nothing can wake the thread. */
+#define SLICE MILLISECONDS
 
 struct item;
 struct set_context;
@@ -99,6 +103,12 @@ void set_claim_members(struct set *set);
 void set_expose(struct set *set);
 void set_refresh_exposed(void);
 
+/*
+ * Nothing notifies a stranded item (see item.h), so the threads that wait for any set see to those.
+ * Each calls this first, and sleeps for at most SLICE if it returns true.
+ */
+bool sets_retry_stranded(void);
+
 /* After own_move, while the old number is still open. */
 void sets_follow_move(const struct own_fd *moved);
 
@@ -107,3 +117,4 @@ int set_control(const struct set *set, int operation, int fd, struct epoll_event
 int set_open_wake(struct set *set);
 void set_signal_wake(struct set *set);
 void set_clear_wake(struct set *set);
+void set_count_stranded(struct set *set, int change);

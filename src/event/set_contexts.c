@@ -245,15 +245,14 @@ void set_contexts_acknowledge(struct set *set, uint64_t tag)
     lock_release(&set->contexts_lock);
 }
 
+/* The kernel's set might refuse the new number, so the service thread watches from now on. */
 void set_contexts_follow_move(struct set *set, const struct own_fd *moved)
 {
     lock_take(&set->contexts_lock);
-    struct set_context *entry = find(set, moved);
-    if (entry) {
-        detach(set, entry);
-        attach(set, entry);
-    }
+    bool has_doorbell = find(set, moved);
     lock_release(&set->contexts_lock);
+    if (has_doorbell)
+        set_contexts_delegate(set);
 }
 
 void set_contexts_delegate(struct set *set)

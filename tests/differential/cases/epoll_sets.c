@@ -295,3 +295,27 @@ CASE(a_member_is_reported_once_while_it_changes_path, THREADED)
     moving = false;
     finish(waiter);
 }
+
+static int shared_set;
+
+static void look_after_a_reset(struct end *end)
+{
+    see_set(shared_set, 0);
+    meet();
+    await_events(end, RESET_EVENTS);
+    see_set(shared_set, 0);
+    control(shared_set, EPOLL_CTL_MOD, end->fd, EPOLLIN | EPOLLONESHOT, 1);
+    see_set(shared_set, 0);
+}
+
+CASE(a_spent_registration_stays_silent_in_a_child, TWO_PROCESSES)
+{
+    shared_set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
+    deliver(far, 100);
+    see_set(shared_set, -1);
+
+    struct task *child = start_child(look_after_a_reset);
+    meet();
+    reset(far);
+    finish(child);
+}

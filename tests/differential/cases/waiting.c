@@ -1,4 +1,5 @@
 /* poll and select, and what they have in common with epoll. */
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/time.h>
@@ -221,6 +222,81 @@ CASE(every_poller_is_woken, STAYS_FAST | THREADED)
     put(far, 1);
     for (size_t i = 0; i < COUNT(waiters); i++)
         finish(waiters[i]);
+}
+
+static const struct named_value by_number[] = {{"poll", 0}, {"select", 2}};
+
+static _Atomic int messages_read;
+
+static void read_until_the_end(struct end *end)
+{
+    while (chosen->call(end->fd, POLLIN, -1, NULL) < 0 || read(end->fd, &(char){0}, 1) == 1)
+        messages_read++;
+}
+
+static void send_a_byte(struct end *end)
+{
+    MUST(write(end->fd, "x", 1));
+}
+
+/* How the JDK closes a socket. The one signal comes before, during or after the reader's spin. */
+CASE_FOR_EACH(dup2_and_a_signal_end_a_wait_at_any_moment, STAYS_FAST, by_number)
+{
+    enum { MESSAGES = 50 };
+    int dead[2];
+    int kept = MUST(dup(near->fd));
+
+    chosen = &wait_calls[each->value];
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, dead));
+    close(dead[1]);
+    catch_signal(SIGUSR1, 0);
+    for (int round = 0; round < 60 / surroundings.slowness; round++) {
+        messages_read = 0;
+        struct task *reader = start(near, read_until_the_end);
+
+        for (int sent = 1; sent <= MESSAGES; sent++) {
+            at(far, send_a_byte);
+            while (messages_read < sent)
+                sched_yield();
+        }
+        for (long until = now_us() + 2L * round; now_us() < until;)
+            continue;
+        MUST(dup2(dead[0], near->fd));
+        pthread_kill(task_thread(reader), SIGUSR1);
+        finish(reader);
+        MUST(dup2(kept, near->fd));
+    }
+}
+
+static void close_the_number(struct end *end)
+{
+    SEE(close(end->fd));
+}
+
+static void put_an_empty_pipe_there(struct end *end)
+{
+    SEE(dup2(pipe_ends[0], end->fd));
+}
+
+static const struct {
+    const char *name;
+    action *wait, *remove;
+} removals[] = {{"poll_close", poll_a_mixture, close_the_number},
+                {"poll_dup2", poll_a_mixture, put_an_empty_pipe_there},
+                {"select_close", select_a_mixture, close_the_number},
+                {"select_dup2", select_a_mixture, put_an_empty_pipe_there}};
+
+CASE_FOR_EACH(a_woken_wait_reports_what_the_number_names_now, PLAIN, removals)
+{
+    MUST(pipe(pipe_ends));
+    struct task *waiter = blocked(start(near, each->wait));
+
+    each->remove(near);
+    stay_quiet();
+    blocked(waiter);
+    MUST(write(pipe_ends[1], "x", 1));
+    finish(waiter);
+    take_to_the_end(far);
 }
 
 static void play_ping_pong(struct end *end)

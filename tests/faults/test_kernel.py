@@ -1,0 +1,36 @@
+"""The kernel is slow to read a file, or has no room in an epoll set, and the program goes on."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, PYTHON, SECRET, Unavailable, shunt_env
+
+FOLDER = Path(__file__).parent
+FULL_SET = BUILD / "tests/faults/libshunt-full-set.so"
+
+
+@pytest.fixture(params=["shm", "verbs"])
+def place(request):
+    """A host, and the settings that make its own connections upgrade at once."""
+    settings = {"secret": SECRET, "transports": request.param, "after": 0}
+    if request.param == "shm":
+        return request.getfixturevalue("local"), settings
+    return request.getfixturevalue("model")[0], settings
+
+
+@pytest.mark.parametrize("act", ["meanwhile", "hand_back"])
+def test_sendfile_waits_for_a_slow_disk_alone(place, act):
+    host, settings = place
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        raise Unavailable("FUSE")
+    host.run(["unshare", "--mount", PYTHON, "-BS", FOLDER / "slow_disk.py", host.rdma_address,
+              host.scratch(), act], shunt_env(**settings))
+
+
+@pytest.mark.parametrize("case", ["level", "edge", "one_shot", "nested", "child", "recovery"])
+def test_a_registration_that_the_kernel_refuses_still_has_its_events(place, case):
+    host, settings = place
+    host.run([PYTHON, "-BS", FOLDER / "full_set.py", host.rdma_address, case],
+             shunt_env(FULL_SET, **settings))
