@@ -122,7 +122,8 @@ static long send_to_window(struct socket *socket, struct transfer *transfer)
     long result =
         transfer->from_file ? copy_from_file(socket, transfer) : copy_from_memory(socket, transfer);
 
-    window_follow_sends(socket);
+    if (socket->lane) /* it may have gone during a read from a disk */
+        window_follow_sends(socket);
     if (result != MUST_WAIT)
         return result;
 
