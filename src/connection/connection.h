@@ -183,11 +183,6 @@ INLINE bool connection_is_plain(const struct connection *c)
     return !connection_has_lane(c) && !connection_is_reset(c);
 }
 
-INLINE bool connection_has_yielded(const struct connection *c)
-{
-    return connection_is_plain(c);
-}
-
 /* Whether src/peer holds nothing for it. */
 INLINE bool connection_is_released(const struct connection *c)
 {

@@ -9,6 +9,7 @@
 #include "socket/enter.h"
 #include "socket/step.h"
 #include "socket/wait.h"
+#include "socket/window.h"
 
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 
@@ -64,6 +65,8 @@ static void acquire_socket(struct poll_call *call, struct member *member, int fd
     socket = socket_enter(fd);
     if (!socket)
         return;
+    if (socket->steady && window_may_have_ended(socket))
+        socket_update(socket);
     if (socket->managed) {
         *member =
             (struct member){.socket = socket, .lane = wait_enter(socket), .role = ROLE_MANAGED};

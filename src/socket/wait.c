@@ -228,10 +228,10 @@ bool wait_quietly(struct socket *socket, uint64_t deadline)
     return true;
 }
 
-/* The state machine's deadline ends this, and must do so even if the service thread has died. */
+/* It steps by itself, since the service thread may have died. */
 void wait_for_kernel(struct socket *socket)
 {
-    while (!connection_has_yielded(&socket->connection)) {
+    while (!connection_is_plain(&socket->connection)) {
         wait_quietly(socket, deadline_after(SECONDS));
         socket_update(socket);
     }

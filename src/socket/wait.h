@@ -20,7 +20,7 @@ int wait_for_change(struct socket *socket, struct wait *wait);
 /* The same for Shunt's own waits, which neither signals nor cancellation end. False: too late. */
 bool wait_quietly(struct socket *socket, uint64_t deadline);
 
-/* After EVENT_YIELD or EVENT_ABORT: until the kernel's socket is the whole truth, or is reset. */
+/* After EVENT_YIELD or EVENT_ABORT: until the kernel's socket is the whole truth. */
 void wait_for_kernel(struct socket *socket);
 
 /* Whether a call with these flags must return instead of waiting. */

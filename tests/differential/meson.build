@@ -23,6 +23,7 @@ differential_sources = files(
   'cases/sendfile.c',
   'cases/signals.c',
   'cases/stalls.c',
+  'cases/stops.c',
   'cases/threads.c',
   'cases/transfers.c',
   'cases/upgrading.c',

@@ -1,4 +1,6 @@
 /* A process that ends without closing its socket. */
+#include <stdio.h>
+
 #include "rig/rig.h"
 
 static void by_exit(struct end *end)
@@ -58,8 +60,8 @@ static void send_and_die(struct end *end)
 }
 
 /*
- * On RDMA, bytes in flight die with their process, and a reader cannot know whether there were any.
- * So there the promise is weaker than TCP's: everything and then the end, or else ECONNRESET.
+ * On RDMA, bytes in flight die with their process. So for one that is killed just after a send, the
+ * promise is weaker than TCP's: everything and then the end, or else ECONNRESET.
  */
 static void read_the_legacy(const struct death *death)
 {
@@ -90,7 +92,92 @@ CASE_FOR_EACH(straight_after_close, TWO_PROCESSES, deaths)
     fill(far);
     hang_up(far);
     puppet_perish(each->act);
-    read_the_legacy(each);
+    take_to_the_end(near);
+}
+
+static void flood_close_and_die(struct end *end)
+{
+    put(end, 900000);
+    close(end->fd);
+    last_act(end);
+}
+
+CASE_FOR_EACH(as_soon_as_close_returns, TWO_PROCESSES, deaths)
+{
+    struct task *reader = start(near, take_to_the_end);
+
+    at_with(far, choose_death, each - deaths);
+    puppet_perish(flood_close_and_die);
+    finish(reader);
+}
+
+static void stay_quiet_for_a_second(void)
+{
+    sleep_us(900000 + 100000L * surroundings.slowness);
+}
+
+static const struct named_value leftovers[] = {{"all_read", 0}, {"one_byte_unread", 1}};
+
+CASE_FOR_EACH(after_a_quiet_second, TWO_PROCESSES, leftovers)
+{
+    deliver(near, 100);
+    take(far, 100 - each->value);
+    put(far, 3000);
+    take(near, 3000);
+    stay_quiet_for_a_second();
+    puppet_perish(by_sigkill);
+    take_to_the_end(near);
+}
+
+static void read_in_a_child(struct end *end)
+{
+    (void)end;
+    finish(start_child(take_to_the_end));
+}
+
+static void read_by_stdio(struct end *end)
+{
+    static char bytes[MIB];
+    FILE *stream = fdopen(end->fd, "r");
+
+    accept_incoming(end, bytes, fread(bytes, 1, sizeof bytes, stream));
+    note("stdio left %s, and then found %s", unread(end) ? "bytes" : "nothing",
+         ferror(stream) ? error_name(errno) : "the end");
+}
+
+static void read_in_a_new_program(struct end *end)
+{
+    char command[64];
+
+    snprintf(command, sizeof command, "test $(env -i /usr/bin/wc -c <&9) = %lu", unread(end));
+    MUST(dup2(end->fd, 9));
+    SEE(system(command)); /* NOLINT(cert-env33-c) */
+}
+
+static const struct named_action successors[] = {
+    {"child", read_in_a_child}, {"stdio", read_by_stdio}, {"exec", read_in_a_new_program}};
+
+/* It is killed before either end could think of a replay. On RDMA that needs a close. */
+CASE_FOR_EACH(whoever_reads_on_gets_what_only_the_window_has, TWO_PROCESSES, successors)
+{
+    stay_quiet_for_a_second();
+    deliver(far, 100000);
+    if (surroundings.transport >= SHUNT_PATH_VERBS)
+        at_with(far, shut, SHUT_WR);
+    puppet_perish(by_sigkill);
+    await_events(near, POLLRDHUP);
+    each->act(near);
+}
+
+static const struct named_action own_successors[] = {{"child", read_in_a_child},
+                                                     {"stdio", read_by_stdio}};
+
+CASE_FOR_EACH(whoever_reads_on_gets_the_bytes_before_a_reset, TWO_PROCESSES, own_successors)
+{
+    deliver(far, 30000);
+    reset(far);
+    await_events(near, RESET_EVENTS);
+    each->act(near);
 }
 
 CASE_FOR_EACH(after_answering_a_half_close, TWO_PROCESSES, deaths)

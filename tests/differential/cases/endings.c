@@ -1,6 +1,4 @@
 /* close and shutdown, and what the other end sees of them. */
-#include <sys/wait.h>
-
 #include <sys/resource.h>
 
 #include "rig/rig.h"
@@ -51,6 +49,27 @@ CASE(close_after_reading_everything_is_no_reset, NO_LEAKS)
     stay_quiet();
     look(near);
     see_socket_error(near);
+}
+
+static void look_by_receiving(struct end *end)
+{
+    try_receive(end, MSG_DONTWAIT | MSG_PEEK);
+}
+
+static const struct named_action stale_checks[] = {{"recv", look_by_receiving},
+                                                   {"poll", see_events}};
+
+/* A pool checks an idle connection just before it uses it. Between hosts a FIN takes its time. */
+CASE_FOR_EACH(a_finished_close_shows_at_once, NO_LEAKS, stale_checks)
+{
+    if (surroundings.transport >= SHUNT_PATH_VERBS)
+        skip("no order is promised between hosts");
+    for (int round = 0; round < 20; round++) {
+        hang_up(far);
+        each->act(near);
+        hang_up(near);
+        connect_accelerated(near);
+    }
 }
 
 CASE(close_wakes_a_blocked_reader, NO_LEAKS | THREADED)
@@ -214,24 +233,17 @@ CASE(a_lingering_close_frees_its_number_first, NO_LEAKS | THREADED)
     finish(closer);
 }
 
-static void tell_pid(struct end *end)
-{
-    end->answer = getpid();
-}
-
-static void stop_far(void)
-{
-    at(far, tell_pid);
-    MUST(kill(far->answer, SIGSTOP));
-    MUST(waitid(P_PID, far->answer, &(siginfo_t){0}, WSTOPPED));
-}
-
 static long sleeps_so_far(void)
 {
     struct rusage usage;
 
     MUST(getrusage(RUSAGE_SELF, &usage));
     return usage.ru_nvcsw;
+}
+
+static void await_the_end(struct end *end)
+{
+    await_events(end, POLLRDHUP);
 }
 
 static void ask_for_timestamps(struct end *end)
@@ -241,26 +253,27 @@ static void ask_for_timestamps(struct end *end)
 
 CASE(threads_sleep_while_a_hand_back_is_unanswered, TWO_PROCESSES)
 {
-    struct task *reader = blocked(start(near, receive_blocking));
+    struct task *waiter = blocked(start(near, await_the_end));
 
-    stop_far();
+    deliver(far, 1); /* which only the peer can put on TCP */
+    puppet_stop();
     long before = sleeps_so_far();
     struct task *asker = start(near, ask_for_timestamps);
     sleep_us(300000);
     long sleeps = sleeps_so_far() - before;
-    MUST(kill(far->answer, SIGCONT));
+    puppet_continue();
     finish(asker);
-    put(far, 1);
-    finish(reader);
+    hang_up(far);
+    finish(waiter);
     REQUIRE(sleeps < 500);
 }
 
 CASE(shutdown_needs_no_answer_from_the_peer, TWO_PROCESSES)
 {
-    stop_far();
+    puppet_stop();
     shut(near, SHUT_RDWR);
     try_send(near, 0);
-    MUST(kill(far->answer, SIGCONT));
+    puppet_continue();
     take_to_the_end(far);
 }
 

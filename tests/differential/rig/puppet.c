@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 #include <signal.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -139,6 +140,17 @@ static int last_order(action *act)
 void puppet_perish(action *act)
 {
     note_status("far", last_order(act));
+}
+
+void puppet_stop(void)
+{
+    MUST(kill(puppet, SIGSTOP));
+    MUST(waitid(P_PID, puppet, &(siginfo_t){0}, WSTOPPED));
+}
+
+void puppet_continue(void)
+{
+    MUST(kill(puppet, SIGCONT));
 }
 
 static void leave(struct end *end)

@@ -43,4 +43,8 @@ bool delegated_with(struct end *end, action_with *act, long argument);
 /* Gives the puppet an action that does not return, and notes how the process ended. */
 void puppet_perish(action *act);
 
+/* SIGSTOP and SIGCONT. The first returns once the puppet has stopped. */
+void puppet_stop(void);
+void puppet_continue(void);
+
 void note_status(const char *who, int status);
