@@ -20,6 +20,17 @@ static bool can_die(enum side side)
              tcp[side].written > tcp[other(side)].arrived);
 }
 
+static bool is_safe_on_rdma(enum side side)
+{
+    const struct end *end = &ends[side];
+    const struct connection *c = &end->connection;
+    bool is_quiet = c->send.state == SEND_FAST && c->activity.traffic && !c->activity.is_active &&
+                    !end->leaving && !c->send.tentative;
+
+    return !end->locked && (is_quiet || end->is_safe) && !world.cut && !world.outage &&
+           !world.link_lost;
+}
+
 static bool can_strike(enum fault fault, enum side side)
 {
     const struct connection *c = &ends[side].connection;
@@ -36,7 +47,7 @@ static bool can_strike(enum fault fault, enum side side)
     case FAULT_STOP:
         return !ends[side].gone && ends[side].has_pairing && !ends[side].stopped;
     case FAULT_KILL:
-        return can_die(side);
+        return can_die(side) && (!world.kills_when_safe || is_safe_on_rdma(side));
     case FAULT_VANISH:
         return can_die(side) && !world.shares_memory;
     case FAULT_OUTAGE:
@@ -109,17 +120,6 @@ static bool has_written_replay(enum side side)
     uint64_t uncounted = end->next_event.type == EVENT_REPLAYED ? end->next_event.count : 0;
 
     return end->connection.send.replayed + uncounted == world.lanes[side].accepted;
-}
-
-static bool is_safe_on_rdma(enum side side)
-{
-    const struct end *end = &ends[side];
-    const struct connection *c = &end->connection;
-    bool is_quiet = c->send.state == SEND_FAST && c->activity.traffic && !c->activity.is_active &&
-                    !end->leaving && !c->send.tentative;
-
-    return !end->locked && (is_quiet || end->is_safe) && !world.cut && !world.outage &&
-           !world.link_lost;
 }
 
 static void kill_side(enum side side, bool vanishes)

@@ -26,6 +26,12 @@ static void start(void)
     world.costly_replay = choose(2) ? 0 : some_of(world.backlog_size);
     world.faults_left = choose(5);
     world.faults_allowed = choose(1U << FAULT_KINDS) | 1U << choose(FAULT_KINDS);
+    world.kills_when_safe = !world.shares_memory && !choose(3);
+    if (world.kills_when_safe)
+        world.faults_allowed = (choose(2) ? 0 : world.faults_allowed) | 1U << FAULT_KILL;
+    else if (!choose(8))
+        world.faults_allowed =
+            1U << FAULT_STOP | 1U << FAULT_HANDOVER | 1U << FAULT_EXEC | 1U << FAULT_CLOSE;
     trace(SIDE_A, "on %s, with a backlog of %u and a ring of %u",
           world.shares_memory ? "shm" : "RDMA", world.backlog_size, world.ring_size);
     FOR_EACH_SIDE(side) {

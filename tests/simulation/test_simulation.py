@@ -15,11 +15,21 @@ BATCH = 10_000
 # In a file of the machine: the right code, and a plausible mistake.
 PLANTED_BUGS = {
     "replay-starts-a-byte-late": (
-        "send.c", "c->send.peer_consumed);", "c->send.peer_consumed) + 1;"),
+        "send.c", "replayed = taken_by_peer(c);", "replayed = taken_by_peer(c) + 1;"),
     "death-in-a-replay-ends-cleanly": (
-        "send.c", "ACTION_SET_GUARD, state == SEND_REPLAYING", "ACTION_SET_GUARD, false"),
+        "send.c", "SEND_REPLAYING:\n        return true;", "SEND_REPLAYING: return false;"),
     "death-after-a-tentative-offer-ends-cleanly": (
-        "send.c", "emit(step, ACTION_SET_GUARD, true);", ";"),
+        "send.c", "return c->send.tentative || ", "return "),
+    "death-with-bytes-in-flight-ends-cleanly": ("send.c", " || c->activity.is_active;", ";"),
+    "a-quiet-death-resets": ("activity.c", "c->activity.is_active = false;", ";"),
+    "close-returns-before-its-bytes-land": ("close.c", "return !c->send.guarded;", "return true;"),
+    "a-reader-leaves-a-stopping-sender": (
+        "departure.c", " || c->receive.sender_is_stopping", ""),
+    "a-sender-misses-that-its-reader-left": (
+        "departure.c", "return step->view->frames_waiting && ", "return false && "),
+    "a-reader-waits-for-a-stopped-sender": (
+        "departure.c", "receive_enter(step, RECEIVE_BACK);", ";"),
+    "a-refill-repeats-the-replay": ("refill.c", "refill(step, UINT64_MAX,", "refill(step, 0,"),
     "a-withdrawn-offer-costs-a-pause": ("discovery.c", " && !c->send.tentative;", ";"),
     "a-strangers-lane-is-believed": (
         "step.c", "!connection_has_lane(c) || is_unanswered(c)", "!connection_has_lane(c)"),
@@ -30,16 +40,15 @@ PLANTED_BUGS = {
     "fin-overtakes-the-replay": (
         "shutdown.c", "c->send.state == SEND_BACK &&\n        (pending", "(pending"),
     "a-reset-overtakes-the-reply": (
-        "close.c", "late || view->flushed", "late || true"),
+        "close.c", "(view->delivery == DELIVERY_DONE || view->", "(true || view->"),
     "close-ignores-a-replay-on-its-way": (
-        "close.c", "view->peer_mark == MARK_NONE", "true"),
+        "departure.c", "view->peer_mark != MARK_NONE || ", ""),
     "exit-leaves-a-paired-peer-guessing": (
         "close.c", "connection_is_released(c) || c->hand_back.announced", "true"),
     "a-time-out-waits-for-a-frame": (
         "peer_loss.c", "emit(step, ACTION_TAKE_ERROR, 0);", ";"),
     "a-cut-is-taken-for-a-death": (
-        "peer_loss.c", "!step->view->cut || !hand_back_has_unexplained_news(step)",
-        "!step->view->cut"),
+        "peer_loss.c", "(!hand_back_has_unexplained_news(step) && !is_leaving(c))", "false"),
     "a-closed-socket-keeps-searching": (
         "discovery.c", "c->close.state == CLOSE_CLOSED || connection_is_reset(c)",
         "connection_is_reset(c)"),

@@ -155,7 +155,8 @@ struct world {
     uint8_t pairings_left, faults_left;
     unsigned faults_allowed, faults_struck; /* a bit for each kind */
     bool has_stalled;
-    bool excused; /* errors are allowed */
+    bool kills_when_safe; /* chance would seldom pick such a moment */
+    bool excused;         /* errors are allowed */
     struct tcp tcp[SIDES];
     struct lane lanes[SIDES];
     struct program programs[SIDES];
