@@ -6,6 +6,7 @@ subdir('model')
 subdir('programs')
 subdir('scenarios')
 subdir('simulation')
+subdir('soak')
 if get_option('fuzzers')
   subdir('fuzz')
 endif
