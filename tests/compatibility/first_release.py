@@ -1,4 +1,4 @@
-"""Builds the first release from git history, once for each cache."""
+"""Builds the first release, or a later one, from git history, once for each cache."""
 
 import subprocess
 import tempfile
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness import CACHE, ROOT, Unavailable, require
 
-COMMIT = "826457a"
+COMMITS = {"0.1.0": "826457a", "0.2.0": "4535018"}
 
 
 class Release(NamedTuple):
@@ -22,14 +22,14 @@ def run(*argv, **options):
     return done.stdout
 
 
-def build_into(folder):
+def build_into(folder, commit):
     require("git", "meson", "ninja")
-    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", COMMIT],
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", commit],
                       capture_output=True).returncode != 0:
-        raise Unavailable(f"commit {COMMIT} is not in this checkout's git history")
+        raise Unavailable(f"commit {commit} is not in this checkout's git history")
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
-        run("tar", "-x", input=run("git", "-C", ROOT, "archive", COMMIT), cwd=work)
+        run("tar", "-x", input=run("git", "-C", ROOT, "archive", commit), cwd=work)
         run("meson", "setup", "build", "--prefix", f"{work}/installed", "--libdir=lib",
             "-Dtests=disabled", "-Dbench=false", "-Doptimization=0", "-Ddebug=false", cwd=work)
         run("meson", "install", "-C", "build", cwd=work)
@@ -38,8 +38,12 @@ def build_into(folder):
             Path(work, "installed").rename(folder)
 
 
-def first_release():
-    folder = CACHE / f"release-{COMMIT}"
+def release(version):
+    folder = CACHE / f"release-{COMMITS[version]}"
     if not folder.exists():
-        build_into(folder)
+        build_into(folder, COMMITS[version])
     return Release(folder / "lib/libshunt.so", folder / "bin/shunt", folder / "include")
+
+
+def first_release():
+    return release("0.1.0")

@@ -3,7 +3,7 @@
 
 #include "draft.h"
 
-/* Rare ingredients cannot come up this often, so the steps that are left suffice for the traffic.
+/* The steps beyond this are kept for the traffic, which needs fewer.
  */
 enum { EXTRAS_UP_TO = STEPS_MAX / 2 };
 
@@ -34,10 +34,10 @@ static bool comes_up(struct gap *gap, enum ingredient ingredient, unsigned rarit
                        one_in(&gap->dice, rarity * (is_finale ? 1 : 1 + conversation->count / 3)));
 }
 
-/* What returns a connection to TCP for good comes mostly near its end, so that little is left. */
+/* What returns a connection to TCP comes mostly near its end, so that most bytes are fast. */
 static bool comes_up_late(struct gap *gap, enum ingredient ingredient)
 {
-    return comes_up(gap, ingredient, gap->draft->is_ending ? 5 : 50);
+    return comes_up(gap, ingredient, gap->draft->is_ending ? 5 : 120);
 }
 
 static void add_timed(struct gap *gap, enum action action, uint32_t least_us, uint32_t most_us)
@@ -56,7 +56,7 @@ static void add_delays(struct gap *gap)
         add_timed(gap, DO_PAUSE, 50, 50000);
     if (comes_up(gap, WITH_LONG_PAUSES, 25))
         add_timed(gap, DO_PAUSE, 300000, 1500000);
-    if (comes_up(gap, WITH_SWITCHES, 25))
+    if (comes_up_late(gap, WITH_SWITCHES))
         add_timed(gap, DO_SWITCH_OFF, 1000, 100000);
     if (may_stop && comes_up(gap, WITH_STOPS, gap->draft->is_ending ? 6 : 15))
         add_timed(gap, DO_STOP_PEER, 4000, 1500000);
@@ -106,7 +106,7 @@ void draft_append_with_extras(struct draft *draft, int side, struct step step)
             draft_append(draft, side, (struct step){.action = DO_DUP});
         if (comes_up(&gap, WITH_IDLE_FORKS, 12))
             add_idle_child(&gap, BY_FORK);
-        if (comes_up(&gap, WITH_IDLE_SPAWNS, 20))
+        if (comes_up_late(&gap, WITH_IDLE_SPAWNS))
             add_idle_child(&gap, between(&gap.dice, BY_SPAWN, BY_SYSTEM));
         if (step.action <= DO_READ_TO_END) {
             step.uses_stdio = comes_up_late(&gap, WITH_FDOPEN);

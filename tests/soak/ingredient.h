@@ -35,7 +35,7 @@
     X(LONG_STOPS, "long-stops", 40, "the peer is stopped for 12 s")                                \
     X(EXITS, "exits", 2, "a sender exits with its socket open")                                    \
     X(KILLS, "kills", 2, "a sender is killed: in or after a send, when quiet, or after close")     \
-    X(SWITCHES, "switches", 4, "shunt off, and later shunt on, for one process")
+    X(SWITCHES, "switches", 8, "shunt off, and later shunt on, for one process")
 
 enum ingredient {
 #define X(id, name, rarity, meaning) WITH_##id,

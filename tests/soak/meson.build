@@ -22,3 +22,4 @@ soak_sources = files(
 )
 
 executable('soak', soak_sources, dependencies: [threads, dl, cc.find_library('rt')])
+shared_module('lose_wakeups', 'lose_wakeups.c')

@@ -37,6 +37,8 @@ static void start_process(struct run *run, unsigned number)
     if (pid)
         return;
     if (resident) {
+        /* Only a thread with a root of its own may change mounts, and TSan has started another. */
+        MUST(unshare(CLONE_FS));
         enter(resident, "net");
         enter(resident, "mnt");
     }
