@@ -46,9 +46,12 @@ static bool changed_since(int fd, const struct counters_header *header)
 {
     struct counters_header again;
 
-    return pread(fd, &again, sizeof again, 0) == sizeof again &&
-           (memcmp(&again.closed_bytes, &header->closed_bytes, sizeof again.closed_bytes) != 0 ||
-            memcmp(&again.replayed, &header->replayed, sizeof again.replayed) != 0);
+    if (pread(fd, &again, sizeof again, 0) != sizeof again)
+        return false;
+    closing_undo_totals(&again);
+    return again.closing.steps != header->closing.steps ||
+           memcmp(&again.closed_bytes, &header->closed_bytes, sizeof again.closed_bytes) != 0 ||
+           memcmp(&again.replayed, &header->replayed, sizeof again.replayed) != 0;
 }
 
 /* It copies rather than maps, since the file's owner can shrink it. Returns NULL or the fault. */

@@ -30,6 +30,7 @@ static PER_PROCESS struct {
     uint64_t size;
     union slot *unused;
     union slot *unused_end;
+    uint32_t unused_number; /* of `unused` in the file, or NO_SLOT */
 
     struct lock closed_lock; /* guards these and the totals; the service thread takes only this */
     union slot *free;
@@ -37,8 +38,9 @@ static PER_PROCESS struct {
     unsigned pair_count;
 } counters;
 
-static void add_slots(void *memory, size_t size)
+static void add_slots(void *memory, size_t size, uint32_t first_number)
 {
+    counters.unused_number = first_number;
     counters.unused = memory;
     counters.unused_end = counters.unused + size / sizeof(union slot);
 }
@@ -86,7 +88,7 @@ static void publish(void)
     if (settings.stats_dir[0] || settings.stats_copy[0] || reporter_uses_log())
         prepare_to_outlive(header);
     memcpy(header->magic, COUNTERS_MAGIC, sizeof header->magic);
-    add_slots((char *)header + COUNTERS_HEADER_SIZE, size - COUNTERS_HEADER_SIZE);
+    add_slots((char *)header + COUNTERS_HEADER_SIZE, size - COUNTERS_HEADER_SIZE, 0);
     counters_move(header);
 }
 
@@ -94,6 +96,7 @@ static void grow(void)
 {
     size_t size = max_u64(64 * KIB, counters.size / (128 * KIB) * 64 * KIB);
     void *memory = counters_place_extend(&counters.file, counters.size, size);
+    uint32_t first_number = memory ? counters_header()->slots : NO_SLOT;
 
     if (memory) {
         counters.size += size;
@@ -102,7 +105,18 @@ static void grow(void)
         memory = sys_map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); /* counted once closed */
     }
     if (memory)
-        add_slots(memory, size);
+        add_slots(memory, size, first_number);
+}
+
+static union slot *take_unused(void)
+{
+    if (counters.unused == counters.unused_end)
+        grow();
+    if (counters.unused == counters.unused_end)
+        return NULL;
+    counters.unused->record.slot = counters.unused_number;
+    counters.unused_number += counters.unused_number != NO_SLOT;
+    return counters.unused++;
 }
 
 static void prepare(void)
@@ -135,16 +149,14 @@ struct connection_record *counters_open_record(void)
     if (slot)
         counters.free = slot->next_free;
     lock_release(&counters.closed_lock);
-    if (!slot) {
-        if (counters.unused == counters.unused_end)
-            grow();
-        if (counters.unused != counters.unused_end)
-            slot = counters.unused++;
-    }
+    if (!slot)
+        slot = take_unused();
     lock_release(&counters.lock);
     if (!slot)
         return NULL;
-    slot->record = (struct connection_record){.open = 1};
+    slot->record = (struct connection_record){.slot = slot->record.slot};
+    /* Until it is wiped, it holds the counts of a connection that has closed. */
+    __atomic_store_n(&slot->record.open, 1, __ATOMIC_RELEASE);
     return &slot->record;
 }
 
@@ -161,21 +173,14 @@ static struct connection_record **place_of(struct connection_record *pair)
     return &counters.pairs[place];
 }
 
-/* The first of a pair gives its own slot, so that closing never waits for the file to grow. */
-static bool keep_as_pair(struct connection_record *record, struct connection_record *pair)
+/* The same, or NULL if no pairs are kept. It may take the pair's addresses away. */
+static struct connection_record **place_to_keep(struct connection_record *pair)
 {
+    if (!counters.pairs)
+        return NULL;
     if (!*place_of(pair) && counters.pair_count >= PAIRS_MAX)
         pair->tuple = (struct tuple){0};
-
-    struct connection_record **place = place_of(pair);
-    if (*place) {
-        pair_add(*place, pair);
-        return false;
-    }
-    *record = *pair;
-    *place = record;
-    counters.pair_count++;
-    return true;
+    return place_of(pair);
 }
 
 void counters_close_record(struct connection_record *record)
@@ -184,12 +189,26 @@ void counters_close_record(struct connection_record *record)
     struct connection_record pair = record_as_pair(record);
 
     lock_take(&counters.closed_lock);
+
+    struct counters_header *header = counters_header();
+    struct connection_record **place = place_to_keep(&pair);
+    struct connection_record *sum = place ? *place : NULL;
+    closing_begin(header, record, sum);
     record->open = 0;
-    header_add_pair(counters_header(), &pair);
-    header_add_size(counters_header(), &pair);
-    if (!counters.pairs || !keep_as_pair(record, &pair)) {
+    header_add_pair(header, &pair);
+    header_add_size(header, &pair);
+    if (sum)
+        pair_add(sum, &pair);
+    /* The first of a pair gives its own slot, so that closing never waits for the file to grow. */
+    if (place && !sum) {
+        pair.slot = record->slot;
+        *record = pair;
+        *place = record;
+        counters.pair_count++;
+    } else {
         slot->next_free = counters.free;
         counters.free = slot;
     }
+    closing_end(header);
     lock_release(&counters.closed_lock);
 }

@@ -22,6 +22,9 @@
 /* The log gets a report when a figure has grown by this part, so a long life adds few lines. */
 enum { GROWTH_WORTH_A_LINE = 50, COPIES_MAX = 2 };
 
+/* A server that never stops closing connections must still be reported. */
+enum { READ_ATTEMPTS = 8 };
+
 struct progress {
     uint64_t tcp_bytes, fast_bytes, connections, cpu;
 };
@@ -96,6 +99,22 @@ static void write_lines(const struct snapshot *snapshot)
     }
 }
 
+/* A connection that closes meanwhile moves from its record to the header, and both could miss it.
+ */
+static bool read_counters(int fd, char *bytes, size_t size)
+{
+    const uint64_t *steps = &counters_header()->closing.steps;
+
+    for (unsigned attempts = READ_ATTEMPTS;;) {
+        uint64_t before = __atomic_load_n(steps, __ATOMIC_ACQUIRE);
+
+        if (sys(SYS_pread64, fd, bytes, size, 0) != (long)size)
+            return false;
+        if (--attempts == 0 || __atomic_load_n(steps, __ATOMIC_ACQUIRE) == before)
+            return true;
+    }
+}
+
 static void report(void)
 {
     int fd = own_fd(reporter.counters);
@@ -106,7 +125,7 @@ static void report(void)
 
     size_t size = sys(SYS_fstat, fd, &status) == 0 ? (size_t)status.st_size : 0;
     char *bytes = size ? malloc(size) : NULL;
-    if (!bytes || sys(SYS_pread64, fd, bytes, size, 0) != (long)size ||
+    if (!bytes || !read_counters(fd, bytes, size) ||
         (size == reporter.last_size && memcmp(bytes, reporter.last, size) == 0)) {
         free(bytes);
         return;

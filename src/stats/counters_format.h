@@ -36,6 +36,8 @@ enum {
 
 enum { RECORD_ACCEPTED = 1, RECORD_PAIR = 2 };
 
+#define NO_SLOT UINT32_MAX
+
 /* The first five are levels; the rest only grow. */
 #define PROCESS_COUNTERS(X)                                                                        \
     X(pool_bytes, "Buffer memory held in slabs")                                                   \
@@ -73,6 +75,38 @@ struct cpu_counts {
     uint64_t metering; /* the part of `in_all` that it took to measure `in_sockets` */
 };
 
+/* An open connection; or with RECORD_PAIR, a sum of closed ones that the header counts too. */
+struct connection_record {
+    struct byte_counts bytes;
+    union {
+        uint64_t window;      /* bytes of buffer held */
+        uint64_t connections; /* in a pair */
+    };
+    int32_t fd;         /* one of the program's descriptors for it */
+    uint32_t reason;    /* enum reason; stays REASON_NONE when an accelerated connection ends */
+    struct tuple tuple; /* `local` is zero until it qualifies: look `fd` up in /proc instead */
+    uint8_t open;       /* 0: a free slot, or a pair */
+    uint8_t send_path;
+    uint8_t receive_path;
+    uint8_t flags;
+    uint32_t slot; /* its own place in the file, or NO_SLOT */
+    uint8_t reserved[4];
+};
+
+/*
+ * A connection that closes moves from its record to the header and to a pair. That takes many
+ * stores, and its process can end after any of them. So all that they change is saved here first.
+ */
+struct closing {
+    uint64_t steps; /* odd during a move, when readers take the values below instead */
+    struct connection_record record;
+    struct connection_record pair; /* NO_SLOT unless the record is added to an existing one */
+    struct byte_counts closed_bytes;
+    uint64_t closed_by_reason; /* these three hold the element that the record counts in */
+    uint64_t closed_tcp_bytes;
+    struct size_count closed_by_size;
+};
+
 struct counters_header {
     char magic[8];
     uint32_t version;
@@ -101,23 +135,7 @@ struct counters_header {
     struct size_count closed_by_size[COUNTERS_SIZES];
     struct byte_counts replayed; /* counted on these paths at first, and then on TCP instead */
     struct cpu_counts cpu;
-};
-
-/* An open connection; or with RECORD_PAIR, a sum of closed ones that the header counts too. */
-struct connection_record {
-    struct byte_counts bytes;
-    union {
-        uint64_t window;      /* bytes of buffer held */
-        uint64_t connections; /* in a pair */
-    };
-    int32_t fd;         /* one of the program's descriptors for it */
-    uint32_t reason;    /* enum reason; stays REASON_NONE when an accelerated connection ends */
-    struct tuple tuple; /* `local` is zero until it qualifies: look `fd` up in /proc instead */
-    uint8_t open;       /* 0: a free slot, or a pair */
-    uint8_t send_path;
-    uint8_t receive_path;
-    uint8_t flags;
-    uint8_t reserved[8];
+    struct closing closing;
 };
 
 _Static_assert(offsetof(struct counters_header, flags) == 1320, "released fields do not move");

@@ -1,5 +1,6 @@
 #include "stats/record.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "shunt.h"
@@ -77,9 +78,29 @@ void pair_add(struct connection_record *sum, const struct connection_record *pai
     add_to(&sum->connections, pair->connections);
 }
 
+static uint64_t reason_place(const struct connection_record *pair)
+{
+    return min_u64(pair->reason, COUNTERS_REASONS - 1);
+}
+
+static uint64_t bytes_of(const struct connection_record *pair)
+{
+    return add_counts(tcp_bytes_of(&pair->bytes), fast_bytes_of(&pair->bytes));
+}
+
+static unsigned size_place(const struct connection_record *pair)
+{
+    uint64_t bytes = bytes_of(pair);
+    unsigned size = 0;
+
+    while (size < COUNTERS_SIZES - 1 && bytes >= size_limits[size])
+        size++;
+    return size;
+}
+
 void header_add_pair(struct counters_header *header, const struct connection_record *pair)
 {
-    uint64_t reason = min_u64(pair->reason, COUNTERS_REASONS - 1);
+    uint64_t reason = reason_place(pair);
 
     byte_counts_add(&header->closed_bytes, &pair->bytes);
     add_to(&header->closed_by_reason[reason], pair->connections);
@@ -88,11 +109,62 @@ void header_add_pair(struct counters_header *header, const struct connection_rec
 
 void header_add_size(struct counters_header *header, const struct connection_record *pair)
 {
-    uint64_t bytes = add_counts(tcp_bytes_of(&pair->bytes), fast_bytes_of(&pair->bytes));
-    unsigned size = 0;
+    struct size_count *count = &header->closed_by_size[size_place(pair)];
 
-    while (size < COUNTERS_SIZES - 1 && bytes >= size_limits[size])
-        size++;
-    add_to(&header->closed_by_size[size].connections, 1);
-    add_to(&header->closed_by_size[size].bytes, bytes);
+    add_to(&count->connections, 1);
+    add_to(&count->bytes, bytes_of(pair));
+}
+
+static void take_step(struct closing *closing)
+{
+    atomic_thread_fence(memory_order_release);
+    __atomic_store_n(&closing->steps, closing->steps + 1, __ATOMIC_RELAXED);
+    atomic_thread_fence(memory_order_release);
+}
+
+void closing_begin(struct counters_header *header, const struct connection_record *record,
+                   const struct connection_record *sum)
+{
+    struct closing *closing = &header->closing;
+    struct connection_record pair = record_as_pair(record);
+
+    closing->record = *record;
+    closing->pair = sum ? *sum : (struct connection_record){.slot = NO_SLOT};
+    closing->closed_bytes = header->closed_bytes;
+    closing->closed_by_reason = header->closed_by_reason[reason_place(&pair)];
+    closing->closed_tcp_bytes = header->closed_tcp_bytes[reason_place(&pair)];
+    closing->closed_by_size = header->closed_by_size[size_place(&pair)];
+    take_step(closing);
+}
+
+void closing_end(struct counters_header *header)
+{
+    take_step(&header->closing);
+}
+
+static bool is_under_way(const struct closing *closing)
+{
+    return closing->steps % 2;
+}
+
+void closing_undo_totals(struct counters_header *header)
+{
+    const struct closing *closing = &header->closing;
+    struct connection_record pair = record_as_pair(&closing->record);
+
+    if (!is_under_way(closing))
+        return;
+    header->closed_bytes = closing->closed_bytes;
+    header->closed_by_reason[reason_place(&pair)] = closing->closed_by_reason;
+    header->closed_tcp_bytes[reason_place(&pair)] = closing->closed_tcp_bytes;
+    header->closed_by_size[size_place(&pair)] = closing->closed_by_size;
+}
+
+const struct connection_record *closing_saved_record(const struct closing *closing, uint32_t slot)
+{
+    if (!is_under_way(closing))
+        return NULL;
+    if (slot == closing->record.slot)
+        return &closing->record;
+    return slot == closing->pair.slot ? &closing->pair : NULL;
 }

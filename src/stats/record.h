@@ -30,3 +30,12 @@ void pair_add(struct connection_record *sum, const struct connection_record *pai
 /* Both add to the totals of closed connections. The second takes a pair of one connection. */
 void header_add_pair(struct counters_header *header, const struct connection_record *pair);
 void header_add_size(struct counters_header *header, const struct connection_record *pair);
+
+/* The writer calls these around a close. `sum` is the pair that `record` is added to, or NULL. */
+void closing_begin(struct counters_header *header, const struct connection_record *record,
+                   const struct connection_record *sum);
+void closing_end(struct counters_header *header);
+
+/* With these a reader takes back a close that is half made. The second may return NULL. */
+void closing_undo_totals(struct counters_header *header);
+const struct connection_record *closing_saved_record(const struct closing *closing, uint32_t slot);

@@ -38,8 +38,11 @@ static enum snapshot_fault parse_header(struct counters_header *header, const vo
 static struct connection_record record_at(const struct counters_header *header, const char *bytes,
                                           uint32_t slot)
 {
+    const struct connection_record *saved = closing_saved_record(&header->closing, slot);
     struct connection_record record = {0};
 
+    if (saved)
+        return *saved;
     memcpy(&record, bytes + header->header_size + (size_t)slot * header->record_size,
            MIN(header->record_size, sizeof record));
     return record;
@@ -54,6 +57,7 @@ enum snapshot_fault snapshot_parse(struct snapshot *snapshot, const void *bytes,
 
     if (fault != SNAPSHOT_OK)
         return fault;
+    closing_undo_totals(&snapshot->header);
     for (uint32_t slot = 0; slot < header->slots; slot++) {
         struct connection_record record = record_at(header, bytes, slot);
 
