@@ -89,15 +89,15 @@ def test_reasons_are_ranked_by_bytes(shunt, transfer):
     assert re.findall(r"(\d+) on TCP  (\S+)", lines) == [("2", "rule"), ("40", "short")]
 
 
-def test_the_debug_log_tells_each_connections_story(shunt, transfer):
-    log = shunt("run", "-q", *transfer, log="debug", wait_ms=5000).stderr
+def test_the_debug_log_tells_each_connections_story(shunt, exchange):
+    log = shunt("run", "-q", *exchange(32 << 20), log="debug", wait_ms=5000).stderr
     stories = {}
     for ends, event in re.findall(r": (127\S+ to \S+) (.*)", log):
         stories[ends] = stories.get(ends, "") + event + "\n"
     assert len(stories) == 2
     for story in stories.values():
-        assert re.search(r"looks for.*is on shm.*ended, with \d{1,7} bytes on TCP.*accelerated",
-                         story, re.DOTALL), story
+        assert re.search("looks for.*is on shm.*has ended, with 0 bytes on TCP.*accelerated", story,
+                         re.DOTALL), story
     log = shunt("run", "-q", PYTHON, "-c", FETCHES, 100, 1, 0, log="debug").stderr
     assert log.count("has ended, with 101 bytes on TCP and 0 off it: short") == 2
 
@@ -123,7 +123,7 @@ def test_only_a_process_that_runs_has_open_connections(shunt):
     assert rows[3].split()[1] == "total" and len(rows) == 4
 
 
-def test_counters_reach_a_9p_mount_without_a_cache(lab_shunts, lab):
+def test_counters_reach_a_9p_mount_without_a_cache(lab_shunts, lab, exchange):
     lab.require_emulation()
     shunt = lab_shunts[0]
     folder = shunt.host.scratch()
@@ -131,10 +131,8 @@ def test_counters_reach_a_9p_mount_without_a_cache(lab_shunts, lab):
         mount -t 9p -o trans=virtio,version=9p2000.L spare /tmp/uncached
         SHUNT_STATS_DIR=/tmp/uncached/$(basename "$0") "$@" """
     shunt.host.run(["unshare", "--mount", "sh", "-ec", script, folder, BUILD / "shunt", "run", "-q",
-                    BUILD / "tests/scenarios/duplex", "127.0.0.1", 1 << 20],
-                   {"SHUNT_WAIT_MS": 9000})
-    sent = read_counters(folder).sent
-    assert sent.total() == 2 << 20 and sent["shm"] > 0
+                    *exchange(1 << 20)], {"SHUNT_WAIT_MS": 9000})
+    assert read_counters(folder).sent == {"shm": 2 << 20}
 
 
 def test_a_group_shares_its_counters_and_others_are_told_why_not(lab, lab_shunts):

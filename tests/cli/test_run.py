@@ -9,16 +9,17 @@ import pytest
 from harness import BUILD, LIBRARY
 
 BOTH_WAYS = 64 << 20
+HANDSHAKE = 100  # the options of a SYN, which the kernel's count takes for payload
 
 
-def test_the_summary_covers_the_whole_tree_and_agrees_with_the_kernel(shunt, transfer):
-    before = shunt.host.tcp_bytes()
-    summary = json.loads(shunt("run", "--json", "--require", "--", *transfer, wait_ms=5000).stderr)
-    assert shunt.host.tcp_bytes() - before < BOTH_WAYS * 0.05
+def test_the_summary_covers_the_whole_tree_and_agrees_with_the_kernel(shunt, exchange):
+    before = shunt.host.tcp_payload_bytes()
+    summary = json.loads(shunt("run", "--json", "--require", "--", *exchange(BOTH_WAYS // 2),
+                               wait_ms=5000).stderr)
+    assert shunt.host.tcp_payload_bytes() - before < HANDSHAKE
     assert (summary["processes"], summary["accelerated_connections"]) == (2, 2)
-    assert sum(summary["sent"].values()) == sum(summary["received"].values()) == BOTH_WAYS
-    # What is unread when a direction ends is replayed, and counts on TCP.
-    assert summary["sent"]["shm"] > BOTH_WAYS * 0.95
+    assert summary["sent"]["shm"] == summary["received"]["shm"] == BOTH_WAYS
+    assert summary["sent"]["tcp"] == summary["received"]["tcp"] == 0
 
 
 def test_require_fails_a_run_on_tcp_and_says_why(shunt, transfer):
