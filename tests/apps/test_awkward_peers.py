@@ -66,15 +66,16 @@ def test_a_static_peer_gets_plain_tcp(local, report, static_end):
     assert local.run(["ldd", "/bin/busybox"], check=False).returncode != 0, "needs busybox-static"
     trial, file = Trial(local), local.scratch() / "data"
     end, digest = End(local, trial.env), random_file(file, SIZE)
-    if static_end == "server":
-        server = end.serve(PORT, "/bin/busybox", "nc", "-l", "-p", PORT,
-                           "-e", "/bin/busybox", "cat", file)
-        received = end.run("sh", "-c", f"socat -u TCP:127.0.0.1:{PORT} - | sha256sum")
-    else:
-        server = end.serve(PORT, "socat", "-u", f"OPEN:{file}", f"TCP-LISTEN:{PORT}")
-        # With -e, nc does not shut its side down at once, which alone would keep it on TCP.
-        received = end.run("sh", "-c", f"exec 3>&1; /bin/busybox nc 127.0.0.1 {PORT} "
-                           "-e /bin/busybox sh -c '/bin/busybox sha256sum >&3'")
+    with trial.awaiting_verdicts([local], preloaded_ends=1):
+        if static_end == "server":
+            server = end.serve(PORT, "/bin/busybox", "nc", "-l", "-p", PORT,
+                               "-e", "/bin/busybox", "cat", file)
+            received = end.run("sh", "-c", f"socat -u TCP:127.0.0.1:{PORT} - | sha256sum")
+        else:
+            server = end.serve(PORT, "socat", "-u", f"OPEN:{file}", f"TCP-LISTEN:{PORT}")
+            # With -e, nc does not shut its side down at once, which alone would keep it on TCP.
+            received = end.run("sh", "-c", f"exec 3>&1; /bin/busybox nc 127.0.0.1 {PORT} "
+                               "-e /bin/busybox sh -c '/bin/busybox sha256sum >&3'")
     finish(server)
 
     report(trial.summary(SIZE))

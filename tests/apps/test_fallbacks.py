@@ -11,9 +11,6 @@ from .trial import Trial
 from .workloads import WORKLOADS, End, socat
 
 MEGABYTES = 40
-
-# A connection that is over before a peer could have opened its device is only `searching`.
-MODEL_MEGABYTES = {"iperf3": 2000, "socat": 120, "java-nio": 200, "redis": 100}
 ONE_OF_EACH_PROGRAM = [name for name in WORKLOADS if not name.startswith("iperf3-")]
 
 
@@ -31,30 +28,34 @@ def hide_rdma_core(host):
     assert "error while loading" in host.run(["rping"], check=False).stderr
 
 
-def run_one_sided(name, preloaded, server, client, megabytes):
+def run_one_sided(name, preloaded, server, client):
     trial = Trial(server, secret=SECRET)
-    outcome = WORKLOADS[name](End(server, trial.env if preloaded == "server" else {}),
-                              End(client, trial.env if preloaded == "client" else {}), megabytes)
+    with trial.awaiting_verdicts([server, client], preloaded_ends=1):
+        outcome = WORKLOADS[name](End(server, trial.env if preloaded == "server" else {}),
+                                  End(client, trial.env if preloaded == "client" else {}),
+                                  MEGABYTES)
     trial.assert_on_tcp("no-peer", outcome.payload)
 
 
 def run_between(pair, name, reason, **settings):
     trial = Trial(pair[0], **settings)
     server, client = (End(host, trial.env) for host in pair)
-    trial.assert_on_tcp(reason, WORKLOADS[name](server, client, MEGABYTES).payload)
+    with trial.awaiting_verdicts(pair, preloaded_ends=2):
+        outcome = WORKLOADS[name](server, client, MEGABYTES)
+    trial.assert_on_tcp(reason, outcome.payload)
     trial.assert_counted_truly()
 
 
 @pytest.mark.parametrize("preloaded", ["client", "server"])
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_one_end_preloaded_on_one_host(local, name, preloaded):
-    run_one_sided(name, preloaded, local, local, MEGABYTES)
+    run_one_sided(name, preloaded, local, local)
 
 
 @pytest.mark.parametrize("preloaded", ["client", "server"])
 @pytest.mark.parametrize("name", ONE_OF_EACH_PROGRAM)
 def test_one_end_preloaded_between_rdma_hosts(model, name, preloaded):
-    run_one_sided(name, preloaded, *model, MODEL_MEGABYTES.get(name, MEGABYTES))
+    run_one_sided(name, preloaded, *model)
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

@@ -1,12 +1,18 @@
 """One run under Shunt, seen twice: by the kernel's counters and by Shunt's own."""
 
+import contextlib
+import json
+from pathlib import Path
 from typing import NamedTuple
 
-from harness import SECRET, Host, read_counters, shunt_env
+from harness import BUILD, PYTHON, SECRET, Host, read_counters, shunt_env
 
 # Loading rdma-core and making a link take a while, in which TCP may carry more than a guest's link
 # or the model can make up for in a short test. With these settings the first send waits.
 ON_VERBS = {"secret": SECRET, "after": 0, "wait_ms": 20_000}
+
+# A workload's own bookkeeping, such as iperf3's control connection, is all that may be `short`.
+BOOKKEEPING_BYTES = 16 << 10
 
 
 class Trial:
@@ -18,6 +24,19 @@ class Trial:
         self._tcp_before = host.tcp_bytes()
         self._payload_before = host.tcp_payload_bytes()
         self.env = shunt_env(stats_dir=self._stats, **settings)
+
+    @contextlib.contextmanager
+    def awaiting_verdicts(self, hosts, preloaded_ends):
+        """Meanwhile no connection of `hosts` gets past its first MiB while it is `searching`."""
+        hosts = list(dict.fromkeys(hosts))
+        argv = [PYTHON, "-IS", Path(__file__).with_name("verdict_gate.py"), BUILD / "shunt",
+                self._stats, preloaded_ends]
+        with contextlib.ExitStack() as cleanup:
+            for host in hosts:
+                gate = cleanup.enter_context(host.start(argv))
+                gate.wait_for_output("shut")
+                cleanup.callback(host.run, ["nft", "delete", "table", "inet", "verdict_gate"])
+            yield
 
     def counters(self, pid=None):
         return read_counters(self._stats, pid)
@@ -49,8 +68,9 @@ class Trial:
         assert self.tcp_bytes() >= payload > 0
         counters = self.counters()
         assert set(counters.bytes) == {"tcp"}, counters
-        # A connection may end before its search begins or can tell. Those in test_cures.py do not.
-        assert set() < set(counters.reasons) - {"short", "ended"} <= {reason, "searching"}, counters
+        assert set(counters.reasons) - {"short"} == {reason}, counters
+        totals = self._host.run([BUILD / "shunt", "stat", "--json", "--dir", self._stats]).stdout
+        assert json.loads(totals)["tcp_bytes_by_reason"].get("short", 0) < BOOKKEEPING_BYTES, totals
 
 
 class Setup(NamedTuple):
