@@ -41,8 +41,7 @@ def run_example(cluster, meter, name, *arguments):
 
 def test_terasort_on_mapreduce(yarn, report):
     cluster, meter = yarn
-    # Each reducer fetches tens of megabytes on TCP while it opens its device, whatever the size.
-    rows = 10_000_000
+    rows = 5_000_000
     with Traffic(meter) as traffic:
         made = run_example(cluster, meter, "TeraGen", rows, "/unsorted")
         sort = run_example(cluster, meter, "TeraSort", "/unsorted", "/sorted")
@@ -50,6 +49,9 @@ def test_terasort_on_mapreduce(yarn, report):
     assert cluster.run(SHELL, "-cat", "/verdict/part-*").stdout.split() == [
         "checksum", f"{made['CHECKSUM']:x}"]
     assert sort["Failed Shuffles"] == 0
+    # Each reducer is new to both NodeManagers, and fetches one map's output at a time from each.
+    traffic.allow_first_fetches(2 * sort["Launched reduce tasks"],
+                                sort["Reduce shuffle bytes"] / sort["Shuffled Maps "], report)
     # It is written three times, read, written once as sorted, and read again.
     assert_accelerated(traffic, meter, 100 * rows * (REPLICAS + 3) + sort["Reduce shuffle bytes"],
                        report)

@@ -48,6 +48,7 @@ class Outcome(NamedTuple):
 
     answer: list
     fetched_bytes: int
+    largest_fetch: int
     fetchers: int
     failures: list
     lost_executors: int

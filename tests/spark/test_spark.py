@@ -41,18 +41,26 @@ def run_undisturbed(application, meter, job):
     return outcome, traffic
 
 
-def check_terasort(application, meter, records, report):
-    outcome, traffic = run_undisturbed(application, meter, "terasort")
+def check_sorted_off_tcp(outcome, traffic, records, report, new_peers):
+    """Each executor that fetches from another host's for the first time is one of `new_peers`."""
     records.assert_sorted(outcome.answer)
+    if new_peers:
+        # Otherwise a job that stayed on TCP could keep within the bound.
+        assert outcome.fetched_bytes > (new_peers + 1) * outcome.largest_fetch
+        traffic.allow_first_fetches(new_peers, outcome.largest_fetch, report)
     traffic.assert_accelerated(outcome.fetched_bytes, report)
 
 
-def check_killed_executor(application, meter, records, report):
+def check_terasort(application, meter, records, report, new_peers=0):
+    outcome, traffic = run_undisturbed(application, meter, "terasort")
+    check_sorted_off_tcp(outcome, traffic, records, report, new_peers)
+
+
+def check_killed_executor(application, meter, records, report, new_peers=0):
     with Traffic(meter) as traffic:
         outcome = application.run("terasort", kill=True)
     assert outcome.lost_executors == 1
-    records.assert_sorted(outcome.answer)
-    traffic.assert_accelerated(outcome.fetched_bytes, report)
+    check_sorted_off_tcp(outcome, traffic, records, report, new_peers)
 
 
 @pytest.fixture(scope="module", params=["default", pytest.param("4", marks=pytest.mark.slow)],
@@ -141,11 +149,6 @@ class TestTwoHostsWithModelledAdapters:
     """Each host has one executor, so all that is fetched crosses between them."""
 
     @pytest.fixture(scope="class")
-    def records(self):
-        """TCP carries up to 35 MB while two busy executors make their first link."""
-        return Records(1_536_000)
-
-    @pytest.fixture(scope="class")
     def running(self, profile, records):
         mode = "EPOLL" if profile == "irdma" else "NIO"
         conf = {f"spark.{module}.io.mode": mode for module in ("rpc", "shuffle")}
@@ -157,20 +160,20 @@ class TestTwoHostsWithModelledAdapters:
                     yield application, meter
 
     def test_terasort_runs_on_verbs(self, running, records, report):
-        check_terasort(*running, records, report)
+        check_terasort(*running, records, report, new_peers=2)
 
     @pytest.mark.slow
     def test_job_outlives_an_executor_killed_in_mid_shuffle(self, running, records, report):
-        check_killed_executor(*running, records, report)
+        check_killed_executor(*running, records, report, new_peers=2)
 
 
 @pytest.mark.lab
 @pytest.mark.slow
 def test_terasort_between_two_hosts_runs_on_verbs(report):
-    spark, records = default_spark(), Records(512_000)
+    spark, records = default_spark(), Records(256_000)
     with Lab(memory_mb=4096, lifetime=3600, folders=[spark.home]) as lab:
         meter = Meter(list(lab))
         workers = [Worker(host, 1, meter.env) for host in lab]
         with Cluster(spark, records, workers, meter.env, lab.emulated) as cluster:
             with cluster.application({}, meter.env) as application:
-                check_terasort(application, meter, records, report)
+                check_terasort(application, meter, records, report, new_peers=2)

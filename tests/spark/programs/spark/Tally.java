@@ -12,6 +12,7 @@ public final class Tally extends SparkListener {
     private final List<String> failures = new ArrayList<>();
     private final Set<String> lostExecutors = new HashSet<>(); // YARN may report a loss twice
     private long fetchedBytes;
+    private long largestFetch;
 
     @Override
     public synchronized void onTaskEnd(SparkListenerTaskEnd task) {
@@ -22,6 +23,7 @@ public final class Tally extends SparkListener {
         long bytes = task.taskMetrics().shuffleReadMetrics().remoteBytesRead();
         if (bytes > 0) {
             fetchedBytes += bytes;
+            largestFetch = Math.max(largestFetch, bytes);
             fetchers.add(task.taskInfo().executorId());
         }
     }
@@ -34,6 +36,11 @@ public final class Tally extends SparkListener {
     /** Shuffle bytes that tasks fetched from other processes. */
     public synchronized long fetchedBytes() {
         return fetchedBytes;
+    }
+
+    /** The most of them that one task fetched. */
+    public synchronized long largestFetch() {
+        return largestFetch;
     }
 
     /** How many executors fetched them. */

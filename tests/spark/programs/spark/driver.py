@@ -49,6 +49,7 @@ def run(context, job, **arguments):
     return {
         "answer": answer,
         "fetched_bytes": tally.fetchedBytes(),
+        "largest_fetch": tally.largestFetch(),
         "fetchers": tally.fetchers(),
         "failures": list(tally.failures()),
         "lost_executors": tally.lostExecutors(),
