@@ -1,14 +1,15 @@
 /* Every exec variant, since libc's own reach the kernel without passing through one another. */
 #include <alloca.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <unistd.h>
 
 #include "hook.h"
 #include "process/exit.h"
 
-static void begin(void)
+static void begin(struct program program)
 {
-    RUN_AS_CALL(exit_begin_exec());
+    RUN_AS_CALL(exit_begin_exec(&program));
 }
 
 static int failed(int result)
@@ -17,27 +18,29 @@ static int failed(int result)
     return result;
 }
 
-#define EXEC(call) (begin(), failed(call))
-
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return EXEC(REAL(execve)(path, arguments, environment));
+    begin((struct program){AT_FDCWD, path, .environment = environment});
+    return failed(REAL(execve)(path, arguments, environment));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    return EXEC(REAL(execvpe)(file, arguments, environment));
+    begin((struct program){AT_FDCWD, file, environment, .searches = true});
+    return failed(REAL(execvpe)(file, arguments, environment));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return EXEC(REAL(fexecve)(fd, arguments, environment));
+    begin((struct program){fd, "", .environment = environment});
+    return failed(REAL(fexecve)(fd, arguments, environment));
 }
 
 EXPORT int execveat(int folder, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
-    return EXEC((int)to_libc(sys(SYS_execveat, folder, path, arguments, environment, flags)));
+    begin((struct program){folder, path, .environment = environment});
+    return failed((int)to_libc(sys(SYS_execveat, folder, path, arguments, environment, flags)));
 }
 
 EXPORT int execv(const char *path, char *const arguments[])

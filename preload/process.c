@@ -1,4 +1,6 @@
 /* Loading, forking, spawning and exiting. */
+#include <fcntl.h>
+#include <paths.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdarg.h>
@@ -8,6 +10,7 @@
 
 #include "hook.h"
 #include "process/exit.h"
+#include "process/inherit.h"
 #include "process/lifecycle.h"
 #include "runtime/log.h"
 #include "socket/enter.h"
@@ -112,7 +115,7 @@ EXPORT int daemon(int keep_directory, int keep_streams)
     return result;
 }
 
-/* The other sockets merely leak to the child. If it runs Shunt and uses one, it will ask. */
+/* A spawn cannot read its actions, and this one may overrule FD_CLOEXEC or name stdio's numbers. */
 EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int source,
                                             int target)
 {
@@ -120,11 +123,16 @@ EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions,
     return REAL(posix_spawn_file_actions_adddup2)(actions, source, target);
 }
 
+static void begin_spawn(struct program program)
+{
+    RUN_AS_CALL(inherit_before_spawn(&program));
+}
+
 EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                        const posix_spawnattr_t *attributes, char *const arguments[],
                        char *const environment[])
 {
-    lifecycle_share();
+    begin_spawn((struct program){AT_FDCWD, path, environment, .may_change_directory = actions});
     return REAL(posix_spawn)(pid, path, actions, attributes, arguments, environment);
 }
 
@@ -132,18 +140,25 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
                         const posix_spawnattr_t *attributes, char *const arguments[],
                         char *const environment[])
 {
-    lifecycle_share();
+    begin_spawn((struct program){AT_FDCWD, file, environment, .searches = true,
+                                 .may_change_directory = actions});
     return REAL(posix_spawnp)(pid, file, actions, attributes, arguments, environment);
+}
+
+/* If the shell runs Shunt, it does the same for each program that it starts. */
+static void begin_shell(void)
+{
+    begin_spawn((struct program){AT_FDCWD, _PATH_BSHELL, .environment = environ});
 }
 
 EXPORT int system(const char *command)
 {
-    lifecycle_share();
+    begin_shell();
     return REAL(system)(command);
 }
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
-    lifecycle_share();
+    begin_shell();
     return REAL(popen)(command, mode);
 }

@@ -214,6 +214,17 @@ void settings_load(char *const *environment)
     errno = saved_errno;
 }
 
+bool settings_are_off_in(char *const *environment)
+{
+    static const char prefix[] = "SHUNT_TRANSPORTS=";
+
+    for (; environment && *environment; environment++)
+        if (value_starts_with(*environment, prefix) &&
+            setting_leaves_no_transport(*environment + strlen(prefix)))
+            return true;
+    return false;
+}
+
 bool settings_stats_dir_is_temporary(void)
 {
     return strstr(settings.stats_dir, "/" STATS_TEMPORARY_PREFIX);

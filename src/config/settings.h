@@ -76,6 +76,9 @@ void settings_load(char *const *environment);
 /* The same, but each complaint goes to `complain`, which may be NULL. Returns their number. */
 unsigned settings_read(char *const *environment, void (*complain)(const char *complaint));
 
+/* Whether `environment` alone turns Shunt off, so that a program with it reads no file. */
+bool settings_are_off_in(char *const *environment);
+
 /* Whether `shunt run` made SHUNT_STATS_DIR, and will remove it even if a daemon lives on. */
 #define STATS_TEMPORARY_PREFIX "shunt-run-"
 bool settings_stats_dir_is_temporary(void);

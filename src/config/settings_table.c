@@ -335,6 +335,15 @@ bool setting_parse(const struct setting *setting, const char *text)
     return false;
 }
 
+bool setting_leaves_no_transport(const char *text)
+{
+    struct transport_list list = {0};
+    char trimmed[PATH_MAX];
+
+    return !value_trim(text, trimmed, sizeof trimmed) ||
+           (trimmed[0] && !(parse_transports(trimmed, &list) && list.count));
+}
+
 /* These keep traffic away from Shunt. Ignoring a mistyped one would accelerate that traffic. */
 bool setting_fails_closed(const struct setting *setting)
 {

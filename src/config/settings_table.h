@@ -59,5 +59,8 @@ const char *setting_default(const struct setting *setting);
 /* Fills the setting's field. If `text` is malformed, returns false and does as the next says. */
 bool setting_parse(const struct setting *setting, const char *text);
 
+/* Whether this value of SHUNT_TRANSPORTS would leave none. It changes no setting. */
+bool setting_leaves_no_transport(const char *text);
+
 /* Whether a malformed value leaves every connection on TCP, rather than keeping the default. */
 bool setting_fails_closed(const struct setting *setting);

@@ -1,14 +1,10 @@
 #include "process/exit.h"
 
-#include <fcntl.h>
-
+#include "process/inherit.h"
 #include "process/lifecycle.h"
-#include "process/open_files.h"
 #include "runtime/real.h"
 #include "runtime/reporter.h"
 #include "socket/background.h"
-#include "socket/holders.h"
-#include "socket/kernel.h"
 #include "socket/step.h"
 #include "util/clock.h"
 
@@ -45,16 +41,9 @@ void exit_hand_back(void)
     reporter_note_ending(true);
 }
 
-static void evict_if_it_survives(int fd)
+void exit_begin_exec(const struct program *program)
 {
-    if (sys(SYS_fcntl, fd, F_GETFD) == 0 && kernel_is_connection(fd))
-        holders_evict(fd, REASON_EXEC);
-}
-
-void exit_begin_exec(void)
-{
-    if (descriptor_end() && !thread.locks)
-        open_files_each(evict_if_it_survives);
+    inherit_before_exec(program);
     exit_hand_back();
 }
 

@@ -40,7 +40,9 @@ static const short attempted[] = {SYS_brk,         SYS_capget,       SYS_clock_g
                                   SYS_rseq,        SYS_rt_sigaction, SYS_sched_getaffinity,
                                   SYS_sched_yield, SYS_sendfile,     SYS_set_robust_list,
                                   SYS_socket,      SYS_socketpair,   SYS_tgkill,
-                                  SYS_uname,       SYS_unlinkat,     SYS_pipe2};
+                                  SYS_uname,       SYS_unlinkat,     SYS_pipe2,
+                                  SYS_fgetxattr,   SYS_getuid,       SYS_getgid,
+                                  SYS_getegid};
 
 enum { MAY_PASS = 1, MAY_FAIL = 2, MAY_KILL = 4 };
 

@@ -5,6 +5,7 @@
 #include "config/identity.h"
 #include "event/set.h"
 #include "process/dormant.h"
+#include "process/inherit.h"
 #include "process/open_files.h"
 #include "runtime/call.h"
 #include "runtime/real.h"
@@ -19,8 +20,9 @@ static THREAD_LOCAL struct {
     sigset_t signals;
 } forking;
 
-static void mark_if_inherited(int fd)
+static void mark_if_inherited(int fd, void *unused)
 {
+    (void)unused;
     if (!descriptor_get(fd) && kernel_is_tcp(fd))
         descriptor_set(fd, &descriptor_inherited);
 }
@@ -48,13 +50,17 @@ static void load(void)
 {
     settings_load(environ);
     if (is_off() || has_blind_sanitizer()) {
+        /* The parent has seen the environment, but neither a file of settings nor a sanitizer. */
+        if (!settings_are_off_in(environ))
+            inherit_hand_back_all();
         dormant_from_the_start(is_off() ? REASON_DISABLED : REASON_SANITIZER);
         return;
     }
     real_bind_clock();
     call_guard_clock();
     process.pid = (pid_t)sys(SYS_getpid);
-    open_files_each(mark_if_inherited);
+    open_files_each(mark_if_inherited, NULL);
+    program_prepare();
     pthread_atfork(lifecycle_begin_fork, lifecycle_end_fork, lifecycle_forked);
 }
 

@@ -22,7 +22,7 @@ static int number_of(const char *name)
     return number;
 }
 
-static void try_numbers(int first, void (*visit)(int fd))
+static void try_numbers(int first, file_visitor *visit, void *argument)
 {
     struct pollfd entries[FIRST_TABLE_SIZE];
 
@@ -32,11 +32,11 @@ static void try_numbers(int first, void (*visit)(int fd))
     bool polled = sys(SYS_ppoll, entries, FIRST_TABLE_SIZE, &(struct timespec){0}) >= 0;
     for (int i = 0; i < FIRST_TABLE_SIZE; i++)
         if (polled ? !(entries[i].revents & POLLNVAL) : sys(SYS_fcntl, first + i, F_GETFD) >= 0)
-            visit(first + i);
+            visit(first + i, argument);
 }
 
 /* In a mount or pid namespace that has no /proc of its own. */
-static void try_every_number(void (*visit)(int fd))
+static void try_every_number(file_visitor *visit, void *argument)
 {
     struct rlimit limit = {.rlim_max = KERNEL_TABLE_PROBE_MAX};
 
@@ -44,11 +44,11 @@ static void try_every_number(void (*visit)(int fd))
         getrlimit(RLIMIT_NOFILE, &limit);
     for (uint64_t first = 0; first < min_u64(limit.rlim_max, DESCRIPTOR_LIMIT);
          first += FIRST_TABLE_SIZE)
-        try_numbers((int)first, visit);
+        try_numbers((int)first, visit, argument);
 }
 
 /* A listing that lacks the folder's own descriptor is not this process's. */
-static bool try_proc(void (*visit)(int fd))
+static bool try_proc(file_visitor *visit, void *argument)
 {
     long folder = sys(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     _Alignas(struct dirent64) char buffer[2048];
@@ -64,7 +64,7 @@ static bool try_proc(void (*visit)(int fd))
             if (fd == folder)
                 genuine = true;
             else if (fd >= 0)
-                visit(fd);
+                visit(fd, argument);
             offset += entry->d_reclen;
         }
     }
@@ -72,11 +72,11 @@ static bool try_proc(void (*visit)(int fd))
     return genuine;
 }
 
-void open_files_each(void (*visit)(int fd))
+void open_files_each(file_visitor *visit, void *argument)
 {
     /* Every process does this as it starts, and /proc would add a tenth to a small one's start. */
     if (!kernel_table_exceeds(FIRST_TABLE_SIZE))
-        try_numbers(0, visit);
-    else if (!try_proc(visit))
-        try_every_number(visit);
+        try_numbers(0, visit, argument);
+    else if (!try_proc(visit, argument))
+        try_every_number(visit, argument);
 }

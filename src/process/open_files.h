@@ -1,4 +1,6 @@
 /* Lists the process's open descriptors. It allocates nothing, so a vfork child may call it. */
 #pragma once
 
-void open_files_each(void (*visit)(int fd));
+typedef void file_visitor(int fd, void *argument);
+
+void open_files_each(file_visitor *visit, void *argument);

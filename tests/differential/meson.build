@@ -14,6 +14,7 @@ differential_sources = files(
   'cases/handlers.c',
   'cases/half_close.c',
   'cases/handover.c',
+  'cases/heirs.c',
   'cases/io_uring.c',
   'cases/namespaces.c',
   'cases/options.c',

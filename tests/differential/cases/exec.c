@@ -1,6 +1,7 @@
 /* New programs that inherit a socket, with Shunt in them and without. */
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "rig/heir.h"
 #include "rig/rig.h"
@@ -169,10 +170,6 @@ static const struct launcher {
     {"vfork", vfork_and_exec},
     {"vfork_dup2", vfork_dup2_and_exec},
     {"posix_spawn_adddup2", spawn_with_dup2},
-};
-
-/* A socket that merely leaks to a child is handed back only if that child can ask for it. */
-static const struct launcher leaky_launchers[] = {
     {"posix_spawn", spawn_plainly},
     {"system", run_with_system},
     {"popen", run_with_popen},
@@ -188,11 +185,6 @@ static void lend_to_an_heir(const struct launcher *launcher, bool preloaded)
 }
 
 CASE_FOR_EACH(a_child_with_shunt, NO_LEAKS, launchers)
-{
-    lend_to_an_heir(each, true);
-}
-
-CASE_FOR_EACH(leaked_to_a_child_with_shunt, NO_LEAKS, leaky_launchers)
 {
     lend_to_an_heir(each, true);
 }
@@ -251,7 +243,43 @@ static void idle_by_fork(struct end *end)
     reap(child);
 }
 
-static const struct named_action idlers[] = {{"system", idle_by_system},
+/* The shell starts a program of its own, with the socket still open. */
+static void idle_by_shells_child(struct end *end)
+{
+    (void)end;
+    note_status("the shell", system("/bin/true; /bin/true"));
+}
+
+static void idle_by_fork_and_search(struct end *end)
+{
+    pid_t child = MUST(fork());
+
+    (void)end;
+    if (child == 0) {
+        execlp("true", "true", NULL);
+        _exit(127);
+    }
+    reap(child);
+}
+
+/* As Python does, which tries each folder of PATH in turn. */
+static void idle_by_vfork_and_trial(struct end *end)
+{
+    pid_t child = vfork();
+
+    (void)end;
+    if (child == 0) {
+        execv("/nowhere/true", idle_program);
+        execv(idle_program[0], idle_program);
+        _exit(127);
+    }
+    reap(child);
+}
+
+static const struct named_action idlers[] = {{"shells_child", idle_by_shells_child},
+                                             {"fork_and_search", idle_by_fork_and_search},
+                                             {"vfork_and_trial", idle_by_vfork_and_trial},
+                                             {"system", idle_by_system},
                                              {"posix_spawn", idle_by_spawn},
                                              {"vfork", idle_by_vfork},
                                              {"fork_with_cloexec", idle_by_fork}};
@@ -261,6 +289,21 @@ CASE_FOR_EACH(an_idle_program_leaves_it_accelerated, STAYS_FAST | NO_LEAKS, idle
     leave_data_both_ways(near);
     each->act(near);
     see_readable_bytes(near);
+}
+
+static void tell_pid(struct end *end)
+{
+    end->answer = getpid();
+}
+
+CASE(a_shell_does_not_wait_for_a_stopped_peer, STAYS_FAST | TWO_PROCESSES)
+{
+    at(far, tell_pid);
+    MUST(kill(far->answer, SIGSTOP));
+    MUST(waitpid(far->answer, NULL, WUNTRACED));
+    idle_by_shells_child(near);
+    MUST(kill(far->answer, SIGCONT));
+    converse();
 }
 
 static void exec_an_idle_program(struct end *end)
