@@ -67,3 +67,15 @@ HOOK_AIO(aio_read, aiocb)
 HOOK_AIO(aio_write, aiocb)
 HOOK_AIO(aio_read64, aiocb64)
 HOOK_AIO(aio_write64, aiocb64)
+
+#define HOOK_AIO_LIST(name, type)                                                                  \
+    EXPORT int name(int mode, struct type *const list[], int count, struct sigevent *event)        \
+    {                                                                                              \
+        for (int i = 0; i < count; i++)                                                            \
+            if (list[i] && list[i]->aio_lio_opcode != LIO_NOP)                                     \
+                RUN_AS_CALL(socket_settle(list[i]->aio_fildes, REASON_ASYNC));                     \
+        return REAL(name)(mode, list, count, event);                                               \
+    }
+
+HOOK_AIO_LIST(lio_listio, aiocb)
+HOOK_AIO_LIST(lio_listio64, aiocb64)

@@ -1,5 +1,6 @@
 /* The calls by which a program confines itself. */
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -38,6 +39,34 @@ EXPORT int chroot(const char *path)
     if (result == 0)
         process.has_changed_root = true;
     return result;
+}
+
+/* Some namespaces are closed to a process with threads, and Shunt's may be the only others. */
+static bool may_retry_alone(int result)
+{
+    int error = errno;
+    bool may = false;
+
+    if (result < 0 && (error == EINVAL || error == EUSERS))
+        RUN_AS_CALL(may = lockdown_end_threads());
+    errno = error;
+    return may;
+}
+
+EXPORT int unshare(int flags)
+{
+    if (flags & CLONE_FILES)
+        RUN_AS_CALL(lockdown_expect_own_table());
+
+    int result = REAL(unshare)(flags);
+    return may_retry_alone(result) ? REAL(unshare)(flags) : result;
+}
+
+EXPORT int setns(int fd, int type)
+{
+    int result = REAL(setns)(fd, type);
+
+    return may_retry_alone(result) ? REAL(setns)(fd, type) : result;
 }
 
 /* The limit counts all of a user's threads, so any low one may be used up. */

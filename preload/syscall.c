@@ -122,6 +122,10 @@ static long on_process(long call, const union argument *a)
         return execveat(a[0].fd, a[1].pointer, a[2].pointer, a[3].pointer, a[4].fd);
     case SYS_exit_group:
         _exit(a[0].fd);
+    case SYS_unshare:
+        return unshare(a[0].fd);
+    case SYS_setns:
+        return setns(a[0].fd, a[1].fd);
     case SYS_prctl:
         return prctl(a[0].fd, a[1].size, a[2].size, a[3].size, a[4].size);
     case SYS_seccomp:

@@ -5,6 +5,7 @@
 
 #include "event/poller.h"
 #include "event/set.h"
+#include "process/lockdown.h"
 #include "runtime/real.h"
 #include "runtime/service.h"
 #include "socket/close.h"
@@ -63,12 +64,14 @@ long files_close(int fd)
 
 long files_close_range(unsigned first, unsigned last, int flags)
 {
-    /* Unsharing is left out: it would part the program from Shunt's threads. */
+    if (flags & CLOSE_RANGE_UNSHARE)
+        lockdown_expect_own_table();
     if (!descriptor_end() || first > last || flags & ~CLOSE_RANGE_UNSHARE ||
         who_changes() != CALLER_PROGRAM)
         return NOT_OURS;
 
-    long supported = sys(SYS_close_range, UINT_MAX, UINT_MAX);
+    /* This closes nothing, but it unshares. */
+    long supported = sys(SYS_close_range, UINT_MAX, UINT_MAX, flags);
     if (supported < 0)
         return supported;
     for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_end(); fd++)

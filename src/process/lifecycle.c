@@ -6,6 +6,7 @@
 #include "event/set.h"
 #include "process/dormant.h"
 #include "process/inherit.h"
+#include "process/last_thread.h"
 #include "process/open_files.h"
 #include "runtime/call.h"
 #include "runtime/real.h"
@@ -61,6 +62,7 @@ static void load(void)
     process.pid = (pid_t)sys(SYS_getpid);
     open_files_each(mark_if_inherited, NULL);
     program_prepare();
+    last_thread_prepare();
     pthread_atfork(lifecycle_begin_fork, lifecycle_end_fork, lifecycle_forked);
 }
 
@@ -143,6 +145,7 @@ void lifecycle_forked(void)
     own_close_all();
     process_forked();
     fork_gate_forked();
+    last_thread_prepare();
     for (int fd = 0; fd < descriptor_end(); fd++) {
         if (socket_peek(fd) && can_be_forgotten(socket_peek(fd)))
             descriptor_set(fd, NULL);

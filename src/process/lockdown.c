@@ -33,6 +33,21 @@ void lockdown_prepare(void)
         peers_prepare_fully();
 }
 
+/* Shunt has one table for all threads, its own among them. */
+void lockdown_expect_own_table(void)
+{
+    if (!process.dormant && (threads_were_started() || threads_of_program() != 1))
+        dormant_enter(REASON_SANDBOX);
+}
+
+bool lockdown_end_threads(void)
+{
+    if (process.dormant || !threads_were_started())
+        return false;
+    dormant_enter(REASON_SANDBOX);
+    return process.dormant;
+}
+
 void lockdown_expect_filter(const struct sock_fprog *filter)
 {
     if (!filter || !filter_admits_shunt(filter))

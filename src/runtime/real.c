@@ -15,8 +15,10 @@
 
 #ifdef __x86_64__
 #define SPAWN_VERSION "GLIBC_2.15"
+#define LISTIO_VERSION "GLIBC_2.4"
 #else
 #define SPAWN_VERSION "GLIBC_2.17"
+#define LISTIO_VERSION "GLIBC_2.17"
 #endif
 
 /* The linker defines these around the section. */
@@ -41,11 +43,18 @@ bool real_exists(const void *function)
 }
 
 /* Before glibc 2.36, RTLD_NEXT gives a function's oldest version, and these have changed. */
+static const char *version_of(const char *name)
+{
+    if (strcmp(name, "posix_spawn") == 0 || strcmp(name, "posix_spawnp") == 0)
+        return SPAWN_VERSION;
+    return strncmp(name, "lio_listio", strlen("lio_listio")) == 0 ? LISTIO_VERSION : NULL;
+}
+
 static void *find_next(const char *name)
 {
-    bool is_spawn = strcmp(name, "posix_spawn") == 0 || strcmp(name, "posix_spawnp") == 0;
+    const char *version = version_of(name);
     void *address = dlsym(RTLD_NEXT, name);
-    void *current = is_spawn ? dlvsym(RTLD_NEXT, name, SPAWN_VERSION) : NULL;
+    void *current = version ? dlvsym(RTLD_NEXT, name, version) : NULL;
     Dl_info first;
     Dl_info libc;
 

@@ -1,9 +1,11 @@
 #include "runtime/thread.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "runtime/real.h"
 #include "util/clock.h"
@@ -13,10 +15,13 @@ struct process process;
 
 #define ENDING_TIME SECONDS
 
-enum { RESIDENTS_MAX = 4 };
+enum { RESIDENTS_MAX = 5 };
 
 static PER_PROCESS struct {
+    _Atomic bool were_started;
+    void *(*_Atomic companion)(void *); /* until it is started */
     _Atomic int starting;
+    _Atomic unsigned begun, ended;
     _Atomic unsigned count;
     struct resident {
         _Atomic uint32_t *word;
@@ -43,7 +48,7 @@ void thread_count_start(void)
     threads.starting++;
 }
 
-bool thread_start(void *(*run)(void *), void *argument)
+static bool start(void *(*run)(void *), void *argument)
 {
     int saved_errno = errno;
     pthread_t id;
@@ -60,9 +65,73 @@ bool thread_start(void *(*run)(void *), void *argument)
     return started;
 }
 
+static bool start_companion(void)
+{
+    void *(*run)(void *) = atomic_exchange(&threads.companion, NULL);
+
+    if (!run || start(run, NULL))
+        return true;
+    threads.companion = run;
+    return false;
+}
+
+/* Each of these two stores first and looks second, so they cannot miss each other. */
+bool thread_start(void *(*run)(void *), void *argument)
+{
+    threads.were_started = true;
+    return start_companion() && start(run, argument);
+}
+
+bool threads_accompany(void *(*run)(void *))
+{
+    threads.companion = run;
+    return !threads.were_started || start_companion();
+}
+
+bool threads_were_started(void)
+{
+    return threads.were_started;
+}
+
+static void call_at_end(void *function)
+{
+    ((void (*)(void))function)();
+}
+
+void thread_at_end(void (*function)(void))
+{
+    static pthread_key_t key;
+    static bool has_key;
+
+    if (!has_key)
+        has_key = pthread_key_create(&key, call_at_end) == 0;
+    if (has_key)
+        pthread_setspecific(key, (void *)function);
+}
+
+static void count_end(void)
+{
+    threads.ended++;
+}
+
+/* In this order, only those of Shunt's that lived throughout are taken off the kernel's count. */
+int threads_of_program(void)
+{
+    unsigned begun = threads.begun;
+    struct stat tasks;
+
+    if (sys(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) != 0)
+        return -1;
+
+    /* A folder has two links, and one more for each folder in it. */
+    return (int)tasks.st_nlink - 2 - (int)(begun - threads.ended);
+}
+
 void thread_become_internal(const char *name)
 {
     thread.internal = true;
+    thread_at_end(count_end);
+    threads.begun++;
     sys(SYS_prctl, PR_SET_NAME, name);
     threads.starting--;
 }
@@ -80,12 +149,14 @@ void thread_become_resident(const char *name, _Atomic uint32_t *word)
 void threads_await_end(void)
 {
     uint64_t deadline = deadline_after(ENDING_TIME);
+    pid_t self = (pid_t)sys(SYS_gettid);
 
     while (threads.starting > 0 && time_until(deadline))
         thread_nap(50 * MICROSECONDS);
     for (struct resident *each = threads.residents; each < threads.residents + threads.count;
          each++) {
-        while (sys(SYS_tgkill, process.pid, each->id, 0) == 0 && time_until(deadline)) {
+        while (each->id != self && sys(SYS_tgkill, process.pid, each->id, 0) == 0 &&
+               time_until(deadline)) {
             if (each->word)
                 sys(SYS_futex, each->word, FUTEX_WAKE_PRIVATE, 1);
             thread_nap(50 * MICROSECONDS);

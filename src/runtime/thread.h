@@ -56,6 +56,21 @@ void thread_become_internal(const char *name);
 void thread_become_resident(const char *name, _Atomic uint32_t *word);
 void threads_await_end(void);
 
+/* Starts such a thread now if Shunt has had any, and else before the first. False if that fails. */
+bool threads_accompany(void *(*run)(void *));
+
+/* Whether Shunt has started a thread in this process. */
+bool threads_were_started(void);
+
+/*
+ * How many threads are not Shunt's, or -1 without /proc. The main thread always counts, and so
+ * may one of Shunt's that is just starting or ending.
+ */
+int threads_of_program(void);
+
+/* Calls `function` as this thread ends, unless the whole process does. First called at load. */
+void thread_at_end(void (*function)(void));
+
 void thread_block_signals(sigset_t *saved);
 /* The same but for faults, which kill the process if blocked, where other libraries may run. */
 void thread_hold_signals(sigset_t *saved);

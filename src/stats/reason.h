@@ -44,7 +44,7 @@
     X(CONTROL_BLOCKED, "control-blocked", "The other end was heard, but its control port is shut") \
     X(ESTIMATE, "estimate", "It qualified, but SHUNT_ESTIMATE lets Shunt only watch")              \
     X(UNREAD, "unread", "The reader stalled, or bytes or room lay unused for a second")            \
-    X(SANDBOX, "sandbox", "A seccomp filter forbids a call or a socket that Shunt needs")          \
+    X(SANDBOX, "sandbox", "A filter or a namespace denies Shunt something that it needs")          \
     X(SANITIZER, "sanitizer", "The program is built with ThreadSanitizer or MemorySanitizer")      \
     X(DEEPBIND, "deepbind", "A library was loaded with RTLD_DEEPBIND or dlmopen")                  \
     X(NO_RUN_DIR, "no-run-dir", "The ends are in two network namespaces with no SHUNT_RUN_DIR")    \

@@ -16,6 +16,7 @@ differential_sources = files(
   'cases/handover.c',
   'cases/heirs.c',
   'cases/io_uring.c',
+  'cases/lone_thread.c',
   'cases/namespaces.c',
   'cases/options.c',
   'cases/order.c',
@@ -50,4 +51,4 @@ differential_sources = files(
 )
 
 executable('differential', differential_sources, include_directories: source_include,
-  dependencies: threads)
+  dependencies: [threads, meson.get_compiler('c').find_library('rt')])

@@ -36,7 +36,7 @@ def packaged(tmp_path_factory):
 
 def compile_differential(compiler, program, *options):
     subprocess.run([compiler, "-D_GNU_SOURCE", "-pthread", "-o", program, *DIFFERENTIAL, *options,
-                    "-ldl",
+                    "-ldl", "-lrt",
                     *(f"-I{ROOT}/{folder}" for folder in ("src", "include", "tests/differential"))],
                    check=True)
 

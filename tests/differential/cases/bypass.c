@@ -1,4 +1,5 @@
 /* Ways to reach a socket other than libc's socket calls. */
+#include <aio.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -218,6 +219,18 @@ CASE_FOR_EACH(arrivals_raise_sigio, PLAIN, async_modes)
         AWAIT(signals_caught(SIGIO));
         take_unread(near);
     }
+}
+
+CASE(lio_listio_keeps_its_place, PLAIN)
+{
+    leave_data_both_ways(near);
+
+    struct aiocb reading = {near->fd, LIO_READ, .aio_buf = bytes, .aio_nbytes = 100};
+    struct aiocb writing = {near->fd, LIO_WRITE, .aio_buf = outgoing(near), .aio_nbytes = 100};
+    SEE(lio_listio(LIO_WAIT, (struct aiocb *[]){&writing, NULL, &reading}, 3, NULL));
+    SENT(near, aio_return(&writing));
+    RECEIVED(near, bytes, aio_return(&reading));
+    converse();
 }
 
 CASE(syscall_moves_bytes, PLAIN)
