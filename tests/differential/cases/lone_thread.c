@@ -110,11 +110,13 @@ CASE_FOR_EACH(the_last_one_ends_the_process, TWO_PROCESSES, endings)
     take_to_the_end(near);
 }
 
+/* This starts Shunt's threads. It need not upgrade: the device model finds a process by its main
+ * thread. */
 static void connect_and_send(struct end *end)
 {
     open_socket(end);
     dial(end);
-    send_accelerated(end);
+    pause_and_send(end);
 }
 
 static void leave_and_connect(struct end *end)
@@ -125,7 +127,6 @@ static void leave_and_connect(struct end *end)
 static void answer(struct end *end)
 {
     pick_up(end);
-    await_upgrade(end);
     take_to_the_end(end);
 }
 
