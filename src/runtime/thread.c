@@ -22,6 +22,7 @@ static PER_PROCESS struct {
     void *(*_Atomic companion)(void *); /* until it is started */
     _Atomic int starting;
     _Atomic unsigned begun, ended;
+    _Atomic pid_t last_ended;
     _Atomic unsigned count;
     struct resident {
         _Atomic uint32_t *word;
@@ -111,6 +112,7 @@ void thread_at_end(void (*function)(void))
 
 static void count_end(void)
 {
+    threads.last_ended = (pid_t)sys(SYS_gettid);
     threads.ended++;
 }
 
@@ -146,22 +148,32 @@ void thread_become_resident(const char *name, _Atomic uint32_t *word)
 }
 
 /* Only the kernel can tell that a thread has made its last system call. */
+static bool is_alive(pid_t id)
+{
+    return sys(SYS_tgkill, process.pid, id, 0) == 0;
+}
+
 void threads_await_end(void)
 {
     uint64_t deadline = deadline_after(ENDING_TIME);
     pid_t self = (pid_t)sys(SYS_gettid);
+    unsigned staying = 0;
 
     while (threads.starting > 0 && time_until(deadline))
         thread_nap(50 * MICROSECONDS);
     for (struct resident *each = threads.residents; each < threads.residents + threads.count;
          each++) {
-        while (each->id != self && sys(SYS_tgkill, process.pid, each->id, 0) == 0 &&
-               time_until(deadline)) {
+        staying += each->id == self;
+        while (each->id != self && is_alive(each->id) && time_until(deadline)) {
             if (each->word)
                 sys(SYS_futex, each->word, FUTEX_WAKE_PRIVATE, 1);
             thread_nap(50 * MICROSECONDS);
         }
     }
+    /* The others end by themselves, as one does whose link has been closed. */
+    while ((threads.begun - threads.ended > staying || is_alive(threads.last_ended)) &&
+           time_until(deadline))
+        thread_nap(50 * MICROSECONDS);
 }
 
 void thread_block_signals(sigset_t *saved)
