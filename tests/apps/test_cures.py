@@ -49,6 +49,12 @@ def test_what_a_program_does_to_its_socket(local):
     assert_cured([local, local])
 
 
+def test_a_batch_that_both_ends_write_before_they_read(local):
+    with talking([local, local], Setup(act="both-writing")) as ends:
+        wait_until(lambda: any(end().reasons["both-writing"] for end in ends), "the hand-back")
+        wait_until(lambda: ends[1]().received.total() == 360 * 16384, "the whole echo")
+
+
 def test_both_ends_know_of_a_wrong_secret(model):
     assert_reasons(list(model), Setup({"secret": "the secret of another cluster"}), "auth", "auth")
     assert_cured(list(model))

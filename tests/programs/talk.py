@@ -41,7 +41,20 @@ def open_fast(end, address, act):
     assert end.recv(5, socket.MSG_WAITALL) == b"first"
 
 
+def write_before_reading(end):
+    """The batch is more than both windows hold, and less than the kernel's buffers."""
+    for _ in range(200):
+        end.sendall(BLOCK)
+        end.recv(len(BLOCK), socket.MSG_WAITALL)
+        time.sleep(0.001)
+    batch = BLOCK * 160
+    end.sendall(batch)
+    assert end.recv(len(batch), socket.MSG_WAITALL) == batch
+    time.sleep(600)
+
+
 ACTS = {
+    "both-writing": write_before_reading,
     "paced": lambda end: end.setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, 10**9),
     "": lambda end: None,
     "idle": lambda end: time.sleep(600),

@@ -38,7 +38,8 @@ static void open_side(struct side *side, bool dialled)
         .size = sizeof(struct link), .open = do_nothing, .stop = do_nothing, .close = do_nothing};
     static const struct transport transport = {.route_size = sizeof(struct route), .link = &links};
 
-    *side = (struct side){.control = {keep_frame, ignore_change, .dialled = dialled}};
+    *side = (struct side){
+        .control = {.send = keep_frame, .link_changed = ignore_change, .dialled = dialled}};
     assert_int_equal(route_open(&transport, &side->control, &side->route), REASON_NONE);
 }
 
@@ -170,7 +171,8 @@ static bool takes_step(const struct link *link, unsigned step, enum ibv_mtu mtu)
 
 TEST(a_verbs_link_takes_only_the_next_step_and_only_so_many_offers)
 {
-    struct side side = {.control = {keep_frame, ignore_change, .dialled = true}};
+    struct side side = {
+        .control = {.send = keep_frame, .link_changed = ignore_change, .dialled = true}};
     unsigned offers = 0;
 
     assert_int_equal(route_open(&verbs_transport, &side.control, &side.route), REASON_NONE);
