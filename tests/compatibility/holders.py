@@ -4,6 +4,7 @@ A peer starts an owner, whose accelerated socket leaks to an heir that LAUNCHER 
 whether the owner `lives` or `dies` before the heir reads. The peer prints what each of them saw.
 """
 
+import ctypes
 import json
 import os
 import random
@@ -50,6 +51,10 @@ def heir(fd, start_signal):
         connection.sendall(REPLY[300:1000])
 
 
+def strings(texts):
+    return (ctypes.c_char_p * (len(texts) + 1))(*map(str.encode, texts))
+
+
 def owner(port, fate, *launcher):
     connection = socket.create_connection(("127.0.0.1", int(port)))
     await_upgrade(connection)
@@ -59,11 +64,14 @@ def owner(port, fate, *launcher):
     say(**{"on TCP before": sent_tcp + received_tcp})
 
     # The heir starts when the pipe closes. The launcher runs without Shunt, and so asks nothing.
+    # The owner would hand back for such a program, so it is started behind Shunt's back.
     start_signal, starter = os.pipe()
     for fd in (connection.fileno(), start_signal):
         os.set_inheritable(fd, True)
     command = [*launcher, *MYSELF, "heir", str(connection.fileno()), str(start_signal)]
-    child = os.posix_spawnp(command[0], command, {"PATH": os.environ["PATH"]})
+    if (child := os.fork()) == 0:
+        ctypes.CDLL("libc.so.6").execvpe(command[0].encode(), strings(command),
+                                         strings([f"PATH={os.environ['PATH']}"]))
     if fate == "dies":
         os.kill(os.getpid(), signal.SIGKILL)
     os.close(starter)

@@ -62,10 +62,10 @@ static const struct named_action stale_checks[] = {{"recv", look_by_receiving},
 /* A pool checks an idle connection just before it uses it. Between hosts a FIN takes its time. */
 CASE_FOR_EACH(a_finished_close_shows_at_once, NO_LEAKS, stale_checks)
 {
-    if (surroundings.transport >= SHUNT_PATH_VERBS)
-        skip("no order is promised between hosts");
     for (int round = 0; round < 20; round++) {
         hang_up(far);
+        if (surroundings.transport >= SHUNT_PATH_VERBS)
+            MUST(poll(&(struct pollfd){near->fd, POLLRDHUP, 0}, 1, LONG_WAIT_MS));
         each->act(near);
         hang_up(near);
         connect_accelerated(near);

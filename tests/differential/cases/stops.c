@@ -65,6 +65,7 @@ static void converse_and_exit(struct end *end, action *before_exit)
         dial(end);
         meet();
         await_upgrade(end);
+        meet();
         take(end, 1234);
         meet();
         meet();
@@ -75,6 +76,7 @@ static void converse_and_exit(struct end *end, action *before_exit)
     pick_up(far);
     await_upgrade(far);
     put(far, 1234);
+    meet();
     meet();
     puppet_stop();
     meet();

@@ -2,7 +2,6 @@
 
 #include <semaphore.h>
 #include <signal.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
