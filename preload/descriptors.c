@@ -9,7 +9,7 @@
 
 EXPORT int close(int fd)
 {
-    return (int)SERVE_METERED(fd, files_close(fd), REAL(close)(fd));
+    return (int)METERED(descriptor_get(fd), SERVE_IO(fd, files_close(fd), REAL(close)(fd)));
 }
 
 EXPORT int close_range(unsigned first, unsigned last, int flags)

@@ -6,7 +6,7 @@
 #include "process/lifecycle.h"
 
 /* A wait for other files counts too, which errs on the side of an upper bound. */
-#define SERVE_WAIT(ours, libc) METERED(true, SERVE(ours, libc))
+#define SERVE_WAIT(ours, libc) METERED(true, SERVE_IF(test_cancellation(), ours, libc))
 
 int __poll_chk(struct pollfd *entries, nfds_t count, int timeout, size_t room);
 int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,

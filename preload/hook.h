@@ -50,7 +50,9 @@ static inline bool is_like_vector_call(int fd, off_t offset, int flags)
     ({                                                                                             \
         long served_ = NOT_OURS;                                                                   \
         if (condition)                                                                             \
-            RUN_AS_CALL(served_ = (ours));                                                         \
+            do                                                                                     \
+                RUN_AS_CALL(served_ = (ours));                                                     \
+            while (unlikely(served_ == RESTART) && !thread.in_call);                               \
         served_ == NOT_OURS ? (long)(libc) : to_libc(served_);                                     \
     })
 
@@ -59,6 +61,18 @@ static inline bool is_like_vector_call(int fd, off_t offset, int flags)
 
 /* The same, but a descriptor that is not in the table goes straight to libc. */
 #define SERVE_FD(fd, ours, libc) SERVE_IF(descriptor_get(fd), ours, libc)
+
+/* Before a call that is a cancellation point. It is true. rdma-core's own calls are no such point.
+ */
+INLINE bool test_cancellation(void)
+{
+    if (!thread.in_call)
+        pthread_testcancel();
+    return true;
+}
+
+/* SERVE_FD for a cancellation point. */
+#define SERVE_IO(fd, ours, libc) SERVE_IF(descriptor_get(fd) && test_cancellation(), ours, libc)
 
 /* For calls other than sends and receives, which are metered further down. */
 #define SERVE_METERED(fd, ours, libc) METERED(descriptor_get(fd), SERVE_FD(fd, ours, libc))

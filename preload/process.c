@@ -17,15 +17,14 @@
 
 static void hand_back(void)
 {
-    RUN_AS_CALL(exit_hand_back());
-    log_flush();
+    RUN_AS_CALL((exit_hand_back(), log_flush()));
 }
 
 /* glibc gives a constructor the arguments of main. */
 __attribute__((constructor)) static void on_load(int count, char **arguments)
 {
     real_bind_all();
-    lifecycle_load();
+    RUN_AS_CALL(lifecycle_load());
     if (count > 0)
         lifecycle_identify(arguments);
     at_quick_exit(hand_back);

@@ -46,12 +46,12 @@ static long receive_message(int fd, struct msghdr *message, int flags)
 
 EXPORT ssize_t read(int fd, void *buffer, size_t size)
 {
-    return SERVE_FD(fd, receive_buffer(fd, buffer, size, 0, true), REAL(read)(fd, buffer, size));
+    return SERVE_IO(fd, receive_buffer(fd, buffer, size, 0, true), REAL(read)(fd, buffer, size));
 }
 
 EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
 {
-    return SERVE_FD(fd, receive_parts(fd, parts, (size_t)count, 0, true),
+    return SERVE_IO(fd, receive_parts(fd, parts, (size_t)count, 0, true),
                     REAL(readv)(fd, parts, count));
 }
 
@@ -64,7 +64,7 @@ static long receive_at(int fd, const struct iovec *parts, int count, off_t offse
 
 EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-    return SERVE_FD(fd, receive_at(fd, parts, count, offset, flags),
+    return SERVE_IO(fd, receive_at(fd, parts, count, offset, flags),
                     REAL(preadv2)(fd, parts, count, offset, flags));
 }
 
@@ -73,7 +73,7 @@ ssize_t preadv64v2(int fd, const struct iovec *parts, int count, off64_t offset,
 
 EXPORT ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
-    return SERVE_FD(fd, receive_buffer(fd, buffer, size, flags, false),
+    return SERVE_IO(fd, receive_buffer(fd, buffer, size, flags, false),
                     REAL(recv)(fd, buffer, size, flags));
 }
 
@@ -93,13 +93,13 @@ static long receive_from(int fd, void *buffer, size_t size, int flags, const voi
 EXPORT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG address,
                         socklen_t *address_size)
 {
-    return SERVE_FD(fd, receive_from(fd, buffer, size, flags, address.__sockaddr__, address_size),
+    return SERVE_IO(fd, receive_from(fd, buffer, size, flags, address.__sockaddr__, address_size),
                     REAL(recvfrom)(fd, buffer, size, flags, address, address_size));
 }
 
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-    return SERVE_FD(fd, receive_message(fd, message, flags), REAL(recvmsg)(fd, message, flags));
+    return SERVE_IO(fd, receive_message(fd, message, flags), REAL(recvmsg)(fd, message, flags));
 }
 
 static bool has_error(int fd)
@@ -149,7 +149,7 @@ static long receive_messages(int fd, struct mmsghdr *messages, unsigned count, i
 EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                     struct timespec *timeout)
 {
-    return (int)SERVE_FD(fd, receive_messages(fd, messages, count, flags, timeout),
+    return (int)SERVE_IO(fd, receive_messages(fd, messages, count, flags, timeout),
                          REAL(recvmmsg)(fd, messages, count, flags, timeout));
 }
 

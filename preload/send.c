@@ -58,7 +58,7 @@ static long send_message(int fd, const struct msghdr *message, int flags)
 
 EXPORT ssize_t write(int fd, const void *buffer, size_t size)
 {
-    return SERVE_FD(fd, send_buffer(fd, buffer, size, 0, true), REAL(write)(fd, buffer, size));
+    return SERVE_IO(fd, send_buffer(fd, buffer, size, 0, true), REAL(write)(fd, buffer, size));
 }
 
 static bool is_empty(const struct iovec *parts, int count)
@@ -77,7 +77,7 @@ static long send_vector(int fd, const struct iovec *parts, int count, int flags)
 
 EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
 {
-    return SERVE_FD(fd, send_vector(fd, parts, count, 0), REAL(writev)(fd, parts, count));
+    return SERVE_IO(fd, send_vector(fd, parts, count, 0), REAL(writev)(fd, parts, count));
 }
 
 static long send_at(int fd, const struct iovec *parts, int count, off_t offset, int flags)
@@ -89,7 +89,7 @@ static long send_at(int fd, const struct iovec *parts, int count, off_t offset, 
 
 EXPORT ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-    return SERVE_FD(fd, send_at(fd, parts, count, offset, flags),
+    return SERVE_IO(fd, send_at(fd, parts, count, offset, flags),
                     REAL(pwritev2)(fd, parts, count, offset, flags));
 }
 
@@ -98,7 +98,7 @@ ssize_t pwritev64v2(int fd, const struct iovec *parts, int count, off64_t offset
 
 EXPORT ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-    return SERVE_FD(fd, send_buffer(fd, buffer, size, flags, false),
+    return SERVE_IO(fd, send_buffer(fd, buffer, size, flags, false),
                     REAL(send)(fd, buffer, size, flags));
 }
 
@@ -122,7 +122,7 @@ static long send_to(int fd, const void *buffer, size_t size, int flags, const vo
 EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
                       __CONST_SOCKADDR_ARG address, socklen_t address_size)
 {
-    return SERVE_FD(fd, send_to(fd, buffer, size, flags, address.__sockaddr__, address_size),
+    return SERVE_IO(fd, send_to(fd, buffer, size, flags, address.__sockaddr__, address_size),
                     REAL(sendto)(fd, buffer, size, flags, address, address_size));
 }
 
@@ -151,7 +151,7 @@ static void settle_passed_sockets(const struct msghdr *message)
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     RUN_AS_CALL(settle_passed_sockets(message));
-    return SERVE_FD(fd, send_message(fd, message, flags), REAL(sendmsg)(fd, message, flags));
+    return SERVE_IO(fd, send_message(fd, message, flags), REAL(sendmsg)(fd, message, flags));
 }
 
 static long send_messages(int fd, struct mmsghdr *messages, unsigned count, int flags)
@@ -178,7 +178,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     for (unsigned i = 0; messages && i < min_u64(count, IOV_MAX); i++)
         RUN_AS_CALL(settle_passed_sockets(&messages[i].msg_hdr));
-    return (int)SERVE_FD(fd, send_messages(fd, messages, count, flags),
+    return (int)SERVE_IO(fd, send_messages(fd, messages, count, flags),
                          REAL(sendmmsg)(fd, messages, count, flags));
 }
 

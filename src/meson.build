@@ -24,7 +24,6 @@ runtime_sources = files(
   'runtime/counters_file.c',
   'runtime/counters_place.c',
   'runtime/descriptors.c',
-  'runtime/find_object.c',
   'runtime/fork_gate.c',
   'runtime/imports.c',
   'runtime/library.c',
@@ -34,10 +33,11 @@ runtime_sources = files(
   'runtime/own_fd.c',
   'runtime/real.c',
   'runtime/reporter.c',
-  'runtime/signal_frame.c',
+  'runtime/signals.c',
   'runtime/spin.c',
   'runtime/thread.c',
   'runtime/unix_socket.c',
+  'runtime/wake.c',
   'stats/counters.c',
 )
 

@@ -75,6 +75,10 @@ void discovery_postpone(const struct step *step)
     struct connection *c = step->c;
     uint64_t times = step->event->count;
 
+    if (step->event->time && !c->tcp_only) {
+        c->discovery.retry_at = step->event->time;
+        c->reason = step->event->reason;
+    }
     c->discovery.next_calls = max_u64(c->discovery.next_calls, times * POSTPONED_CALLS);
     c->discovery.next_bytes = max_u64(c->discovery.next_bytes, times * POSTPONED_BYTES);
 }
@@ -136,6 +140,8 @@ static void pause_after(const struct step *step, enum reason reason)
     /* An early proposal that was withdrawn has only come at a bad moment. */
     bool has_lost_lane = c->discovery.history && c->reason != REASON_ENDED && !c->send.tentative;
 
+    if (reason == REASON_UNSEEN_IO && c->discovery.retry_at)
+        return;
     if (reason == REASON_UNREAD) {
         c->discovery.retry_at = step->view->now + PAUSE_AFTER_UNREAD;
     } else if (may_pass(reason) || has_lost_lane) {

@@ -17,9 +17,10 @@ enum event_type {
     EVENT_NONE, /* the view may have changed, or a timer has run out */
 
     /* The program's calls. */
-    EVENT_CONNECTED, /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
-                        wait for the upgrade until `time` */
-    EVENT_POSTPONED, /* upgrades have not been paying: it qualifies `count` postponements later */
+    EVENT_CONNECTED,    /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
+                           wait for the upgrade until `time` */
+    EVENT_POSTPONED,    /* upgrades have not been paying: it qualifies `count` postponements later,
+                           or for `reason` not before `time` */
     EVENT_EARLY_SEARCH, /* the caller starts one, although it has not qualified */
     EVENT_QUALIFIED,    /* `reason`, if there is no service thread to search with */
     EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */

@@ -1,7 +1,7 @@
 /* epoll_wait: the events of the set's items and those of the kernel's set, taken together. */
 #include "event/queue.h"
 #include "event/set_contexts.h"
-#include "event/waits.h"
+#include "event/set_sleep.h"
 #include "runtime/real.h"
 #include "runtime/spin.h"
 #include "socket/enter.h"
@@ -9,57 +9,20 @@
 /* While only the items have events, the kernel's set is asked no more often than this. */
 #define KERNEL_POLL_INTERVAL (20 * MICROSECONDS)
 
-enum {
-    QUIET_POLLS_BEFORE_SKIPPING = 64,
-    TAG_RETRIES = 8,
-    EVENTS_MAX = INT_MAX / sizeof(struct epoll_event),
-};
+enum { QUIET_POLLS_BEFORE_SKIPPING = 64, EVENTS_MAX = INT_MAX / sizeof(struct epoll_event) };
 
-/*
- * Acts on the events of Shunt's own members, and takes them out. Sets `*earlier` to the number of
- * events that came before the first of those.
- */
-static int filter(struct set *set, struct epoll_event *events, int count, int *earlier)
+static int drop_recall(struct epoll_event *events, int count)
 {
     int kept = 0;
 
-    *earlier = INT_MAX;
-    for (int i = 0; i < count; i++) {
-        uint64_t data = events[i].data.u64;
-
-        if (likely(!set_is_tag(data))) {
+    for (int i = 0; i < count; i++)
+        if (likely(events[i].data.u64 != RECALL_TAG))
             events[kept++] = events[i];
-            continue;
-        }
-        if (*earlier > kept)
-            *earlier = kept;
-        if (data != SET_TAG) {
-            set_contexts_acknowledge(set, data);
-        } else {
-            lock_take(&set->lock);
-            if (!set->exposed)
-                set_clear_wake(set);
-            if (set->sleepers)
-                queue_prune(set);
-            lock_release(&set->lock);
-        }
-    }
-    return kept;
-}
-
-static int poll_kernel(struct set *set, const struct epoll_call *call, int *earlier)
-{
-    for (int retry = 0;; retry++) {
-        int count = (int)sys(SYS_epoll_pwait, call->fd, call->events, call->room, 0);
-        int kept = count > 0 ? filter(set, call->events, count, earlier) : count;
-
-        if (kept || count < call->room || retry == TAG_RETRIES)
-            return kept;
-    }
+    return count < 0 ? count : kept;
 }
 
 /* Puts the items' events after the first `count`, and returns how many it added. */
-static int take_item_events(struct set *set, const struct epoll_call *call, uint64_t cutoff,
+INLINE int take_item_events(struct set *set, const struct epoll_call *call, uint64_t cutoff,
                             int count)
 {
     lock_take(&set->lock);
@@ -70,9 +33,18 @@ static int take_item_events(struct set *set, const struct epoll_call *call, uint
     return added;
 }
 
-static int collect_items(struct set *set, const struct epoll_call *call)
+INLINE int collect_items(struct set *set, const struct epoll_call *call)
 {
     return take_item_events(set, call, set_contexts_poll(set), 0);
+}
+
+static void note_kernel_poll(struct set *set, bool had_events)
+{
+    unsigned quiet = load_relaxed(&set->quiet_polls);
+
+    store_relaxed(&set->quiet_polls,
+                  had_events ? 0 : (unsigned)min_u64(quiet + 1, QUIET_POLLS_BEFORE_SKIPPING));
+    store_relaxed(&set->next_kernel_poll, clock_now() + KERNEL_POLL_INTERVAL);
 }
 
 static bool kernel_is_due(const struct set *set)
@@ -81,15 +53,15 @@ static bool kernel_is_due(const struct set *set)
            clock_now() >= load_relaxed(&set->next_kernel_poll);
 }
 
-static int take_kernel_events(struct set *set, const struct epoll_call *call, int *earlier)
+/* Puts the kernel's events after the first `count`, and returns how many it added. */
+static int take_kernel_events(struct set *set, const struct epoll_call *call, int count)
 {
-    int count = poll_kernel(set, call, earlier);
-    unsigned quiet = load_relaxed(&set->quiet_polls);
+    struct epoll_event *events = call->events + count;
+    int added =
+        drop_recall(events, (int)sys(SYS_epoll_pwait, call->fd, events, call->room - count, 0));
 
-    store_relaxed(&set->quiet_polls,
-                  count ? 0 : (unsigned)min_u64(quiet + 1, QUIET_POLLS_BEFORE_SKIPPING));
-    store_relaxed(&set->next_kernel_poll, clock_now() + KERNEL_POLL_INTERVAL);
-    return count;
+    note_kernel_poll(set, added);
+    return added;
 }
 
 /*
@@ -116,47 +88,27 @@ static int join(const struct set *set, unsigned moves, struct epoll_event *event
     return count;
 }
 
-static void reverse(struct epoll_event *events, int from, int to)
-{
-    while (from < --to) {
-        struct epoll_event event = events[from];
-
-        events[from++] = events[to];
-        events[to] = event;
-    }
-}
-
 /*
- * Adds the items' events to `count` of the kernel's. They go where their doorbell was, which rang
- * when the first of them arrived. With no doorbell the order is unknown, and they go last: a thread
- * that keeps up sees the fast path's bytes well before any that were sent later on TCP.
+ * Adds the items' events to `count` of the kernel's. They go last, since a thread that keeps up
+ * sees the fast path's bytes well before any that were sent later on TCP.
  */
 static int add_item_events(struct set *set, const struct epoll_call *call, unsigned moves,
-                           int count, int earlier)
+                           int count)
 {
-    store_relaxed(&set->kernel_filled, count == call->room);
+    store_relaxed(&set->items_go_first, count == call->room);
     if (count == call->room || !load_relaxed(&set->served))
         return count;
-
-    int total = join(set, moves, call->events, count,
-                     take_item_events(set, call, set_contexts_poll(set), count));
-    if (earlier < count && total > count) {
-        reverse(call->events, earlier, count);
-        reverse(call->events, count, total);
-        reverse(call->events, earlier, total);
-    }
-    return total;
+    return join(set, moves, call->events, count,
+                take_item_events(set, call, set_contexts_poll(set), count));
 }
 
 /* Takes events from both sources, without waiting. */
 static int collect_all(struct set *set, const struct epoll_call *call)
 {
     unsigned moves = atomic_load(&set->moves);
-    int earlier = 0;
 
-    if (unlikely(load_relaxed(&set->kernel_filled))) {
-        store_relaxed(&set->kernel_filled, false);
-
+    if (unlikely(load_relaxed(&set->items_go_first))) {
+        store_relaxed(&set->items_go_first, false);
         int count = collect_items(set, call);
         if (count)
             return count;
@@ -164,120 +116,137 @@ static int collect_all(struct set *set, const struct epoll_call *call)
 
     /* What the kernel has yet to get will be later than anything from before the cutoff. */
     uint64_t cutoff = set_contexts_poll(set);
-    int count = take_kernel_events(set, call, &earlier);
+    int count = take_kernel_events(set, call, 0);
     if (count > 0)
-        return add_item_events(set, call, moves, count, earlier);
+        return add_item_events(set, call, moves, count);
     return count < 0 ? count : take_item_events(set, call, cutoff, 0);
 }
 
-/*
- * With `ask_kernel`, it asks if no item is ready. A mixed set always asks, or bytes on the fast
- * path would overtake those sent before them on TCP.
+/* A mixed set always asks the kernel, or the fast path's bytes would overtake earlier ones on TCP.
  */
-static int collect(struct set *set, const struct epoll_call *call, bool ask_kernel)
+INLINE int collect(struct set *set, const struct epoll_call *call, bool ask_kernel)
 {
-    if (set_is_mixed(set))
-        return collect_all(set, call);
+    return ask_kernel || set_is_mixed(set) ? collect_all(set, call) : collect_items(set, call);
+}
 
+/* A wait that is going to sleep need not ask the kernel, since the sleep does. */
+static int collect_at_once(struct set *set, const struct epoll_call *call)
+{
+    if (set_is_mixed(set) || !load_relaxed(&set->served) ||
+        load_relaxed(&set->was_filled_by_items)) {
+        store_relaxed(&set->was_filled_by_items, false);
+        return collect_all(set, call);
+    }
+
+    unsigned moves = atomic_load(&set->moves);
     int count = collect_items(set, call);
-    return count || !ask_kernel ? count : collect_all(set, call);
+    if (count ? !kernel_is_due(set) : call->timeout)
+        return count;
+    if (count == call->room) {
+        store_relaxed(&set->was_filled_by_items, true);
+        return count;
+    }
+
+    int added = take_kernel_events(set, call, count);
+    return added < 0 ? (count ? count : added) : join(set, moves, call->events, count, added);
 }
 
 static int spin_for_events(struct set *set, const struct epoll_call *call, uint64_t deadline)
 {
     struct spin spin;
+    int count = 0;
 
-    for (spin_begin(&spin, deadline); spin_again(&spin);) {
-        int count = collect(set, call, spin_is_slow_round(&spin));
-
-        if (count) {
-            spin_succeed(&spin);
-            return count;
-        }
+    if (!spin_begin(&spin, deadline))
+        return 0;
+    while (!count && spin_again(&spin)) {
+        count = collect(set, call, false);
+        if (!count && spin_is_slow_round(&spin))
+            count = collect_all(set, call);
     }
-    return 0;
+    spin_end(&spin, count);
+    return count;
 }
 
-static void end_sleep(void *argument)
+static uint64_t next_look(uint64_t deadline)
 {
-    struct set *set = argument;
-
-    lock_take(&set->lock);
-    set->sleepers--;
-    lock_release(&set->lock);
-    set_contexts_end_sleep(set);
+    return sets_retry_stranded() ? min_u64(deadline, deadline_after(SLICE)) : deadline;
 }
 
-static int sleep_in_kernel(const struct epoll_call *call, uint64_t timeout)
+static long sleep_in_turn(struct sleeper *sleeper, const struct epoll_call *call, uint64_t deadline)
 {
-    struct timespec time = to_timespec(timeout);
+    struct set *set = sleeper->set;
+    long count = 0;
 
-    if (call->precise)
-        return (int)LIBC(epoll_pwait2, call->fd, call->events, call->room,
-                         timeout == FOREVER ? NULL : &time, call->mask);
+    while (!count && load_relaxed(&set->served) && set_is_named(set, call->fd)) {
+        long slept = sleeper_sleep(sleeper, call, next_look(deadline));
 
-    int milliseconds = timeout == FOREVER ? -1 : (int)((timeout + MILLISECONDS - 1) / MILLISECONDS);
-    if (call->mask)
-        return (int)LIBC(epoll_pwait, call->fd, call->events, call->room, milliseconds, call->mask);
-    return (int)LIBC(epoll_wait, call->fd, call->events, call->room, milliseconds);
+        if (slept == -EINTR)
+            return slept;
+        if (slept <= 0 && sleeper->is_first)
+            note_kernel_poll(set, false);
+        count = collect(set, call, slept > 0);
+        if (!time_until(deadline))
+            break;
+    }
+    return count;
 }
 
-/* Even a set with no item of Shunt's sleeps this way, since it may gain one meanwhile. */
-static int sleep_for_events(struct set *set, const struct epoll_call *call, uint64_t timeout)
+static long sleep_for_items(struct set *set, const struct epoll_call *call, uint64_t deadline)
 {
-    set_contexts_begin_sleep(set);
-    lock_take(&set->lock);
-    bool ready = queue_prune(set) && set_is_named(set, call->fd);
-    unsigned moves = set->moves;
-    set->sleepers++;
-    lock_release(&set->lock);
-    if (!ready && load_relaxed(&set->polled_count))
-        counter_add(sleeps, 1);
+    struct sleeper sleeper;
 
-    int count = ready ? 0 : UNDO_IF_ABANDONED(sleep_in_kernel(call, timeout), end_sleep, set);
-    end_sleep(set);
+    sleeper_add(&sleeper, set);
+    long count =
+        UNDO_IF_ABANDONED(sleep_in_turn(&sleeper, call, deadline), sleeper_remove, &sleeper);
+    sleeper_remove(&sleeper);
+    return waiter_finish_call(count, call->mask);
+}
 
-    int earlier = 0;
+static long sleep_for_events(struct set *set, const struct epoll_call *call, uint64_t deadline,
+                             uint64_t timeout)
+{
+    unsigned moves = atomic_load(&set->moves);
+
+    if (load_relaxed(&set->served) && set_is_named(set, call->fd))
+        return sleep_for_items(set, call, deadline);
+    if (thread.signal && !call->mask)
+        return -EINTR;
+
+    long count = set_sleep_in_kernel(set, call, timeout);
+    if (count == NOT_OURS)
+        return 0;
+    count = drop_recall(call->events, (int)count);
     if (count > 0)
-        count = filter(set, call->events, count, &earlier);
-    if (count > 0)
-        return add_item_events(set, call, moves, count, earlier);
+        return add_item_events(set, call, moves, (int)count);
     return count < 0 || !load_relaxed(&set->served) ? count : collect(set, call, false);
 }
 
-static int collect_at_once(struct set *set, const struct epoll_call *call)
+static __attribute__((noinline)) long wait_for_events(struct set *set,
+                                                      const struct epoll_call *call)
 {
-    store_relaxed(&set->has_late, false);
+    uint64_t deadline = deadline_after(call->timeout);
+    long count = load_relaxed(&set->served) ? spin_for_events(set, call, deadline) : 0;
 
-    int count = kernel_is_due(set) ? collect_all(set, call) : collect(set, call, !call->timeout);
-    return count || !load_relaxed(&set->has_late) ? count : collect(set, call, false);
+    for (uint64_t left = call->timeout; !count && left; left = count ? 0 : time_until(deadline))
+        count = sleep_for_events(set, call, deadline, left);
+    return count;
 }
 
 long epoll_serve(const struct epoll_call *call)
 {
     struct set *set = set_peek(call->fd);
+    int count = 0;
 
     if (!set || call->room <= 0 || call->room > EVENTS_MAX || !call->events ||
         who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
-    pthread_testcancel();
     set_claim_members(set);
     sets_retry_stranded();
-    if (unlikely(load_relaxed(&set->has_nested)))
-        set_refresh_exposed();
-
-    bool serves_items = load_relaxed(&set->served);
-    int count = serves_items || !call->timeout ? collect_at_once(set, call) : 0;
-    if (count || !call->timeout)
-        return count;
-
-    uint64_t deadline = deadline_after(call->timeout);
-    if (serves_items)
-        count = spin_for_events(set, call, deadline);
-    for (uint64_t left = serves_items ? time_until(deadline) : call->timeout; !count;) {
-        count = sleep_for_events(set, call, sets_retry_stranded() ? min_u64(left, SLICE) : left);
-        if (!left || (!count && !(left = time_until(deadline))))
-            break;
+    if (load_relaxed(&set->served) || !call->timeout) {
+        store_relaxed(&set->has_late, false);
+        count = collect_at_once(set, call);
+        if (!count && load_relaxed(&set->has_late))
+            count = collect(set, call, false);
     }
-    return count;
+    return count || !call->timeout ? count : wait_for_events(set, call);
 }

@@ -3,10 +3,12 @@
 #include "event/one_shot.h"
 #include "event/queue.h"
 #include "event/set_contexts.h"
+#include "event/set_sleep.h"
 #include "memory/containers.h"
 #include "runtime/real.h"
 #include "socket/enter.h"
 #include "socket/step.h"
+#include "socket/unseen.h"
 
 #define EXCLUSIVE_EVENTS                                                                           \
     (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
@@ -33,6 +35,11 @@ static void set_stranded(struct item *item, bool is_stranded)
     set_count_stranded(item->set, change);
 }
 
+static bool is_live(enum item_state state)
+{
+    return state == ITEM_ARMED || state == ITEM_SPENT;
+}
+
 /* Under both locks. */
 static void set_state(struct item *item, enum item_state state)
 {
@@ -42,44 +49,36 @@ static void set_state(struct item *item, enum item_state state)
     item->socket->kernel_watchers += (unsigned)(in_kernel - item->in_kernel);
     store_relaxed(&set->served,
                   load_relaxed(&set->served) + (unsigned)(item->in_kernel - in_kernel));
+    set->live += (unsigned)(is_live(state) - is_live(item->state));
     item->in_kernel = in_kernel;
     item->state = state;
     if (in_kernel)
         set_stranded(item, false);
+    if (!load_relaxed(&set->served))
+        set_release_sleepers(set);
     if (state == ITEM_ARMED)
         queue_add(item);
     else
         queue_remove(item);
-    if (!set->served)
-        set_clear_wake(set);
 }
 
-static int set_lane(struct item *item, struct lane *lane)
+static void set_lane(struct item *item, struct lane *lane)
 {
     struct lane *before = item->lane;
+    bool was_delegated = item->is_delegated;
 
     if (lane == before)
-        return 0;
-
-    int error = lane ? set_contexts_add(item->set, lane->link->context) : 0;
+        return;
+    item->is_delegated = lane && set_contexts_add(item->set, lane->link->context);
     lock_take(&item->set->lock);
-    item->lane = error ? NULL : lane;
+    if (item->ringing)
+        lane_stop_ringing(before, &item->ringing);
+    item->lane = lane;
     item->seen.landed = 0;
     item->is_timed = false;
     lock_release(&item->set->lock);
     if (before)
-        set_contexts_remove(item->set, before->link->context);
-    return error;
-}
-
-static int prepare_to_serve(struct item *item)
-{
-    if (item->lane && item->lane == socket_lane(item->socket))
-        return 0;
-    lock_take(&item->set->lock);
-    int error = set_open_wake(item->set);
-    lock_release(&item->set->lock);
-    return error ? error : set_lane(item, socket_lane(item->socket));
+        set_contexts_remove(item->set, before->link->context, was_delegated);
 }
 
 static void free_item(struct item *item)
@@ -87,6 +86,9 @@ static void free_item(struct item *item)
     struct set *set = item->set;
 
     socket_remove_watcher(item->socket, &item->watcher);
+    item->socket->registrations--;
+    if (!item->socket->closing)
+        unseen_note_look(item->socket);
     set_lane(item, NULL);
     lock_take(&set->lock);
     set_state(item, ITEM_IN_KERNEL);
@@ -108,7 +110,7 @@ static void take_from_kernel(struct item *item, bool just_armed)
     if (spent && !one_shot_is_spent(item->set->descriptor.fd, item->fd, item->socket->inode))
         return;
 
-    int error = socket_is_named(item->socket, item->fd) ? prepare_to_serve(item) : -ENOENT;
+    set_lane(item, socket_lane(item->socket));
     lock_take(&item->set->lock);
     /* An edge that the kernel has not reported must not be lost, nor one repeated without need. */
     item->seen =
@@ -117,6 +119,7 @@ static void take_from_kernel(struct item *item, bool just_armed)
                             .lacks_room = !(item->socket->readiness.mask & POLLOUT),
                             .fresh = just_armed || (item->event.events & EPOLLET &&
                                                     sys_poll_now(item->set->descriptor.fd))};
+    int error = socket_is_named(item->socket, item->fd) ? set_recall_sleepers(item->set) : -ENOENT;
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
     if (!error) {
@@ -232,11 +235,35 @@ static struct item *find_item(const struct socket *socket, const struct set *set
     return NULL;
 }
 
+bool items_have_socket(const struct set *set, int fd)
+{
+    struct socket *socket = socket_inspect(fd);
+    bool found = false;
+
+    if (!socket)
+        return false;
+    for (struct watcher *watcher = socket->watchers; watcher; watcher = watcher->next)
+        found |= item_of(watcher, set) && item_of(watcher, set)->state != ITEM_DELETED;
+    socket_unlock(socket);
+    return found;
+}
+
+static void free_deleted_item(const struct socket *socket)
+{
+    for (struct watcher *watcher = socket->watchers; watcher; watcher = watcher->next) {
+        if (watcher->follow == follow && ((struct item *)watcher)->state == ITEM_DELETED) {
+            free_item((struct item *)watcher);
+            return;
+        }
+    }
+}
+
 /* It starts out deleted. NULL if there is no memory, or the set has just been closed. */
 static struct item *new_item(struct socket *socket, struct set *set, int fd)
 {
-    struct item *item = heap_new(struct item);
+    free_deleted_item(socket);
 
+    struct item *item = heap_new(struct item);
     if (!item)
         return NULL;
     *item = (struct item){.watcher = {.notify = notify, .follow = follow},
@@ -251,7 +278,7 @@ static struct item *new_item(struct socket *socket, struct set *set, int fd)
         set->served++;
         /* Arrivals have not been timed so far. */
         if (++set->items == 2)
-            queue_prune(set);
+            queue_begin_order(set);
     }
     lock_release(&set->lock);
     if (!open) {
@@ -259,6 +286,7 @@ static struct item *new_item(struct socket *socket, struct set *set, int fd)
         return NULL;
     }
     socket_add_watcher(socket, &item->watcher);
+    socket->registrations++;
     return item;
 }
 
@@ -300,10 +328,14 @@ static int control_in_kernel(struct item *item, int operation, struct epoll_even
     return error;
 }
 
-static int control_served(struct item *item, int operation, const struct epoll_event *event)
+static int control_served(struct item *item, int operation, const struct epoll_event *event,
+                          enum reason *obstacle)
 {
+    set_lane(item, socket_lane(item->socket));
     lock_take(&item->set->lock);
     int error = check(item, operation, event);
+    if (!error && (error = set_recall_sleepers(item->set)))
+        *obstacle = reason_from_error(error);
     if (!error && operation != EPOLL_CTL_DEL) {
         if (item->state != ITEM_ARMED || !(item->event.events & READABLE))
             queue_restart_arrival(item);
@@ -357,12 +389,7 @@ static long control_socket(struct socket *socket, struct set *set, int operation
     if (item->in_kernel)
         return control_unmoved(item, operation, event);
 
-    int error = operation == EPOLL_CTL_DEL ? 0 : prepare_to_serve(item);
-    if (error) {
-        *obstacle = reason_from_error(error);
-        return NOT_OURS;
-    }
-    return control_served(item, operation, event);
+    return control_served(item, operation, event, obstacle);
 }
 
 long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
@@ -375,11 +402,10 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
         return NOT_OURS;
     if (set)
         set_claim_members(set);
-    if (inner && inner != set && operation == EPOLL_CTL_ADD) {
-        if (set)
-            set->has_nested = true;
-        set_expose(inner);
-    }
+    if (inner && inner != set && operation == EPOLL_CTL_ADD)
+        set_nest(inner);
+    if (set && unlikely(set->is_nested) && operation == EPOLL_CTL_ADD)
+        socket_settle(fd, REASON_EPOLL);
     if (!set) {
         long result = sys(SYS_epoll_ctl, set_fd, operation, fd, event);
 

@@ -15,7 +15,7 @@ enum item_state {
     ITEM_IN_KERNEL,
     ITEM_ARMED,
     ITEM_SPENT,   /* one-shot, and reported */
-    ITEM_DELETED, /* kept, since programs add and delete around every wait */
+    ITEM_DELETED, /* one is kept for each socket, since programs add and delete around every wait */
 };
 
 /* What an edge-triggered item has accounted for. */
@@ -37,12 +37,14 @@ struct item {
     enum item_state state;
     struct epoll_event event;
     struct lane *lane;
+    bool is_delegated; /* see set_contexts_add */
     struct item *prev_member, *next_member;
 
     /* The queue's. */
     struct item **list; /* NULL: not queued, so its lane has been asked to notify it */
     struct item *prev, *next;
     unsigned idle;
+    unsigned ringing;     /* see lane_listen */
     uint64_t ready_since; /* in ticks, or 0 if it was not ready when last polled */
     bool late;            /* it has missed one cutoff */
     bool is_timed;        /* its lane has been told so */
@@ -54,6 +56,9 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
 
 /* In a forked child, with no lock held: gives the set a member that the parent was serving. */
 void item_inherit(struct set *set, const struct item *parents);
+
+/* With no lock held: whether the socket that `fd` names is a member, under any number. */
+bool items_have_socket(const struct set *set, int fd);
 
 /* With no lock held: queues the stranded items, and offers one socket's to the kernel again. */
 void items_retry_stranded(struct set *set);

@@ -3,9 +3,10 @@ event_sources = files(
   'item.c',
   'one_shot.c',
   'poll.c',
-  'poller.c',
   'queue.c',
+  'scratch.c',
   'select.c',
   'set.c',
   'set_contexts.c',
+  'set_sleep.c',
 )

@@ -1,6 +1,6 @@
 /* poll: Shunt answers for the managed sockets, and the kernel for all else. */
 #include "config/settings.h"
-#include "event/poller.h"
+#include "event/scratch.h"
 #include "event/set.h"
 #include "event/waits.h"
 #include "runtime/real.h"
@@ -17,62 +17,50 @@
 #define RESCAN (LONG_MIN + 1)
 
 enum role {
-    ROLE_NONE,     /* the kernel answers */
-    ROLE_HELD,     /* the same, and the socket may not upgrade meanwhile */
-    ROLE_MANAGED,  /* Shunt answers */
-    ROLE_WATCHING, /* the same, and the socket wakes the poller */
+    ROLE_NONE,    /* the kernel answers */
+    ROLE_HELD,    /* the same, and the socket may not upgrade meanwhile */
+    ROLE_MANAGED, /* Shunt answers */
 };
 
 struct member {
-    struct watcher watcher;
-    struct poller *poller;
+    struct interest interest;       /* its socket and lane are set for any role but the first */
     const struct descriptor *named; /* by the entry's number, when its role was chosen */
-    struct socket *socket;
-    struct lane *lane;
     enum role role;
+    bool is_delegated;
 };
 
 struct poll_call {
     struct pollfd *entries;
     nfds_t count;
-    struct poller *poller;
+    struct scratch *scratch;
     struct member *members;
     nfds_t managed;
     bool sliced; /* it sleeps for at most SLICE at a time */
-
-    /* The kernel's entries, in order, then a doorbell for each context, then the poller's eventfd.
-     */
-    struct pollfd *kernel;
+    bool is_asleep;
+    struct pollfd *kernel; /* the entries that the kernel answers for, and room for the waiter's */
     nfds_t kernel_count;
-    struct context **contexts;
-    nfds_t context_count;
+    struct waiter waiter;
 };
-
-static void notify(struct watcher *watcher)
-{
-    poller_wake(((struct member *)watcher)->poller);
-}
 
 static void acquire_socket(struct poll_call *call, struct member *member, int fd)
 {
-    struct socket *socket = socket_peek(fd);
+    struct socket *socket = member->interest.socket = socket_peek(fd);
 
-    if (socket && !socket_was_forked(socket) && !settings.wait_ms &&
-        socket_hold(socket, HOLD_READING)) {
-        *member = (struct member){.socket = socket, .role = ROLE_HELD};
+    if (socket && !socket_was_forked(socket) && !settings.wait_ms && socket_hold(socket)) {
+        member->role = ROLE_HELD;
         return;
     }
-    socket = socket_enter(fd);
+    socket = member->interest.socket = socket_enter(fd);
     if (!socket)
         return;
     if (socket->steady && window_may_have_ended(socket))
         socket_update(socket);
     if (socket->managed) {
-        *member =
-            (struct member){.socket = socket, .lane = wait_enter(socket), .role = ROLE_MANAGED};
+        member->interest.lane = wait_enter(socket);
+        member->role = ROLE_MANAGED;
         call->managed++;
-    } else if (socket_hold(socket, HOLD_READING)) {
-        *member = (struct member){.socket = socket, .role = ROLE_HELD};
+    } else if (socket_hold(socket)) {
+        member->role = ROLE_HELD;
         call->sliced |= socket->connection.discovery.wait_until != 0;
     }
     socket_unlock(socket);
@@ -80,7 +68,7 @@ static void acquire_socket(struct poll_call *call, struct member *member, int fd
 
 static void acquire_members(struct poll_call *call)
 {
-    call->managed = call->kernel_count = call->context_count = 0;
+    call->managed = call->kernel_count = 0;
     call->sliced = false;
     for (nfds_t i = 0; i < call->count; i++) {
         int fd = call->entries[i].fd;
@@ -88,12 +76,10 @@ static void acquire_members(struct poll_call *call)
         struct set *set = set_peek(fd);
 
         call->members[i].role = ROLE_NONE;
-        if (set) {
-            set_expose(set);
-            call->sliced |= sets_retry_stranded();
-        } else if (named) {
+        if (set)
+            set_nest(set);
+        else if (named)
             acquire_socket(call, &call->members[i], fd);
-        }
         call->members[i].named = named;
         if (call->members[i].role != ROLE_MANAGED && fd >= 0)
             call->kernel[call->kernel_count++] = call->entries[i];
@@ -102,38 +88,32 @@ static void acquire_members(struct poll_call *call)
 
 static void release_member(struct member *member)
 {
-    struct socket *socket = member->socket;
+    struct socket *socket = member->interest.socket;
 
     if (member->role == ROLE_HELD) {
-        socket_drop_hold(socket, HOLD_READING);
+        socket_drop_hold(socket);
     } else if (member->role != ROLE_NONE) {
         socket_lock(socket);
-        wait_exit(socket, member->lane);
+        wait_exit(socket, member->interest.lane);
         socket_leave(socket);
     }
     member->role = ROLE_NONE;
 }
 
-/* The watchers go first, so that draining the contexts does not wake this thread again. */
 static void end_sleep(struct poll_call *call)
 {
-    for (nfds_t i = 0; i < call->count; i++) {
-        struct member *member = &call->members[i];
-
-        if (member->role != ROLE_WATCHING)
+    waiter_leave(&call->waiter);
+    for (struct member *member = call->members; member < call->members + call->count; member++) {
+        if (member->role != ROLE_MANAGED)
             continue;
-        socket_lock(member->socket);
-        socket_remove_watcher(member->socket, &member->watcher);
-        socket_unlock(member->socket);
-        member->role = ROLE_MANAGED;
+        socket_lock(member->interest.socket);
+        interest_remove(&member->interest);
+        socket_unlock(member->interest.socket);
+        if (member->is_delegated)
+            context_undelegate(member->interest.lane->link->context);
     }
-    for (nfds_t i = 0; i < call->context_count; i++) {
-        context_end_sleep(call->contexts[i]);
-        if (call->kernel[call->kernel_count + i].revents)
-            context_acknowledge(call->contexts[i]);
-    }
-    call->context_count = 0;
-    poller_end_sleep(call->poller);
+    waiter_destroy(&call->waiter);
+    call->is_asleep = false;
 }
 
 static void release_members(struct poll_call *call)
@@ -146,9 +126,11 @@ static void abandon(void *argument)
 {
     struct poll_call *call = argument;
 
-    end_sleep(call);
+    thread.futex = NULL;
+    if (call->is_asleep)
+        end_sleep(call);
     release_members(call);
-    poller_release(call->poller);
+    scratch_release(call->scratch);
 }
 
 static long scan_sockets(const struct poll_call *call, bool poll_contexts)
@@ -163,17 +145,19 @@ static long scan_sockets(const struct poll_call *call, bool poll_contexts)
         entry->revents = 0;
         if (unlikely(descriptor_get(entry->fd) != member->named))
             return RESCAN;
-        if (member->role < ROLE_MANAGED)
+        if (member->role != ROLE_MANAGED)
             continue;
-        if (poll_contexts && member->lane && member->lane->link->context != polled) {
-            lane_poll(member->lane);
-            polled = member->lane->link->context;
+        if (poll_contexts && member->interest.lane &&
+            member->interest.lane->link->context != polled) {
+            lane_poll(member->interest.lane);
+            polled = member->interest.lane->link->context;
         }
 
         unsigned wanted = (unsigned short)entry->events | ALWAYS_REPORTED;
-        unsigned mask = member->lane ? socket_readiness(member->socket, wanted)
-                                     : member->socket->readiness.mask & wanted;
-        if (!member->socket->managed || (member->lane && !atomic_load(&member->socket->has_lane)))
+        unsigned mask = member->interest.lane ? socket_readiness(member->interest.socket, wanted)
+                                              : member->interest.socket->readiness.mask & wanted;
+        if (!member->interest.socket->managed ||
+            (member->interest.lane && !atomic_load(&member->interest.socket->has_lane)))
             return RESCAN;
         entry->revents = (short)mask;
         ready += entry->revents != 0;
@@ -192,7 +176,7 @@ static long scan(const struct poll_call *call, bool at_kernel)
     if (more <= 0)
         return ready ? ready : more;
     for (nfds_t i = 0, next = 0; i < call->count; i++)
-        if (call->members[i].role < ROLE_MANAGED && call->entries[i].fd >= 0)
+        if (call->members[i].role != ROLE_MANAGED && call->entries[i].fd >= 0)
             call->entries[i].revents = call->kernel[next++].revents;
     return ready + more;
 }
@@ -200,84 +184,57 @@ static long scan(const struct poll_call *call, bool at_kernel)
 static long spin_for_events(const struct poll_call *call, uint64_t deadline)
 {
     struct spin spin;
+    long ready = 0;
 
-    for (spin_begin(&spin, deadline); spin_again(&spin);) {
-        long ready = scan(call, spin_is_slow_round(&spin));
-
-        if (ready) {
-            spin_succeed(&spin);
-            return ready;
-        }
-    }
-    return 0;
+    if (!spin_begin(&spin, deadline))
+        return 0;
+    while (!ready && spin_again(&spin))
+        ready = scan(call, spin_is_slow_round(&spin));
+    spin_end(&spin, ready);
+    return ready;
 }
 
-static void add_context(struct poll_call *call, struct context *context)
+static void listen_to(struct poll_call *call, struct member *member, short events)
 {
-    for (nfds_t i = 0; i < call->context_count; i++)
-        if (call->contexts[i] == context)
-            return;
-    context_begin_sleep(context);
-    call->kernel[call->kernel_count + call->context_count] =
-        (struct pollfd){own_fd(&context->doorbell), POLLIN, 0};
-    call->contexts[call->context_count++] = context;
+    struct interest *interest = &member->interest;
+    bool may_ring =
+        call->managed <= DIRECT_LANES_MAX && interest->lane && interest->lane->shares_memory;
+    uint64_t doorbell = may_ring ? waiter_name(&call->waiter) : 0;
+
+    socket_lock(interest->socket);
+    interest_add(interest, &call->waiter, (unsigned short)events, doorbell);
+    socket_unlock(interest->socket);
+    member->is_delegated =
+        !interest->is_direct && !waiter_join(&call->waiter, interest->lane->link->context);
+    if (member->is_delegated)
+        context_delegate(interest->lane->link->context);
 }
 
-static void watch(struct poll_call *call, struct member *member, short events)
+static long sleep_for_events(struct poll_call *call, uint64_t deadline, const sigset_t *mask)
 {
-    struct socket *socket = member->socket;
-    uint32_t interests = 0;
+    long slept = 0;
 
-    if (member->lane)
-        add_context(call, member->lane->link->context);
-    member->watcher = (struct watcher){.notify = notify};
-    member->poller = call->poller;
-    member->role = ROLE_WATCHING;
-    socket_lock(socket);
-    socket_add_watcher(socket, &member->watcher);
-    if (events & READABLE && socket->readiness.reading)
-        interests |= WAKE_DATA_LINK;
-    if (events & WRITABLE && socket->readiness.writing)
-        interests |= WAKE_ROOM_LINK;
-    if (interests && member->lane)
-        member->lane->operations->listen(member->lane, interests);
-    socket_unlock(socket);
-}
-
-static long sleep_in_kernel(struct pollfd *entries, nfds_t count, uint64_t timeout,
-                            const sigset_t *mask)
-{
-    struct timespec time = to_timespec(timeout);
-
-    return LIBC(ppoll, entries, count, timeout == FOREVER ? NULL : &time, mask);
-}
-
-/*
- * A program ends a thread's wait with dup2 or close, and then a signal. So signals are held from
- * the last look at the numbers until the sleep, which would otherwise miss both.
- */
-static long sleep_for_events(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
-{
-    int wake = poller_begin_sleep(call->poller);
-    long result = 0;
-    sigset_t own_mask;
-
+    waiter_init(&call->waiter);
     for (nfds_t i = 0; i < call->count; i++)
         if (call->members[i].role == ROLE_MANAGED)
-            watch(call, &call->members[i], call->entries[i].events);
-    thread_hold_signals(&own_mask);
-    if (!scan_sockets(call, false)) {
-        nfds_t count = call->kernel_count + call->context_count;
-
-        call->kernel[count++] = (struct pollfd){wake, POLLIN, 0};
-        counter_add(sleeps, 1);
-        result = sleep_in_kernel(call->kernel, count,
-                                 wake < 0 || call->sliced ? min_u64(timeout, SLICE) : timeout,
-                                 mask ? mask : &own_mask);
-    }
-    thread_restore_signals(&own_mask);
+            listen_to(call, &call->members[i], call->entries[i].events);
+    call->is_asleep = true;
+    if (!scan_sockets(call, false))
+        slept =
+            waiter_sleep(&call->waiter, call->kernel, call->kernel_count,
+                         call->sliced ? min_u64(deadline, deadline_after(SLICE)) : deadline, mask);
     end_sleep(call);
-    return result < 0 ? result : scan(call, true);
+    return slept < 0 && slept != -ETIMEDOUT ? slept : scan(call, slept > 0);
+}
+
+static long sleep_in_kernel(const struct poll_call *call, uint64_t timeout, const sigset_t *mask)
+{
+    bool is_interrupted = thread.signal && !mask;
+    struct timespec time = to_timespec(is_interrupted ? 0 : timeout);
+    long ready =
+        LIBC(ppoll, call->entries, call->count, time.tv_sec > UINT32_MAX ? NULL : &time, mask);
+
+    return !ready && is_interrupted && timeout ? -EINTR : ready;
 }
 
 static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
@@ -289,19 +246,18 @@ static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask
 
         acquire_members(call);
         if (!call->managed) {
-            ready = sleep_in_kernel(call->entries, call->count,
-                                    call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+            ready = sleep_in_kernel(call, call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
         } else {
             ready = scan(call, true);
             if (!ready && timeout && first)
                 ready = spin_for_events(call, deadline);
             /* Even with no time to wait, a mask lets a pending signal in. */
             if (!ready && (timeout || mask))
-                ready = sleep_for_events(call, time_until(deadline), mask);
+                ready = sleep_for_events(call, deadline, mask);
         }
         release_members(call);
         if (ready && ready != RESCAN)
-            return ready;
+            return call->managed ? waiter_finish_call(ready, mask) : ready;
         timeout = time_until(deadline);
         if (!ready && !timeout)
             return 0;
@@ -321,25 +277,27 @@ long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const si
     if (!entries || count > DESCRIPTOR_LIMIT || !has_tracked_fd(entries, count) ||
         who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
-    pthread_testcancel();
 
-    /* A managed socket takes no entry of the kernel's, which leaves one for its context. */
-    struct poller *poller = poller_take(count * (sizeof(struct member) + sizeof(struct context *)) +
-                                        (count + 1) * sizeof *entries);
-    if (!poller) {
+    struct scratch *scratch =
+        scratch_take(count * sizeof(struct member) + (count + WAITER_ENTRIES) * sizeof *entries);
+    if (!scratch) {
         for (nfds_t i = 0; i < count; i++)
             socket_settle(entries[i].fd, REASON_NO_RESOURCES);
         return NOT_OURS;
     }
 
-    struct poll_call call = {
-        .entries = entries, .count = count, .poller = poller, .members = poller->memory};
-    call.contexts = (struct context **)(call.members + count);
-    call.kernel = (struct pollfd *)(call.contexts + count);
+    /* The waiter is large, and needs no zeroes. */
+    struct poll_call call;
+    call.entries = entries;
+    call.count = count;
+    call.scratch = scratch;
+    call.members = scratch->memory;
+    call.is_asleep = false;
+    call.kernel = (struct pollfd *)(call.members + count);
     for (nfds_t i = 0; i < count; i++)
         call.members[i].role = ROLE_NONE;
 
     long result = UNDO_IF_ABANDONED(serve(&call, timeout, mask), abandon, &call);
-    poller_release(poller);
+    scratch_release(scratch);
     return result;
 }

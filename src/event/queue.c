@@ -7,11 +7,6 @@
 /* An idle item is polled until its set has made this many polls, of it and of the others. */
 enum { IDLE_POLLS = 4096 };
 
-static bool is_watched(const struct set *set)
-{
-    return set->sleepers || set->exposed;
-}
-
 INLINE unsigned readiness_of(const struct item *item, unsigned wanted)
 {
     if (likely(!item->is_stranded))
@@ -57,18 +52,12 @@ INLINE unsigned poll_item(struct item *item, struct edge_state *seen)
     return events;
 }
 
-static uint32_t interests_of(const struct item *item)
+static unsigned sides_of(const struct item *item)
 {
-    const struct readiness *readiness = &item->socket->readiness;
-    uint32_t wanted = item->event.events;
-    uint32_t interests = 0;
+    unsigned wanted = item->event.events;
 
-    if (wanted & READABLE && load_relaxed(&readiness->reading))
-        interests |= WAKE_DATA_LINK;
-    if (wanted & WRITABLE && load_relaxed(&readiness->writing) &&
-        (!(wanted & EPOLLET) || item->seen.lacks_room))
-        interests |= WAKE_ROOM_LINK;
-    return interests;
+    return socket_sides(item->socket,
+                        wanted & EPOLLET && !item->seen.lacks_room ? wanted & READABLE : wanted);
 }
 
 /* Read before a poll, so that any bytes that the poll does not see lie beyond it. */
@@ -131,26 +120,41 @@ static void move_item(struct item *item, struct item **list)
     append_item(list, item);
 }
 
-/* Asks the lane to notify the item, and drops it, unless it is ready. Returns whether it is. */
-static bool drop_unless_ready(struct item *item)
+/*
+ * Returns whether the item is ready. If not, its lane will tell: by ringing `doorbell`, or else by
+ * notifying it, for which it leaves the queue.
+ */
+static bool listen_unless_ready(struct item *item, uint64_t doorbell)
 {
     uint64_t landed = landed_at(item);
     struct edge_state seen;
-    uint32_t interests = 0;
+    unsigned sides = 0;
+    bool is_direct = false;
 
     if (poll_item(item, &seen))
         return true;
     if (set_is_ordered(item->set))
         note_poll(item, landed, 0);
     do {
-        interests = interests_of(item);
-        if (interests && item->lane)
-            item->lane->operations->listen(item->lane, interests);
+        sides = sides_of(item);
+        if (sides && item->lane)
+            is_direct = lane_listen(item->lane, sides, doorbell, &item->ringing);
         if (poll_item(item, &seen))
             return true;
-    } while (interests_of(item) & ~interests);
-    queue_remove(item);
+    } while (sides_of(item) & ~sides);
+    if (!is_direct)
+        queue_remove(item);
     return false;
+}
+
+/* Whether the listener must wake up for this item, or in order to join its context. */
+static bool listen_for_sleeper(struct item *item)
+{
+    struct set *set = item->set;
+
+    return listen_unless_ready(item,
+                               set->queued <= DIRECT_LANES_MAX ? set->listener.doorbell : 0) ||
+           (!item->list && !set->listener.needs_links);
 }
 
 void queue_add(struct item *item)
@@ -164,14 +168,16 @@ void queue_add(struct item *item)
         append_item(&set->polled, item);
         set->queued++;
     }
-    if (is_watched(set) && drop_unless_ready(item))
-        set_signal_wake(set);
+    if (set->listener.waiter && listen_for_sleeper(item))
+        set_wake(set);
 }
 
 void queue_remove(struct item *item)
 {
     if (!item->list)
         return;
+    if (item->ringing)
+        lane_stop_ringing(item->lane, &item->ringing);
     unlink_item(item);
     item->set->queued--;
     item->list = NULL;
@@ -187,8 +193,9 @@ void queue_restart_arrival(struct item *item)
 INLINE void count_idle_poll(struct item *item)
 {
     item->idle += item->set->queued;
-    if (item->idle > IDLE_POLLS)
-        drop_unless_ready(item);
+    if (item->idle > IDLE_POLLS && item->set->live > DIRECT_LANES_MAX &&
+        !item->set->listener.waiter)
+        listen_unless_ready(item, 0);
 }
 
 static int compare_arrivals(const struct item *a, const struct item *b)
@@ -311,24 +318,51 @@ int queue_take_events(struct set *set, uint64_t cutoff, struct epoll_event *even
         move_item(item, &set->polled);
         count += report(item, cutoff, &events[count]);
     }
-    if (unlikely(is_watched(set)) && !queue_prune(set))
-        set_clear_wake(set);
+    /* Another thread's look may have changed what the items wait for. */
+    if (unlikely(set->listener.waiter) && set->queued)
+        set_wake(set);
     return count;
 }
 
-static void prune_list(struct item *list)
+void queue_begin_order(struct set *set)
+{
+    for (struct item *item = set->members; item; item = item->next_member)
+        queue_restart_arrival(item);
+}
+
+static bool listen_to_list(struct item *list, uint64_t doorbell)
 {
     for (struct item *item = list, *next = NULL; item; item = next) {
         next = item->next;
-        drop_unless_ready(item);
+        if (listen_unless_ready(item, doorbell))
+            return true;
     }
+    return false;
 }
 
-bool queue_prune(struct set *set)
+bool queue_listen(struct set *set, struct waiter *waiter, uint64_t doorbell)
 {
-    prune_list(set->polled);
-    prune_list(set->ready);
-    if (set->queued && is_watched(set) && !set->signalled)
-        set_signal_wake(set);
-    return set->queued;
+    uint64_t offered = set->queued <= DIRECT_LANES_MAX ? doorbell : 0;
+    bool is_ready = listen_to_list(set->ready, offered) || listen_to_list(set->polled, offered);
+
+    set->listener.waiter = waiter;
+    set->listener.doorbell = doorbell;
+    set->listener.needs_links = set->live > set->queued || !load_relaxed(&set->shm_contexts);
+    return is_ready;
+}
+
+static void stop_ringing(struct item *list)
+{
+    for (struct item *item = list; item; item = item->next)
+        if (item->ringing)
+            lane_stop_ringing(item->lane, &item->ringing);
+}
+
+void queue_stop_listening(struct set *set)
+{
+    if (set->listener.waiter && set->listener.doorbell) {
+        stop_ringing(set->polled);
+        stop_ringing(set->ready);
+    }
+    set->listener.waiter = NULL;
 }

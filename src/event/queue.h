@@ -6,8 +6,8 @@
  *   ready     A wait found it ready, and has not reported it yet. This list is sorted by arrival.
  *   neither   It stayed idle, so its lane was asked to notify it. That makes it polled again.
  *
- * So idle items cost a wait nothing. While any thread sleeps on the set, the lists hold only items
- * that are ready. All of this is under the set's lock.
+ * So idle items cost a wait nothing. While a thread sleeps on the set, the lists hold only items
+ * that are ready, and a few whose peers will ring that thread. All of this is under the set's lock.
  */
 #pragma once
 
@@ -26,5 +26,9 @@ void queue_restart_arrival(struct item *item);
  */
 int queue_take_events(struct set *set, uint64_t cutoff, struct epoll_event *events, int room);
 
-/* Drops the items that are not ready, and returns whether any is. If so, it wakes the sleepers. */
-bool queue_prune(struct set *set);
+/* The set has gained its second item, so arrivals must be timed from now on. */
+void queue_begin_order(struct set *set);
+
+/* Has every item wake `waiter`, and returns whether one is ready already. */
+bool queue_listen(struct set *set, struct waiter *waiter, uint64_t doorbell);
+void queue_stop_listening(struct set *set);

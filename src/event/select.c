@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "event/poller.h"
+#include "event/scratch.h"
 #include "event/waits.h"
 #include "runtime/real.h"
 #include "socket/enter.h"
@@ -100,11 +100,6 @@ static void write_sets(fd_set *const sets[SETS], int count, const struct pollfd 
     }
 }
 
-static void release_scratch(void *poller)
-{
-    poller_release(poller);
-}
-
 long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const sigset_t *mask)
 {
     bool has_tracked_fd = false;
@@ -117,7 +112,7 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
     if (!has_tracked_fd || who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
 
-    struct poller *scratch = poller_take(used * sizeof(struct pollfd));
+    struct scratch *scratch = scratch_take(used * sizeof(struct pollfd));
     if (!scratch) {
         for (int fd = next_fd(sets, 0, count); fd < count; fd = next_fd(sets, fd + 1, count))
             socket_settle(fd, REASON_NO_RESOURCES);
@@ -131,10 +126,10 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
         entries[filled++] = (struct pollfd){fd, events_of(sets, fd), 0};
 
     long result =
-        UNDO_IF_ABANDONED(wait_for(entries, filled, timeout, mask), release_scratch, scratch);
+        UNDO_IF_ABANDONED(wait_for(entries, filled, timeout, mask), scratch_release, scratch);
     if (result >= 0)
         write_sets(sets, count, entries, filled);
-    poller_release(scratch);
+    scratch_release(scratch);
     return result;
 }
 

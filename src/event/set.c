@@ -1,11 +1,8 @@
 #include "event/set.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "event/item.h"
-#include "event/queue.h"
-#include "event/set_contexts.h"
 #include "runtime/real.h"
 #include "socket/enter.h"
 
@@ -54,19 +51,25 @@ void set_add_alias(int fd, int alias)
     lock_release(&set->lock);
 }
 
+void set_unlock_and_reap(struct set *set)
+{
+    bool is_free = set->awaits_sleepers && !set->sleepers && !set->kernel_sleepers;
+
+    set->awaits_sleepers &= !is_free;
+    lock_release(&set->lock);
+    if (is_free)
+        object_free(&sets, set);
+}
+
 static void free_set(struct set *set)
 {
     items_remove_all(set);
-    set_contexts_reset(set);
-
     lock_take(&set->lock);
-    own_close(&set->wake);
-    set->signalled = set->exposed = false;
-    set->has_nested = false;
+    set->is_nested = false;
     set->inherited = NULL;
     set->quiet_polls = 0;
-    lock_release(&set->lock);
-    object_free(&sets, set);
+    set->awaits_sleepers = true;
+    set_unlock_and_reap(set);
 }
 
 void set_drop_alias(int fd)
@@ -90,8 +93,7 @@ void set_inherit(struct set *set)
     memset(set, 0, sizeof *set);
     set->descriptor.kind = DESCRIPTOR_EPOLL;
     object_adopt(&sets, set);
-    set->exposed = set->contexts_delegated = parents.exposed;
-    set->has_nested = parents.has_nested;
+    set->is_nested = parents.is_nested;
     set->inherited = parents.served ? parents.members : parents.inherited;
 }
 
@@ -105,10 +107,8 @@ static bool was_watched_at_fork(int fd)
     return watched;
 }
 
-void set_claim_members(struct set *set)
+void set_claim_inherited(struct set *set)
 {
-    if (likely(!load_relaxed(&set->inherited)))
-        return;
     for (int fd = 0; fd < descriptor_end(); fd++)
         if (was_watched_at_fork(fd))
             socket_settle(fd, REASON_SHARED);
@@ -120,29 +120,14 @@ void set_claim_members(struct set *set)
     set->inherited = NULL;
 }
 
-static void refresh(struct set *set, bool expose)
-{
-    set_contexts_poll(set);
-    lock_take(&set->lock);
-    set->exposed |= expose;
-    if (set->exposed && !queue_prune(set))
-        set_clear_wake(set);
-    lock_release(&set->lock);
-}
-
-void set_expose(struct set *set)
+void set_nest(struct set *set)
 {
     set_claim_members(set);
-    set_contexts_delegate(set);
-    refresh(set, true);
-    if (set->has_nested)
-        set_refresh_exposed();
-}
-
-void set_refresh_exposed(void)
-{
-    FOR_EACH_OBJECT(&sets, struct set, set)
-        refresh(set, false);
+    if (atomic_exchange(&set->is_nested, true))
+        return;
+    for (int fd = 0; fd < descriptor_end(); fd++)
+        if (items_have_socket(set, fd))
+            socket_settle(fd, REASON_EPOLL);
 }
 
 void set_count_stranded(struct set *set, int change)
@@ -150,7 +135,7 @@ void set_count_stranded(struct set *set, int change)
     stranded += (unsigned)change;
     /* The threads that are asleep already must shorten their sleep. */
     if (change > 0)
-        set_signal_wake(set);
+        set_wake(set);
 }
 
 bool sets_retry_stranded(void)
@@ -165,45 +150,13 @@ bool sets_retry_stranded(void)
     return true;
 }
 
-void sets_follow_move(const struct own_fd *moved)
-{
-    FOR_EACH_OBJECT(&sets, struct set, set)
-        set_contexts_follow_move(set, moved);
-}
-
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event)
 {
     return (int)sys(SYS_epoll_ctl, set->descriptor.fd, operation, fd, event);
 }
 
-int set_open_wake(struct set *set)
+void set_wake(struct set *set)
 {
-    if (own_is_open(&set->wake))
-        return 0;
-
-    int error = own_adopt(&set->wake, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
-    struct epoll_event event = {EPOLLIN, {.u64 = SET_TAG}};
-    if (!error)
-        error = set_control(set, EPOLL_CTL_ADD, own_fd(&set->wake), &event);
-    if (error)
-        own_close(&set->wake);
-    set->signalled = false;
-    return error;
-}
-
-/* An exposed set may be watched for edges, each of which needs a write. */
-void set_signal_wake(struct set *set)
-{
-    if (set->signalled && !set->exposed)
-        return;
-    set->signalled = true;
-    sys_eventfd_signal(own_fd(&set->wake));
-}
-
-void set_clear_wake(struct set *set)
-{
-    if (!set->signalled)
-        return;
-    set->signalled = false;
-    sys_eventfd_clear(own_fd(&set->wake));
+    if (set->listener.waiter)
+        waiter_wake(set->listener.waiter);
 }

@@ -10,29 +10,29 @@
 
 #include "memory/object_pool.h"
 #include "transport/context.h"
+#include "transport/waiter.h"
 #include "util/clock.h"
 
-/* How often to look again when nothing can wake the thread. */
-#define SLICE MILLISECONDS
-
 struct item;
-struct set_context;
+struct sleeper;
+
+struct set_context {
+    struct context *context;
+    unsigned items;
+};
 
 struct set {
     struct descriptor descriptor;
     struct pool_entry pooled;
+    bool awaits_sleepers; /* it is closed, and the last of them frees it */
 
     /* `contexts_lock` guards these. It comes before a context's lock, and `lock` comes after. */
     struct lock contexts_lock;
-    struct set_context *contexts; /* of the lanes of its items; see set_contexts.h */
-    struct set_context *polled_contexts;
-    _Atomic unsigned polled_count;
-    _Atomic bool has_idle_contexts;
-    unsigned context_sleepers;
-    bool contexts_delegated;
+    struct set_context contexts[WAITER_CONTEXTS]; /* see set_contexts.h */
+    _Atomic unsigned context_count;
+    _Atomic unsigned shm_contexts;
 
     struct lock lock;
-    unsigned sleepers;
     struct item *members;
     struct item *polled; /* see queue.h */
     struct item *ready;
@@ -41,26 +41,28 @@ struct set {
     _Atomic unsigned items;  /* on `members` */
     _Atomic unsigned served; /* items that the kernel does not serve */
     _Atomic unsigned moves;  /* counts the items that the kernel has gained or lost */
-    struct own_fd wake;
-    bool signalled; /* `wake` is readable */
-    bool exposed;   /* it is itself waited for, so `wake` must show whether an item is ready */
-    _Atomic bool has_nested;
+    unsigned live;           /* served items that are armed, or that may be so again */
+    _Atomic bool is_nested;  /* it is itself waited for, so its sockets stay on TCP */
+
+    /* See set_sleep.h. */
+    struct sleeper *sleepers;
+    struct {
+        struct waiter *waiter; /* the first sleeper's, while it is asleep */
+        uint64_t doorbell;
+        bool needs_links; /* on shm too */
+    } listener;
+    unsigned kernel_sleepers;
+    struct own_fd recall;
+
     struct item *_Atomic inherited; /* the members at a fork, if the parent served some of them */
 
     /* Hints, which need no lock. */
-    _Atomic bool kernel_filled;   /* its events left no room for the items' */
-    _Atomic bool has_late;        /* an item was ready, but only after the cutoff */
-    _Atomic unsigned quiet_polls; /* of the kernel's set, in a row */
+    _Atomic bool items_go_first;      /* the kernel's events left no room for theirs */
+    _Atomic bool was_filled_by_items; /* the other way round */
+    _Atomic bool has_late;            /* an item was ready, but only after the cutoff */
+    _Atomic unsigned quiet_polls;     /* of the kernel's set, in a row */
     _Atomic uint64_t next_kernel_poll;
 };
-
-/* Marks Shunt's own members of the kernel's set. The low bits are their descriptor. */
-#define SET_TAG UINT64_C(0xd3a57c19e6b00000)
-
-INLINE bool set_is_tag(uint64_t data)
-{
-    return (data & ~(uint64_t)(DESCRIPTOR_LIMIT - 1)) == SET_TAG;
-}
 
 /* With a single item there is no order to keep. */
 INLINE bool set_is_ordered(const struct set *set)
@@ -68,11 +70,10 @@ INLINE bool set_is_ordered(const struct set *set)
     return load_relaxed(&set->items) > 1;
 }
 
-/* Whether only the kernel's set knows of some connections' bytes: on TCP, or on an idle context. */
+/* Whether some of its connections are on TCP. */
 INLINE bool set_is_mixed(const struct set *set)
 {
-    return load_relaxed(&set->served) != load_relaxed(&set->items) ||
-           load_relaxed(&set->has_idle_contexts);
+    return load_relaxed(&set->served) != load_relaxed(&set->items);
 }
 
 INLINE struct set *set_peek(int fd)
@@ -97,11 +98,17 @@ void set_drop_alias(int fd);
 void set_inherit(struct set *set);
 
 /* Has the parent return the members that it serves to the kernel's set. */
-void set_claim_members(struct set *set);
+void set_claim_inherited(struct set *set);
 
-/* Before the set's own descriptor is waited for: makes its readiness true, now and from now on. */
-void set_expose(struct set *set);
-void set_refresh_exposed(void);
+INLINE void set_claim_members(struct set *set)
+{
+    if (unlikely(load_relaxed(&set->inherited)))
+        set_claim_inherited(set);
+}
+
+/* Before the set's own descriptor is waited for: makes the kernel's set the whole truth for good.
+ */
+void set_nest(struct set *set);
 
 /*
  * Nothing notifies a stranded item (see item.h), so the threads that wait for any set see to those.
@@ -109,12 +116,10 @@ void set_refresh_exposed(void);
  */
 bool sets_retry_stranded(void);
 
-/* After own_move, while the old number is still open. */
-void sets_follow_move(const struct own_fd *moved);
-
 /* Under `lock`. */
 int set_control(const struct set *set, int operation, int fd, struct epoll_event *event);
-int set_open_wake(struct set *set);
-void set_signal_wake(struct set *set);
-void set_clear_wake(struct set *set);
+void set_wake(struct set *set);
 void set_count_stranded(struct set *set, int change);
+
+/* Unlocks it after a sleep, which may have outlasted its last descriptor. */
+void set_unlock_and_reap(struct set *set);

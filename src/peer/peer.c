@@ -224,6 +224,7 @@ static bool take_frame(struct control_channel *channel, const struct frame *fram
         return searches_take_pair(peer, frame);
     case FRAME_MEMORY:
         return take_memory(peer, frame, passed);
+    case FRAME_DOORBELL:
     case FRAME_LINK:
     case FRAME_LINK_FAILED:
         return frame->path < COUNT_OF(peer->routes) &&
@@ -346,8 +347,9 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
 
     if (!peer)
         return REASON_NO_RESOURCES;
-    peer->control = (struct control){send_for_transport, has_delivered, has_input, link_changed,
-                                     .dialled = dialled};
+    peer->control =
+        (struct control){send_for_transport, has_delivered,      has_input,
+                         link_changed,       .dialled = dialled, .shares_network = !tuple && !file};
     peer->channel.client = &client;
     peer->channel.sealed = tuple;
     peer->channel.to_neighbour = file;

@@ -29,8 +29,9 @@ enum reason seal_read_secret(void)
 {
     enum reason reason = REASON_NONE;
     int saved = errno;
-    int cancel_state = call_disable_cancellation();
+    int cancel_state = 0;
 
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&secret_lock);
     if (!has_secret) {
         fork_gate_enter();
@@ -49,7 +50,7 @@ enum reason seal_read_secret(void)
         log_warn("%s", secrets[0].problem);
     }
     lock_release(&secret_lock);
-    call_restore_cancellation(cancel_state);
+    pthread_setcancelstate(cancel_state, NULL);
     errno = saved;
     return reason;
 }

@@ -15,6 +15,9 @@
 /* No close is seen, but socket() sets the entry of each number that it gives out. */
 static _Atomic bool is_tcp_socket[FD_SETSIZE];
 
+/* The thread that has yet to close Shunt's descriptors. */
+static PER_PROCESS struct thread *_Atomic closer;
+
 void dormant_note_socket(int fd, bool is_tcp)
 {
     if ((unsigned)fd < FD_SETSIZE)
@@ -71,10 +74,18 @@ void dormant_enter(enum reason reason)
     log_flush();
     settings.log = LOG_LEVEL_OFF;
     settings.estimate = false;
+    closer = &thread;
     process.dormant = reason;
     service_wake();
     threads_await_end();
     descriptor_set(counters_file_number(), NULL); /* `shunt stat` finds them by it */
     own_close_all();
     descriptors_forget_all();
+    closer = NULL;
+}
+
+void dormant_await_closing(void)
+{
+    while (closer && closer != &thread)
+        thread_nap(MILLISECONDS);
 }

@@ -13,6 +13,9 @@ void dormant_from_the_start(enum reason reason);
 /* Hands every connection back first, and waits for that. */
 void dormant_enter(enum reason reason);
 
+/* Returns once no other thread is in the middle of that, so Shunt's numbers are the program's. */
+void dormant_await_closing(void);
+
 /* These only count the connections, if the counters have a place by then. */
 void dormant_note_socket(int fd, bool is_tcp);
 void dormant_note_connection(int fd);

@@ -36,7 +36,7 @@ void exit_hand_back(void)
         return;
     background_suspend(true);
     for (uint64_t began = clock_now(); !may_exit(began);)
-        thread_nap(min_u64(50 * MICROSECONDS + (clock_now() - began) / 4, 20 * MILLISECONDS));
+        call_nap(nap_after(began));
     peers_remove_files();
     reporter_note_ending(true);
 }

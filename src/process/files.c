@@ -3,13 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "event/poller.h"
 #include "event/set.h"
+#include "process/dormant.h"
 #include "process/lockdown.h"
 #include "runtime/real.h"
 #include "runtime/service.h"
 #include "socket/close.h"
-#include "socket/deferred.h"
 #include "socket/enter.h"
 #include "util/clock.h"
 
@@ -36,12 +35,6 @@ static long remove_number(const struct removal *removal)
     return close_in_kernel(removal);
 }
 
-static long close_later(int fd, int unused)
-{
-    (void)unused;
-    return remove_number(&(struct removal){fd, -1, 0});
-}
-
 long files_close(int fd)
 {
     enum caller caller = who_changes();
@@ -56,9 +49,6 @@ long files_close(int fd)
         return NOT_OURS;
     if (own)
         return -EBADF;
-    if (caller == CALLER_HANDLER)
-        return defer_call(close_later, fd, 0);
-    pthread_testcancel();
     return remove_number(&(struct removal){fd, -1, 0});
 }
 
@@ -129,21 +119,6 @@ long files_duplicate(int source, int command, int lowest)
     return alias;
 }
 
-static long move_aside_and_replace(int source, int target, int flags)
-{
-    struct own_fd *own = own_peek(target);
-
-    if (own && own_is_open(own)) {
-        int error = service_move(own);
-
-        if (error)
-            return error;
-        sets_follow_move(own);
-        pollers_wake_all();
-    }
-    return own_replace(source, target, flags);
-}
-
 /* Shunt's threads may take any free number for a moment. What they open is close-on-exec. */
 static bool may_be_shunts(int fd)
 {
@@ -165,8 +140,8 @@ static long replace_alone(int source, int target, int flags)
 
     if (has_turn)
         fork_gate_begin_fork();
-    if (own_peek(target) || (has_turn && sys(SYS_fcntl, target, F_GETFD) < 0))
-        result = move_aside_and_replace(source, target, flags);
+    if (has_turn && sys(SYS_fcntl, target, F_GETFD) < 0)
+        result = sys(SYS_dup3, source, target, flags);
     if (has_turn) {
         fork_gate_end_fork();
         own_finish_closing();
@@ -177,6 +152,8 @@ static long replace_alone(int source, int target, int flags)
 
 long files_replace(int source, int target, int flags)
 {
+    dormant_await_closing();
+
     bool is_contested = may_be_shunts(target);
     bool matters = is_contested || descriptor_get(source) || descriptor_get(target);
 
@@ -186,6 +163,11 @@ long files_replace(int source, int target, int flags)
         return -EBADF;
 
     long result = is_contested ? replace_alone(source, target, flags) : NOT_OURS;
+    if (result == NOT_OURS && own_peek(target)) {
+        dormant_enter(REASON_OVERWRITTEN);
+        dormant_await_closing();
+        return NOT_OURS;
+    }
     if (result == NOT_OURS)
         result = remove_number(&(struct removal){target, source, flags});
     if (result >= 0)

@@ -48,7 +48,7 @@ static void on_main_thread_end(void)
         return;
     pthread_sigmask(SIG_BLOCK, NULL, &ending.signals);
     if (!threads_accompany(await_last_thread))
-        dormant_enter(REASON_NO_THREAD);
+        RUN_AS_CALL(dormant_enter(REASON_NO_THREAD));
 }
 
 void last_thread_prepare(void)

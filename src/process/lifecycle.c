@@ -58,7 +58,6 @@ static void load(void)
         return;
     }
     real_bind_clock();
-    call_guard_clock();
     process.pid = (pid_t)sys(SYS_getpid);
     open_files_each(mark_if_inherited, NULL);
     program_prepare();

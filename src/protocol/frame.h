@@ -32,6 +32,7 @@ enum frame_type {
     FRAME_LINK,
     FRAME_LINK_FAILED,
     FRAME_MEMORY,
+    FRAME_DOORBELL, /* I could not ring, so drain this link */
 
     /* The control channel itself, between hosts. It is not counted, and is first after a cut. */
     FRAME_RECEIVED, /* I have had `id` frames from you */

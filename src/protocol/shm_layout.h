@@ -5,6 +5,7 @@
 #pragma once
 
 #include "protocol/limits.h"
+#include "protocol/wake.h"
 
 enum { SHM_CHUNKS = 128 };
 
@@ -19,7 +20,8 @@ _Static_assert(BACKLOG_USUAL / CHUNK_SIZE <= SHM_CHUNKS, "a block names every ch
  */
 struct shm_block {
     APART _Atomic uint64_t end;
-    _Atomic uint32_t wake_word;    /* the reader's, on the line that the sender has just written */
+    struct wake_request
+        wakes[SIDES];              /* the reader's, on the line that the sender has just written */
     _Atomic uint64_t arrival_time; /* by ticks_now, of the byte at `timed_offset` */
     _Atomic uint64_t timed_offset; /* the reader's */
 

@@ -1,97 +1,67 @@
 /*
- * The program's calls into Shunt, and the ways to abandon one. Each thread touches only its own.
+ * The program's calls into Shunt. None of its code runs in the middle of one, so no handler finds a
+ * lock held, and no jump or cancellation abandons work halfway. As in a system call, a signal waits
+ * for the end of the call (see signals.h), and a wait that it interrupts fails or starts over.
  *
- * A signal handler may leave by longjmp, by pthread_exit or by being cancelled. The call that it
- * interrupted may hold locks, and may be inside a verbs provider, so it cannot be rolled back. It
- * is finished instead:
- *
- *   1. The jump or the exit is postponed, and all signals are blocked.
- *   2. The interrupted code resumes, as if the handler had returned.
- *   3. The jump or the exit goes on as soon as the call returns or is about to sleep.
- *
- * To the program, it is as if the signal had come a moment later. So a call is only ever abandoned
- * in INTERRUPTIBLE or at a cancellation point, and UNDO_IF_ABANDONED need cover no other place.
+ * The exception is INTERRUPTIBLE, where the thread holds no lock and counts as outside the call.
  */
 #pragma once
 
-#include <setjmp.h>
+#include <errno.h>
 
 #include "runtime/thread.h"
 
-/* On the stack of the entry point. */
-struct call {
-    struct call *outer; /* the one that was interrupted, or that called libc or rdma-core */
-};
+/* In place of a result: the call is to be made again, once the handler has run. */
+#define RESTART (-ERESTART)
 
-void call_continue_leaving(void);
+void call_defer_cancellation(void);
+void call_finish(void);
 
-INLINE void call_set_current(struct call *call)
+/* Returns whether the thread was in a call already, as it is when rdma-core calls libc. */
+INLINE bool call_enter(void)
 {
+    bool is_nested = thread.in_call;
+
+    thread.in_call = true;
     atomic_signal_fence(memory_order_seq_cst);
-    thread.call = call;
-    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(thread.may_cancel_at_once))
+        call_defer_cancellation();
+    return is_nested;
 }
 
-INLINE void call_leave(const struct call *call)
+INLINE void call_leave(bool is_nested)
 {
-    call_set_current(call->outer);
-    if (unlikely(thread.awaits_call))
-        call_continue_leaving();
+    atomic_signal_fence(memory_order_seq_cst);
+    thread.in_call = is_nested;
+    if (unlikely(thread.awaits_end) && !is_nested)
+        call_finish();
 }
 
-/*
- * Has the unwinder of an exiting thread run call_personality at this function, whatever instruction
- * it was stopped at. Unlike a clean-up handler, that costs nothing until then. 0x1b says that the
- * address is relative and takes four bytes.
- */
-#define WATCH_UNWINDING() __asm__(".cfi_personality 0x1b, call_personality")
-
-/* That marks only one part of a function, so GCC must not split off the cold blocks. */
-#ifndef __clang__
-#pragma GCC optimize("no-reorder-blocks-and-partition")
-#endif
-
-/* Runs `statement`, which a signal handler cannot abandon halfway. */
 #define RUN_AS_CALL(statement)                                                                     \
     do {                                                                                           \
-        struct call call_ = {thread.call};                                                         \
-        WATCH_UNWINDING();                                                                         \
-        call_set_current(&call_);                                                                  \
+        bool is_nested_ = call_enter();                                                            \
         statement;                                                                                 \
-        call_leave(&call_);                                                                        \
+        call_leave(is_nested_);                                                                    \
     } while (0)
 
-/* Evaluates `sleep`, which may block for ever and so may be abandoned. No lock may be held. */
+/* Evaluates `sleep`, in which handlers run and the thread may be cancelled. */
 #define INTERRUPTIBLE(sleep)                                                                       \
     ({                                                                                             \
-        struct call *current_ = thread.call;                                                       \
-        if (current_)                                                                              \
-            call_leave(current_);                                                                  \
+        bool was_in_call_ = thread.in_call;                                                        \
+        call_leave(false);                                                                         \
         long slept_ = (sleep);                                                                     \
-        call_set_current(current_);                                                                \
+        if (was_in_call_)                                                                          \
+            call_enter();                                                                          \
         slept_;                                                                                    \
     })
 
-/*
- * Around work that passes cancellation points in libc. Never call pthread_setcancelstate: enabling
- * acts on an asynchronous cancellation there and then, with no signal whose call could be finished.
- */
-int call_disable_cancellation(void);
-void call_restore_cancellation(int state);
+/* For a wait that may be long. A handler that jumps out of it leaves the work undone. */
+void call_nap(uint64_t duration);
 
-/* Once, at load: lets a call be finished even if the signal came while it read the clock. */
-void call_guard_clock(void);
+/* pthread_setcanceltype, noting that the next call must defer cancellation. */
+int call_set_cancel_type(int type, int *before);
 
-typedef void jump_function(struct __jmp_buf_tag *target, int value);
-
-/* Calls `jump`, one of libc's longjmp family, once the calls that it would abandon allow it. */
-__attribute__((noreturn)) void call_jump(jump_function *jump, struct __jmp_buf_tag *target,
-                                         int value);
-
-/*
- * glibc's older clean-up handlers cost no setjmp, unlike pthread_cleanup_push. But any jump on a
- * signal stack that lies above them makes glibc forget them, so jumps go by `thread.undo`.
- */
+/* glibc runs its older clean-up handlers at a longjmp too, and they cost no setjmp. */
 void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *),
                            void *argument);
 void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
@@ -99,8 +69,6 @@ void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
 struct undo {
     void (*run)(void *argument); /* NULL once it has */
     void *argument;
-    struct call *call;
-    struct undo *outer;
 };
 
 void call_undo(void *argument);
@@ -108,12 +76,10 @@ void call_undo(void *argument);
 /* Evaluates `work`, and runs undo(argument) only if the thread is cancelled or jumps out of it. */
 #define UNDO_IF_ABANDONED(work, undo_function, argument)                                           \
     ({                                                                                             \
-        struct undo undo_ = {undo_function, argument, thread.call, thread.undo};                   \
+        struct undo undo_ = {undo_function, argument};                                             \
         struct _pthread_cleanup_buffer cleanup_;                                                   \
         _pthread_cleanup_push(&cleanup_, call_undo, &undo_);                                       \
-        thread.undo = &undo_;                                                                      \
         __auto_type result_ = (work);                                                              \
-        thread.undo = undo_.outer;                                                                 \
         _pthread_cleanup_pop(&cleanup_, 0);                                                        \
         result_;                                                                                   \
     })

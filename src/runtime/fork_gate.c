@@ -15,12 +15,12 @@
 static PER_PROCESS struct {
     _Atomic uint64_t counts; /* the threads inside, plus ONE_FORK for each fork under way */
     _Atomic uint64_t fork_deadline;
+    _Atomic unsigned waiting_forks;
 } gate;
 
 static THREAD_LOCAL struct {
     unsigned depth;
-    unsigned forks; /* a signal handler or a pthread_atfork handler may run in the middle of one */
-    sigset_t signals;
+    unsigned forks; /* a pthread_atfork handler may run in the middle of one */
 } mine;
 
 bool fork_gate_is_forking(void)
@@ -30,16 +30,15 @@ bool fork_gate_is_forking(void)
 
 void fork_gate_enter_now(void)
 {
-    if (!mine.depth) {
-        if (!thread.internal)
-            thread_block_signals(&mine.signals);
+    if (!mine.depth++)
         gate.counts++;
-    }
-    mine.depth++;
 }
 
 void fork_gate_enter(void)
 {
+    /* Otherwise a thread that keeps coming back would keep the fork out. */
+    if (!mine.depth && gate.waiting_forks)
+        thread_nap(2 * NAP);
     fork_gate_enter_now();
     while (gate.counts / ONE_FORK > mine.forks && time_until(gate.fork_deadline))
         thread_nap(NAP);
@@ -47,19 +46,16 @@ void fork_gate_enter(void)
 
 void fork_gate_leave(void)
 {
-    if (--mine.depth)
-        return;
-    gate.counts--;
-    if (!thread.internal)
-        thread_restore_signals(&mine.signals);
+    if (!--mine.depth)
+        gate.counts--;
 }
 
 void fork_gate_begin_fork(void)
 {
     uint64_t deadline = deadline_after(INSIDE_TIME);
 
-    /* It is counted here first, so that a handler never waits for the fork that it interrupted. */
     mine.forks++;
+    gate.waiting_forks++;
     for (uint64_t counts = gate.counts;; counts = gate.counts) {
         if (counts % ONE_FORK > (mine.depth > 0) && time_until(deadline)) {
             thread_nap(NAP);
@@ -67,8 +63,9 @@ void fork_gate_begin_fork(void)
         }
         gate.fork_deadline = deadline_after(FORK_TIME);
         if (atomic_compare_exchange_strong(&gate.counts, &counts, counts + ONE_FORK))
-            return;
+            break;
     }
+    gate.waiting_forks--;
 }
 
 void fork_gate_end_fork(void)

@@ -12,7 +12,7 @@
 
 #include <stdbool.h>
 
-/* Waits for forks that are under way. Signals are blocked inside, and calls may nest. */
+/* Waits for forks that are under way. Calls may nest. */
 void fork_gate_enter(void);
 
 /* The same without the wait, for a caller that can cope if fork_gate_is_forking. */

@@ -1,6 +1,6 @@
 /*
- * A mutex that is valid when zeroed and that counts itself in the thread's state, so that a call
- * from a signal handler can tell that it interrupted Shunt. docs/architecture.md gives the order.
+ * A mutex that is valid when zeroed and that counts itself in the thread's state.
+ * docs/architecture.md gives the order.
  */
 #pragma once
 
@@ -15,11 +15,13 @@ struct lock {
 void lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 
+/* See wake.h. */
+void wake_pending(void);
+
 INLINE void lock_uncount(void)
 {
-    thread.locks--;
-    if (unlikely(thread.deferred) && !thread.locks)
-        thread.run_deferred();
+    if (!--thread.locks && unlikely(thread.wakes))
+        wake_pending();
 }
 
 INLINE bool lock_grab(struct lock *lock)

@@ -15,8 +15,7 @@ static PER_PROCESS struct lock adoption;
 
 static PER_PROCESS struct own_fd silence;
 
-/* These stand in the table for numbers that are still open, so that a forked child closes them. */
-static struct own_fd moved = {.descriptor.kind = DESCRIPTOR_OWN};
+/* It stands in the table for numbers that are still open, so that a forked child closes them. */
 static struct own_fd closed_during_fork = {.descriptor.kind = DESCRIPTOR_OWN};
 static PER_PROCESS _Atomic bool any_closed_during_fork;
 
@@ -146,34 +145,6 @@ void own_transfer(struct own_fd *to, struct own_fd *from)
     enter(to, own_fd(from));
     from->exposed = false;
     from->descriptor.aliases = 0;
-}
-
-int own_move(struct own_fd *own)
-{
-    int old = own_fd(own);
-
-    fork_gate_enter();
-    int high = duplicate_high(old);
-    if (high >= 0) {
-        enter(own, high);
-        descriptor_set(old, &moved.descriptor);
-    }
-    fork_gate_leave();
-    return high < 0 ? high : 0;
-}
-
-long own_replace(int source, int target, int flags)
-{
-    fork_gate_enter();
-    lock_take(&adoption);
-    long result = sys(SYS_dup3, source, target, flags);
-    if (result >= 0)
-        descriptor_set(target, NULL);
-    lock_release(&adoption);
-    if (result < 0 && descriptor_get(target) == &moved.descriptor)
-        own_close_number(target);
-    fork_gate_leave();
-    return result;
 }
 
 int own_prepare_to_mute(void)

@@ -1,6 +1,6 @@
 /*
- * Descriptors that Shunt holds. They sit above the numbers that programs use, survive a program
- * that closes everything, and move aside for dup2. So read the number with own_fd() at each use.
+ * Descriptors that Shunt holds. They sit above the numbers that programs use, and survive a
+ * program that closes everything. A dup2 onto one makes the process dormant, which closes them all.
  * None reaches a forked child, whenever the fork comes: see fork_gate.h.
  */
 #pragma once
@@ -52,12 +52,6 @@ int own_adopt_foreign(struct own_fd *own, int *copy);
 
 /* Hands an unwatched descriptor to another holder. */
 void own_transfer(struct own_fd *to, struct own_fd *from);
-
-/* Gives the descriptor a new number, and leaves the old one open for own_replace. */
-int own_move(struct own_fd *own);
-
-/* dup3 onto a number that no open own_fd has any more. */
-long own_replace(int source, int target, int flags);
 
 /* Lets go of the file, also in every epoll set, but keeps the number: a silent one takes it. */
 void own_mute(struct own_fd *own);

@@ -8,7 +8,7 @@
 #include "runtime/log.h"
 #include "runtime/meter.h"
 #include "runtime/real.h"
-#include "runtime/signal_frame.h"
+#include "runtime/signals.h"
 #include "stats/counters.h"
 #include "stats/report_line.h"
 #include "util/clock.h"

@@ -10,10 +10,10 @@
 
 #include "runtime/log.h"
 #include "runtime/real.h"
-#include "runtime/signal_frame.h"
+#include "runtime/signals.h"
 #include "util/clock.h"
 
-enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64, WAKES_DEFERRED = 8 };
+enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64 };
 
 static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECONDS,
                                            250 * MILLISECONDS, SECONDS};
@@ -27,56 +27,14 @@ static PER_PROCESS struct {
     uint64_t asleep_until; /* 0 while it is awake */
 } service;
 
-static PER_PROCESS struct {
-    struct lock lock; /* the service thread holds it while it is awake */
-    const struct thread *_Atomic holder;
-    _Atomic uint32_t *wakes[WAKES_DEFERRED];
-    unsigned wake_count;
-    sigset_t signals; /* the holder's own mask, if it is one of the program's threads */
-} turn;
+/* The service thread holds it while it is awake. */
+static PER_PROCESS struct lock turn;
 
-void service_wake_sleepers(_Atomic uint32_t *word)
-{
-    if (load_relaxed(&turn.holder) != &thread || turn.wake_count == WAKES_DEFERRED) {
-        sys(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-        return;
-    }
-    for (unsigned i = 0; i < turn.wake_count; i++)
-        if (turn.wakes[i] == word)
-            return;
-    turn.wakes[turn.wake_count++] = word;
-}
-
-/* A word whose memory has gone meanwhile has no sleeper, and the kernel does not read it. */
-static void wake_deferred(_Atomic uint32_t *const *words, unsigned count)
-{
-    for (unsigned i = 0; i < count; i++)
-        sys(SYS_futex, words[i], FUTEX_WAKE, INT_MAX);
-}
-
-static void begin_turn(void)
-{
-    lock_take(&turn.lock);
-    store_relaxed(&turn.holder, &thread);
-}
-
-static void end_turn(void)
-{
-    _Atomic uint32_t *words[WAKES_DEFERRED];
-    unsigned count = turn.wake_count;
-
-    memcpy(words, turn.wakes, sizeof words);
-    turn.wake_count = 0;
-    store_relaxed(&turn.holder, NULL);
-    lock_release(&turn.lock);
-    wake_deferred(words, count);
-}
-
-/* Between two callbacks. It also lets in a thread that waits for the turn. */
+/* Between two callbacks. It sends their wake-ups, and lets in a thread that waits for the turn. */
 static void pause_turn(void)
 {
-    end_turn();
-    begin_turn();
+    lock_release(&turn);
+    lock_take(&turn);
 }
 
 static struct task *earliest_task(void)
@@ -183,12 +141,12 @@ static void *serve(void *unused)
     (void)unused;
     thread_become_resident("shunt", NULL);
     log_prepare();
-    begin_turn();
+    lock_take(&turn);
     for (;;) {
         struct epoll_event events[EVENTS_AT_ONCE];
         int timeout = run_tasks();
 
-        end_turn();
+        lock_release(&turn);
         if (process.dormant)
             return NULL;
 
@@ -197,7 +155,7 @@ static void *serve(void *unused)
             log_error("the program closed Shunt's descriptors behind libc's back");
             return NULL;
         }
-        begin_turn();
+        lock_take(&turn);
         lock_take(&service.lock);
         service.asleep_until = 0;
         lock_release(&service.lock);
@@ -248,32 +206,14 @@ bool service_is_running(void)
     return load_acquire(&service.started) && !process.dormant;
 }
 
-/* A signal handler that blocked during the turn would hold up every connection. */
 bool service_take_turn(uint64_t patience)
 {
-    sigset_t signals;
-
-    if (!service_is_running())
-        return false;
-    thread_hold_signals(&signals);
-    if (!lock_take_within(&turn.lock, patience)) {
-        thread_restore_signals(&signals);
-        return false;
-    }
-    turn.signals = signals;
-    store_relaxed(&turn.holder, &thread);
-    return true;
+    return service_is_running() && lock_take_within(&turn, patience);
 }
 
-/* The calls that a handler has deferred may block too, so they come last. */
 void service_end_turn(void)
 {
-    sigset_t signals = turn.signals;
-
-    thread.locks++;
-    end_turn();
-    thread_restore_signals(&signals);
-    lock_uncount();
+    lock_release(&turn);
 }
 
 static int control(int operation, int fd, uint32_t events, uint64_t data)
@@ -304,18 +244,6 @@ void service_close(struct own_fd *own)
 {
     service_watch(own, 0, NULL);
     own_close(own);
-}
-
-int service_move(struct own_fd *own)
-{
-    int old = own_fd(own);
-    int error = own_move(own);
-
-    if (!error && own->events) {
-        control(EPOLL_CTL_DEL, old, 0, 0);
-        control(EPOLL_CTL_ADD, own_fd(own), own->events, (uint64_t)own_fd(own));
-    }
-    return error;
 }
 
 int service_watch_socket(int fd, struct task *task, enum socket_watch from, enum socket_watch to)

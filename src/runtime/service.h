@@ -33,12 +33,6 @@ void service_wake(void);
 bool service_take_turn(uint64_t patience);
 void service_end_turn(void);
 
-/*
- * Wakes the threads that sleep on a futex. With the turn, that waits for the end of the callback:
- * on a shared core, the sleeper would otherwise take over just to wait for the caller's locks.
- */
-void service_wake_sleepers(_Atomic uint32_t *word);
-
 /* A task that is already scheduled runs once, at the earlier of the two times. */
 void task_schedule(struct task *task, enum delay delay);
 void task_cancel(struct task *task);
@@ -49,9 +43,6 @@ enum delay delay_within(uint64_t duration);
 /* Calls `on_ready` while any of the epoll `events` holds. No events: stops watching. */
 int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct own_fd *own));
 void service_close(struct own_fd *own);
-
-/* own_move, for a descriptor that may be watched. */
-int service_move(struct own_fd *own);
 
 /* A socket nearly always has room, so to begin watching for that wakes the thread at once. */
 enum socket_watch { WATCH_NOTHING, WATCH_ALL_BUT_ROOM, WATCH_ALL };

@@ -8,16 +8,21 @@
 #define BUDGET_MIN (80 * MICROSECONDS)
 #define BUDGET_MAX (2 * MILLISECONDS)
 
+/* A thread that moves this much between its waits is on a stream. */
+#define STREAM_BYTES (24 * KIB)
+
 enum {
     SYSTEM_CALLS_PER_BUDGET = 400, /* scales it to a slow or emulated machine */
     PAUSING_SHARE = 32,            /* after this part of it, the thread offers its core to others */
     BUSY_PERIOD = 4,               /* waits that come more budgets apart than this just sleep */
+    SLEEP_SHARE = 4,               /* a sleep and its wake-up take about this part of it in CPU */
     SKIPS_MAX = 256,
 };
 
 static THREAD_LOCAL struct {
     uint64_t last_wait;
-    uint64_t period; /* a moving average of the time between waits */
+    uint64_t period; /* moving averages: of the time between waits ... */
+    uint64_t bytes;  /* ... and of the bytes */
     unsigned skips;  /* waits left until the next try */
     unsigned backoff;
     bool shares_core; /* the last success came from giving way */
@@ -55,7 +60,9 @@ static bool is_worth_trying(uint64_t now, uint64_t length)
 
     history.last_wait = now;
     history.period = (7 * history.period + period) / 8;
-    if (history.period > BUSY_PERIOD * length)
+    history.bytes = (7 * history.bytes + min_u64(thread.bytes_moved, 4 * STREAM_BYTES)) / 8;
+    thread.bytes_moved = 0;
+    if (history.period > BUSY_PERIOD * length || history.bytes > STREAM_BYTES)
         return false;
     if (history.skips) {
         history.skips--;
@@ -64,51 +71,41 @@ static bool is_worth_trying(uint64_t now, uint64_t length)
     return true;
 }
 
-void spin_begin(struct spin *spin, uint64_t deadline)
+bool spin_begin(struct spin *spin, uint64_t deadline)
 {
     uint64_t now = clock_now();
     uint64_t length = budget();
 
-    *spin = (struct spin){.now = now};
-    if (!length || (settings.spin_us == SPIN_AUTO && !is_worth_trying(now, length)))
-        return;
-    spin->end = min_u64(now + length, deadline);
-    spin->yield_from = now + length / PAUSING_SHARE;
-    spin->yielding = history.shares_core;
-}
-
-/* One failure is forgiven: the peer may just have lost its core for a moment. */
-static void note_failure(void)
-{
-    history.skips = history.backoff / 2;
-    history.backoff = (unsigned)min_u64(2 * history.backoff + 1, 2 * SKIPS_MAX);
+    *spin = (struct spin){.began = now,
+                          .end = min_u64(now + length, deadline),
+                          .now = now,
+                          .yielding = history.shares_core};
+    return length && (settings.spin_us != SPIN_AUTO || is_worth_trying(now, length));
 }
 
 bool spin_check_time(struct spin *spin)
 {
     uint64_t before = spin->now;
 
-    if (unlikely(thread.leaving))
+    if (unlikely(thread.signal) || before >= spin->end)
         return false;
-    if (before >= spin->end) {
-        note_failure();
-        spin->end = 0;
-        return false;
-    }
     if (spin->yielding)
         sys(SYS_sched_yield);
     spin->now = clock_now();
     spin->gave_way = spin->yielding && spin->now - before > budget() / (2 * PAUSING_SHARE);
-    spin->yielding |= spin->now >= spin->yield_from;
+    spin->yielding |= spin->now >= spin->began + budget() / PAUSING_SHARE;
     return true;
 }
 
-void spin_succeed(const struct spin *spin)
+/* One loss is forgiven: the peer may have been asleep, or have lost its core for a moment. */
+void spin_end(const struct spin *spin, bool found)
 {
-    history.shares_core = spin->gave_way;
-    /* A yield to a thread that keeps the core for its whole slice is slower than a wake-up. */
-    if (spin->gave_way && spin->now > spin->end + BUSY_PERIOD * budget())
-        note_failure();
-    else
+    if (found)
+        history.shares_core = spin->gave_way;
+    if (found && spin->now - spin->began <= budget() / SLEEP_SHARE) {
         history.backoff /= 2;
+        return;
+    }
+    history.skips = history.backoff / 2;
+    history.backoff = (unsigned)min_u64(2 * history.backoff + 1, 2 * SKIPS_MAX);
 }

@@ -1,29 +1,30 @@
 /*
  * Decides whether a waiting thread spins before it sleeps, and for how long. Each thread keeps its
- * own history.
+ * own history. A spin must cost less CPU than the sleep that it saves, so it suits a quick reply.
+ * On a stream one sleep serves many calls, and a spin would burn a core that TCP leaves idle.
  *
- *     for (spin_begin(&spin, deadline); spin_again(&spin);)
- *         if (has_news()) {
- *             spin_succeed(&spin);
- *             break;
- *         }
+ *     if (spin_begin(&spin, deadline)) {
+ *         while (!found && spin_again(&spin))
+ *             found = has_news();
+ *         spin_end(&spin, found);
+ *     }
  */
 #pragma once
 
 #include "util/compiler.h"
 
 struct spin {
-    uint64_t yield_from;
-    uint64_t end; /* 0: no spinning this time */
+    uint64_t began;
+    uint64_t end;
     uint64_t now;
     unsigned rounds;
     bool yielding;
     bool gave_way; /* the last yield ran another thread */
 };
 
-void spin_begin(struct spin *spin, uint64_t deadline);
+bool spin_begin(struct spin *spin, uint64_t deadline);
 bool spin_check_time(struct spin *spin);
-void spin_succeed(const struct spin *spin);
+void spin_end(const struct spin *spin, bool found);
 
 enum { ROUNDS_PER_CLOCK = 16 };
 
@@ -35,8 +36,6 @@ INLINE bool spin_is_slow_round(const struct spin *spin)
 
 INLINE bool spin_again(struct spin *spin)
 {
-    if (!spin->end)
-        return false;
     spin->rounds++;
     if (spin_is_slow_round(spin))
         return spin_check_time(spin);

@@ -238,6 +238,5 @@ void process_forked(void)
     process.pid = (pid_t)sys(SYS_getpid);
     process.epoch++;
     thread.context = 0;
-    thread.deferred = false;
     thread.vforked = false;
 }

@@ -7,29 +7,39 @@
 
 #include "util/compiler.h"
 
+enum held_signal { SIGNAL_NONE, SIGNAL_RESTARTS, SIGNAL_INTERRUPTS };
+
 struct thread {
-    /* Separate bytes, since a signal handler may change one while the thread updates another. */
     union {
         struct {
-            volatile uint8_t locks; /* if held, a call is from a signal handler or rdma-core */
-            volatile bool deferred; /* a handler left work for when the last lock is released */
-            volatile bool vforked;  /* a vfork child changed descriptors, and may still run */
-            volatile bool internal; /* one of Shunt's own threads */
+            uint8_t locks; /* if any is held, a call is from rdma-core or a fault's handler */
+            bool vforked;  /* a vfork child changed descriptors, and may still run */
+            bool internal; /* one of Shunt's own threads */
         };
-        volatile uint32_t unusual; /* any of them */
+        uint32_t unusual; /* any of them */
     };
-    struct call *call;          /* the innermost that must not be abandoned now; see call.h */
-    struct undo *volatile undo; /* the innermost UNDO_IF_ABANDONED */
+
+    /* See call.h. Separate bytes, since a wrapper may change one while the thread updates another.
+     */
+    volatile bool in_call;
+    volatile bool may_cancel_at_once; /* cancellation may be asynchronous */
     union {
         struct {
-            volatile bool leaving;           /* a handler's jump or exit waits for `call` */
-            volatile bool owes_cancellation; /* asynchronous cancellation does, to be enabled */
+            volatile uint8_t signal;         /* enum held_signal, the strongest that is held */
+            volatile bool owes_cancellation; /* it is to be asynchronous again after the call */
         };
-        volatile uint16_t awaits_call; /* either */
+        volatile uint16_t awaits_end; /* either */
     };
-    void (*volatile run_deferred)(void);
-    uint64_t last_ticks; /* see ticks.h */
-    unsigned context;    /* 0 until thread_context assigns one */
+    volatile uint64_t held_signals;
+
+    /* What the kernel reads as a sleep begins, so that a signal just before it can still end it. */
+    _Atomic uint32_t *volatile futex;
+    volatile struct timespec timeout;
+
+    unsigned wakes;       /* that are pending: see wake.h */
+    uint64_t bytes_moved; /* on lanes, since the last wait */
+    uint64_t last_ticks;  /* see ticks.h */
+    unsigned context;     /* 0 until thread_context assigns one */
 };
 
 struct process {
@@ -76,6 +86,17 @@ void thread_block_signals(sigset_t *saved);
 void thread_hold_signals(sigset_t *saved);
 void thread_restore_signals(const sigset_t *saved);
 void thread_nap(uint64_t duration);
+
+/* A futex's low bits are its user's. The others count wake-ups. */
+enum { FUTEX_COUNT_ONE = 16 };
+
+/* For a signal's wrapper. */
+INLINE void thread_cut_sleep_short(void)
+{
+    thread.timeout.tv_sec = thread.timeout.tv_nsec = 0;
+    if (thread.futex)
+        atomic_fetch_add(thread.futex, FUTEX_COUNT_ONE);
+}
 
 /* Whether this is a vfork child, which runs in its parent's memory and must not change it. */
 bool process_is_borrowed(void);

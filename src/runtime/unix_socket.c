@@ -99,7 +99,7 @@ int unix_open_pair(struct own_fd *one, struct own_fd *other)
     int ends[2];
 
     fork_gate_enter();
-    int error = (int)sys(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    int error = (int)sys(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends);
     if (!error) {
         int first = guard(one, own_take(one, ends[0]));
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "runtime/counters_file.h"
-#include "runtime/signal_frame.h"
+#include "runtime/signals.h"
 #include "socket/kernel.h"
 #include "socket/publish.h"
 #include "stats/record.h"

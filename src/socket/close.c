@@ -103,8 +103,6 @@ static void drop_number(struct socket *socket, int fd)
 {
     descriptor_drop_alias(&socket->descriptor, fd);
     socket->record->fd = socket->descriptor.fd;
-    if (socket->sleepers)
-        wait_invalidate(socket);
 }
 
 long close_in_kernel(const struct removal *removal)

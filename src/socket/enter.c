@@ -16,15 +16,14 @@
 
 enum caller who_calls_if_unusual(void)
 {
-    if (thread.internal)
+    if (thread.internal || thread.locks)
         return CALLER_SHUNT;
     if (thread.vforked) {
         if (process_is_borrowed())
             return CALLER_BORROWER;
         thread.vforked = false;
     }
-    /* Even another socket's lock counts, since two handlers could take two in opposite orders. */
-    return thread.deferred || thread.locks ? CALLER_HANDLER : CALLER_PROGRAM;
+    return CALLER_PROGRAM;
 }
 
 enum caller who_changes(void)

@@ -5,9 +5,8 @@
 
 enum caller {
     CALLER_PROGRAM,
-    CALLER_SHUNT,    /* rdma-core or libc, on one of Shunt's threads */
+    CALLER_SHUNT,    /* rdma-core or libc, on one of Shunt's threads or under its locks */
     CALLER_BORROWER, /* a vfork child, for which the table is not true */
-    CALLER_HANDLER,  /* a signal handler that interrupted Shunt, and must take no lock */
 };
 
 enum caller who_calls_if_unusual(void);

@@ -172,7 +172,7 @@ void holders_evict(int fd, enum reason reason)
         else if (answer == OWNER_GONE)
             presumed_dead_at = 0;
         if (time_until(presumed_dead_at)) {
-            thread_nap(nap);
+            call_nap(nap);
             nap = min_u64(2 * nap, LONGEST_NAP);
         } else if (find_owner(fd) == owner) {
             /* What the owner had sent or received is lost with it. */

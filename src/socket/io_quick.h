@@ -18,7 +18,6 @@ INLINE long send_quickly(int fd, const void *buffer, size_t size, int flags)
 
     if (!socket || !load_relaxed(&socket->readiness.writing) || thread.unusual)
         return NOT_OURS;
-    pthread_testcancel();
     socket_lock(socket);
 
     struct lane *lane = load_relaxed(&socket->readiness.writing);
@@ -44,7 +43,6 @@ INLINE long receive_quickly(int fd, void *buffer, size_t size, int flags)
 
     if (!socket || !load_relaxed(&socket->readiness.reading) || thread.unusual)
         return NOT_OURS;
-    pthread_testcancel();
     socket_lock(socket);
 
     long result = NOT_OURS;

@@ -104,6 +104,9 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
         return closed_meanwhile(socket, transfer);
     if (unlikely(socket->withheld_error) && sending)
         return transfer->done ? 0 : -io_take_withheld_error(socket);
+    if (unlikely(thread.signal) && !wait_is_forbidden(socket, transfer->flags) &&
+        !(sys_poll_now(transfer->fd) & (sending ? POLLOUT : POLLIN)))
+        return wait_interruption(socket, &(struct wait){.side = sending ? FOR_ROOM : FOR_BYTES});
     if (unlikely(settings.estimate))
         account_learn_addresses(socket);
 
@@ -142,32 +145,9 @@ long io_wait(struct socket *socket, const struct transfer *transfer, struct wait
 {
     if (wait_is_forbidden(socket, transfer->flags))
         return -EAGAIN;
-    /* The signal that follows a dup2 may have come while this thread was awake. */
     if (unlikely(!socket_is_named(socket, transfer->fd)))
         return closed_meanwhile(socket, transfer);
-    wait->has_progress = transfer->done;
 
     int result = wait_for_change(socket, wait);
     return result ? result : GO_ON;
-}
-
-static void release_hold(void *socket)
-{
-    socket_drop_hold(socket, HOLD_BOTH);
-}
-
-long io_from_handler(const struct transfer *transfer, bool sending)
-{
-    struct socket *socket = socket_peek(transfer->fd);
-    size_t limit = SIZE_MAX;
-
-    if (!socket)
-        return NOT_OURS;
-    if (!socket_hold(socket, HOLD_BOTH))
-        return MUST_WAIT;
-
-    /* These bytes go uncounted, which keeps the connection on TCP. */
-    long moved = UNDO_IF_ABANDONED(call_kernel(transfer, &limit, sending), release_hold, socket);
-    release_hold(socket);
-    return moved;
 }

@@ -22,7 +22,4 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending);
 /* Waits if the call may. Returns GO_ON, or why the call ends. */
 long io_wait(struct socket *socket, const struct transfer *transfer, struct wait *wait);
 
-/* A signal handler's call on a socket that is not managed; MUST_WAIT if it is. Needs no lock. */
-long io_from_handler(const struct transfer *transfer, bool sending);
-
 int io_take_withheld_error(struct socket *socket);

@@ -2,7 +2,6 @@ socket_sources = files(
   'account.c',
   'background.c',
   'close.c',
-  'deferred.c',
   'early.c',
   'enter.c',
   'holders.c',

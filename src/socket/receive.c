@@ -149,7 +149,7 @@ static void finish_message(struct socket *socket, struct msghdr *message, size_t
 
 static long receive_on_socket(struct socket *socket, struct transfer *transfer)
 {
-    struct wait wait = {0};
+    struct wait wait = {.side = FOR_BYTES};
     size_t control_room = transfer->message ? transfer->message->msg_controllen : 0;
     bool from_kernel = false;
     long result = GO_ON;
@@ -176,11 +176,6 @@ long receive_transfer(struct transfer *transfer)
     if (!transfer_measure(transfer) || transfer->flags & OTHER_QUEUES ||
         (transfer->as_file && !transfer->size))
         return NOT_OURS;
-    if (unlikely(who_calls() == CALLER_HANDLER)) {
-        result = io_from_handler(transfer, false);
-        return result == MUST_WAIT ? -EAGAIN : result;
-    }
-    pthread_testcancel();
     while (result == START_OVER) {
         struct socket *socket = socket_enter(transfer->fd);
 

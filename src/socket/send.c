@@ -2,7 +2,6 @@
 
 #include "runtime/real.h"
 #include "socket/close.h"
-#include "socket/deferred.h"
 #include "socket/early.h"
 #include "socket/enter.h"
 #include "socket/io.h"
@@ -171,7 +170,7 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
 
 static long send_on_socket(struct socket *socket, struct transfer *transfer)
 {
-    struct wait wait = {.for_room = true};
+    struct wait wait = {.side = FOR_ROOM};
     bool broken = false;
     long result = GO_ON;
 
@@ -180,7 +179,7 @@ static long send_on_socket(struct socket *socket, struct transfer *transfer)
         if (result == MUST_WAIT) {
             socket->readiness.shortages++;
             unseen_note_refusal(socket);
-            if (socket->watchers)
+            if (socket->registrations)
                 socket_notify_watchers(socket);
             result = io_wait(socket, transfer, &wait);
         }
@@ -221,26 +220,14 @@ static enum reason needs_kernel(const struct transfer *transfer)
     return REASON_NONE;
 }
 
-static long send_from_handler(const struct transfer *transfer)
-{
-    bool must_queue = thread.deferred && socket_peek(transfer->fd); /* behind an earlier call */
-    long result = must_queue ? MUST_WAIT : io_from_handler(transfer, true);
-
-    return result == MUST_WAIT ? defer_send(transfer) : result;
-}
-
 long send_transfer(struct transfer *transfer)
 {
     long result = START_OVER;
 
     if (!transfer_measure(transfer))
         return NOT_OURS;
-    if (unlikely(who_calls() == CALLER_HANDLER))
-        return send_from_handler(transfer);
     if (transfer->from_file)
         result = check_file(transfer);
-    else
-        pthread_testcancel();
     if (unlikely(needs_kernel(transfer)))
         socket_settle(transfer->fd, needs_kernel(transfer));
     while (result == START_OVER) {

@@ -7,7 +7,6 @@
 #include "socket/account.h"
 #include "socket/background.h"
 #include "socket/close.h"
-#include "socket/deferred.h"
 #include "socket/enter.h"
 #include "socket/kernel.h"
 #include "socket/step.h"
@@ -168,13 +167,6 @@ static int shut(struct socket *socket, int how)
 
 long socket_shutdown(int fd, int how)
 {
-    if (who_calls() == CALLER_HANDLER) {
-        const struct socket *socket = socket_peek(fd);
-
-        return socket && (socket->managed || thread.deferred) ? defer_call(socket_shutdown, fd, how)
-                                                              : NOT_OURS;
-    }
-
     struct socket *socket = socket_enter(fd);
     if (!socket)
         return NOT_OURS;

@@ -4,7 +4,6 @@
 
 #include "memory/containers.h"
 #include "socket/account.h"
-#include "socket/unseen.h"
 
 PER_PROCESS struct object_pool all_sockets;
 
@@ -73,7 +72,7 @@ void socket_inherit(struct socket *socket)
     socket->send_timeout = parents.send_timeout;
     socket->connection.tcp_only = parents.connection.tcp_only;
     socket->epoch = parents.epoch;
-    socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.watchers);
+    socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.registrations);
     /* The parent's waiters are out of reach, and would sleep on if this process upgraded. */
     if (parents.claim == CLAIM_CONTESTED || parents.watchers || parents.users || parents.holds)
         socket->claim = CLAIM_CONTESTED;
@@ -91,8 +90,6 @@ void socket_remove_watcher(struct socket *socket, struct watcher *watcher)
     lock_take(&socket->watch_lock);
     DL_DELETE(socket->watchers, watcher);
     lock_release(&socket->watch_lock);
-    if (!socket->closing)
-        unseen_note_look(socket);
 }
 
 void socket_notify_watchers(struct socket *socket)
@@ -115,9 +112,5 @@ void socket_update_watchers(struct socket *socket)
 void socket_wake(struct socket *socket)
 {
     socket->readiness.changes++;
-    if (socket->sleepers > socket->lane_sleepers)
-        wake_word_signal(&socket->wake_word);
-    if (socket->lane_sleepers)
-        wake_word_signal(socket->lane->wake_word);
     socket_notify_watchers(socket);
 }

@@ -21,7 +21,7 @@ enum claim {
     CLAIM_SHARED,    /* it stays on TCP for every holder */
 };
 
-/* An epoll registration, or a thread in poll. */
+/* An epoll registration, or a thread that sleeps. */
 struct watcher {
     /* Readiness may have changed. Under the socket's `watch_lock`, and perhaps a link's lock. */
     void (*notify)(struct watcher *watcher);
@@ -67,10 +67,10 @@ struct stage {
 /* See unseen.h. */
 struct unseen {
     bool is_scheduled;
-    bool listens;      /* through the service thread, for the next bytes */
     bool is_suspected; /* and handed back */
     bool was_sending;  /* in the direction that had stalled */
     bool is_judged;
+    uint8_t reactions;   /* hand-backs in a row after which the program moved at once */
     uint64_t consumed;   /* at the last tick */
     uint64_t refused_at; /* the backlog's end plus one, when a send last found no room */
     uint64_t stalled_since;
@@ -114,15 +114,13 @@ struct socket {
     uint64_t window_calls;
     struct connection connection;
 
-    unsigned users;             /* threads in a call on it, with the lock released */
-    unsigned sleepers;          /* those of them that wait on a wake word */
-    unsigned lane_sleepers;     /* on the lane's */
-    unsigned lane_users;        /* those that need the lane to stay */
-    unsigned room_waiters;      /* those of them that would not notice bytes */
-    unsigned kernel_readers;    /* those in the kernel's recv ... */
-    unsigned kernel_writers;    /* ... and send */
-    unsigned kernel_watchers;   /* epoll registrations that the kernel serves */
-    _Atomic uint32_t wake_word; /* for sleepers whom the lane cannot help */
+    unsigned users;           /* threads in a call on it, with the lock released */
+    unsigned lane_users;      /* those that need the lane to stay */
+    unsigned room_waiters;    /* those of them that would not notice bytes */
+    unsigned kernel_readers;  /* those in the kernel's recv ... */
+    unsigned kernel_writers;  /* ... and send */
+    unsigned kernel_watchers; /* epoll registrations that the kernel serves */
+    unsigned registrations;   /* all of them */
     struct watcher *watchers;
 
     enum reason obstacle;      /* a watcher's reason to keep it on TCP */
@@ -228,6 +226,13 @@ INLINE unsigned socket_readiness(const struct socket *socket, unsigned wanted)
             mask |= WRITABLE;
     }
     return mask & wanted;
+}
+
+/* The sides of the lane that can bring any of these events, a bit for each. */
+INLINE unsigned socket_sides(const struct socket *socket, unsigned events)
+{
+    return (events & READABLE && load_relaxed(&socket->readiness.reading) ? 1U << FOR_BYTES : 0) |
+           (events & WRITABLE && load_relaxed(&socket->readiness.writing) ? 1U << FOR_ROOM : 0);
 }
 
 /* A locked socket that `fd` now names, or NULL if there is no memory. */

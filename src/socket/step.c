@@ -23,11 +23,9 @@
 
 static unsigned directions_in_kernel(const struct socket *socket)
 {
-    unsigned holds = atomic_load(&socket->holds);
-
-    if (socket->kernel_watchers || holds >= HOLD_BOTH)
+    if (socket->kernel_watchers)
         return BOTH_DIRECTIONS;
-    return (socket->kernel_readers || holds ? RECEIVING : 0) |
+    return (socket->kernel_readers || atomic_load(&socket->holds) ? RECEIVING : 0) |
            (socket->kernel_writers ? SENDING : 0);
 }
 
@@ -160,7 +158,7 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         return true;
     case ACTION_MARK_LEAVING:
         set_mark(socket->lane, MARK_LEAVING);
-        socket->lane->operations->listen(socket->lane, WAKE_DATA_FUTEX); /* so that it is seen */
+        lane_listen_on_futex(socket->lane, FOR_BYTES); /* so that it is seen */
         return true;
     case ACTION_COUNT:
         *result = (struct event){EVENT_COUNTED, .directions = (unsigned)action->value};
@@ -207,7 +205,7 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
         socket->lane->wants_step =
             !socket->lane->shares_memory && !socket->connection.activity.is_active;
     /* Either direction may just have switched. */
-    if (!view->is_tick && !socket->watchers && !socket->unseen.listens)
+    if (!view->is_tick && !socket->registrations && !socket->wants_news)
         unseen_schedule(socket);
     if (socket->connection.send.state != SEND_FAST)
         keepalive_return(socket);
@@ -260,11 +258,9 @@ bool socket_may_return_from_close(struct socket *socket, uint64_t began)
     return connection_survives_death(&socket->connection, &view) || view.now >= began + ANSWER_TIME;
 }
 
-void socket_drop_hold(struct socket *socket, enum hold hold)
+void socket_drop_hold(struct socket *socket)
 {
-    /* The caller may be a signal handler that interrupted the lock's holder. */
-    if (atomic_fetch_sub(&socket->holds, hold) != hold || !atomic_load(&socket->managed) ||
-        thread.locks)
+    if (--socket->holds || !atomic_load(&socket->managed))
         return;
     socket_lock(socket);
     if (socket->connection.receive.state == RECEIVE_TCP)

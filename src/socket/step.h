@@ -31,18 +31,16 @@ bool socket_may_exit(struct socket *socket, uint64_t began);
 bool socket_may_return_from_close(struct socket *socket, uint64_t began);
 
 /*
- * Around a call that goes to the kernel without the socket's lock: while it is held, the upgrade
+ * Around a poll that goes to the kernel without the socket's lock: while it is held, the upgrade
  * waits. False, and no hold, if the socket is managed already.
  */
-enum hold { HOLD_READING = 1, HOLD_BOTH = 1 << 20 };
+void socket_drop_hold(struct socket *socket);
 
-void socket_drop_hold(struct socket *socket, enum hold hold);
-
-INLINE bool socket_hold(struct socket *socket, enum hold hold)
+INLINE bool socket_hold(struct socket *socket)
 {
-    atomic_fetch_add(&socket->holds, hold);
+    socket->holds++;
     if (likely(!atomic_load(&socket->managed)))
         return true;
-    socket_drop_hold(socket, hold);
+    socket_drop_hold(socket);
     return false;
 }

@@ -20,7 +20,7 @@ static uint64_t bytes_moved(const struct socket *socket)
 
 void unseen_note_refusal(struct socket *socket)
 {
-    if (socket->watchers || socket->connection.send.state != SEND_FAST)
+    if (socket->registrations || socket->connection.send.state != SEND_FAST)
         return;
     unseen_schedule(socket);
     socket->unseen.refused_at = load_relaxed(&socket->lane->backlog.end) + 1;
@@ -42,19 +42,11 @@ void unseen_check_reads(struct socket *socket)
     socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_UNSEEN_IO);
 }
 
-static void stop_listening(struct socket *socket)
-{
-    if (socket->unseen.listens)
-        context_undelegate(socket->lane->link->context);
-    socket->wants_news = socket->unseen.listens = false;
-}
-
 /* An idle connection costs nothing, since its next bytes bring the next tick. */
 static void listen_for_bytes(struct socket *socket)
 {
-    socket->wants_news = socket->unseen.listens = true;
-    socket->lane->operations->listen(socket->lane, WAKE_DATA_LINK);
-    context_delegate(socket->lane->link->context);
+    socket->wants_news = true;
+    lane_listen(socket->lane, 1U << FOR_BYTES, 0, &(unsigned){0});
 }
 
 static void judge_reaction(struct socket *socket, uint64_t now)
@@ -70,8 +62,10 @@ static void judge_reaction(struct socket *socket, uint64_t now)
         task_schedule(&socket->owner.task, DELAY_20_MS);
     } else if (unseen->judged_at && !unseen->is_judged) {
         unseen->is_judged = true;
-        if (bytes_moved(socket) != unseen->moved)
-            socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_UNSEEN_IO);
+        unseen->reactions = bytes_moved(socket) == unseen->moved ? 0 : unseen->reactions + 1;
+        if (unseen->reactions)
+            socket_step(socket, EVENT_POSTPONED, .reason = REASON_UNSEEN_IO,
+                        .time = now + (PATIENCE << 3 * (unseen->reactions - 1)));
     }
 }
 
@@ -104,7 +98,9 @@ static bool watch(struct socket *socket, uint64_t now)
     if (!is_stalled || (has_read && !has_unused_room(socket)) || !unseen->stalled_since)
         unseen->stalled_since = is_stalled ? now : 0;
     if (is_stalled && now >= unseen->stalled_since + PATIENCE) {
-        *unseen = (struct unseen){.is_suspected = true, .was_sending = !has_unread_bytes(socket)};
+        *unseen = (struct unseen){.is_suspected = true,
+                                  .reactions = unseen->reactions,
+                                  .was_sending = !has_unread_bytes(socket)};
         unseen->moved = bytes_moved(socket);
         socket_step(socket, EVENT_HAND_BACK, .reason = REASON_UNREAD);
         return false;
@@ -122,14 +118,14 @@ void unseen_review(struct socket *socket)
     struct unseen *unseen = &socket->unseen;
     const struct connection *c = &socket->connection;
 
-    stop_listening(socket);
+    socket->wants_news = false;
     unseen->is_scheduled = false;
     if (unseen->is_suspected && socket_lane(socket) && !c->hand_back.wanted)
-        *unseen = (struct unseen){0}; /* it has upgraded again */
+        *unseen = (struct unseen){.reactions = unseen->reactions}; /* it has upgraded again */
     if (unseen->is_suspected) {
         judge_reaction(socket, clock_now());
     } else if (socket_lane(socket) && !is_unanswered(c) && c->close.state == CLOSE_OPEN &&
-               !socket->watchers && socket->lane_users == socket->room_waiters &&
+               !socket->registrations && socket->lane_users == socket->room_waiters &&
                watch(socket, clock_now())) {
         unseen->is_scheduled = true;
         task_schedule(&socket->owner.task, DELAY_1_S);

@@ -1,8 +1,9 @@
 /*
  * A program may wait for a socket, or read it, by calls that Shunt cannot see, and the kernel's
  * socket would never wake it. So where Shunt knows of no waiter, bytes that lie unread for a second
- * send the connection back to TCP, as does room that a refused sender does not come back for. It
- * stays there if the program then reacts at once. Under the socket's lock.
+ * send the connection back to TCP, as does room that a refused sender does not come back for. If
+ * the program then reacts at once, it was probably waiting there, and the pause before the next
+ * upgrade grows eightfold each time. Under the socket's lock.
  */
 #pragma once
 

@@ -7,18 +7,10 @@
 #include "socket/close.h"
 #include "socket/step.h"
 #include "socket/unseen.h"
-#include "util/clock.h"
 
-/* What a waiter saw under the lock. */
-struct waiter {
-    struct socket *socket;
-    struct lane *lane;
-    unsigned changes;
-    uint32_t interest; /* 0 if the lane cannot help it */
-    const _Atomic uint64_t *counter;
-    uint64_t seen; /* the counter's value that is no news: for credit, any up to this */
-    const char *next_bytes;
-    bool delegated;
+struct sleep {
+    struct interest interest;
+    struct waiter waiter;
 };
 
 struct lane *wait_enter(struct socket *socket)
@@ -41,106 +33,158 @@ void wait_exit(struct socket *socket, const struct lane *lane)
     leave(socket, lane);
 }
 
-INLINE struct waiter begin(struct socket *socket)
+INLINE bool has_news(const struct interest *interest)
 {
-    socket->sleepers++;
-    return (struct waiter){.socket = socket,
-                           .lane = wait_enter(socket),
-                           .changes = load_relaxed(&socket->readiness.changes)};
+    const struct lane *lane = interest->lane;
+
+    return (interest->sides & 1 << FOR_BYTES && atomic_load(lane->landed) > interest->landed) ||
+           (interest->sides & 1 << FOR_ROOM &&
+            atomic_load(lane->credited) >= max_u64(backlog_writable_at(&lane->backlog), 1)) ||
+           atomic_load(&interest->socket->readiness.changes) != interest->changes;
 }
 
-INLINE void end(struct waiter *waiter)
+/* The event may be another waiter's, but have used up the request that they share. */
+static void notify(struct watcher *watcher)
 {
-    if (waiter->delegated)
-        context_undelegate(waiter->lane->link->context);
-    socket_lock(waiter->socket);
-    waiter->socket->sleepers--;
-    waiter->socket->lane_sleepers -= waiter->interest != 0;
-    if (waiter->interest == WAKE_ROOM_FUTEX) {
-        waiter->socket->room_waiters--;
-        waiter->socket->unseen.refused_at = 0;
-        leave(waiter->socket, waiter->lane);
-    } else {
-        wait_exit(waiter->socket, waiter->lane);
+    struct interest *interest = (struct interest *)watcher;
+
+    if (!has_news(interest) && interest->sides && !interest->is_direct)
+        lane_listen(interest->lane, interest->sides, 0, &interest->ringing);
+    if (has_news(interest))
+        waiter_wake(interest->waiter);
+}
+
+static void prepare(struct interest *interest, unsigned events, uint64_t landed)
+{
+    interest->changes = load_relaxed(&interest->socket->readiness.changes);
+    interest->sides = interest->lane ? socket_sides(interest->socket, events) : 0;
+    interest->landed = landed;
+    interest->ringing = 0;
+    interest->is_direct = !interest->sides;
+}
+
+static void watch(struct interest *interest, struct waiter *waiter)
+{
+    interest->watcher = (struct watcher){.notify = notify};
+    interest->waiter = waiter;
+    socket_add_watcher(interest->socket, &interest->watcher);
+}
+
+void interest_add(struct interest *interest, struct waiter *waiter, unsigned events,
+                  uint64_t doorbell)
+{
+    prepare(interest, events, load_relaxed(&interest->socket->connection.receive.consumed));
+    if (interest->sides)
+        interest->is_direct =
+            lane_listen(interest->lane, interest->sides, doorbell, &interest->ringing);
+    watch(interest, waiter);
+    /* An event since the request has found no watcher. */
+    notify(&interest->watcher);
+}
+
+void interest_remove(struct interest *interest)
+{
+    socket_remove_watcher(interest->socket, &interest->watcher);
+    if (interest->ringing)
+        lane_stop_ringing(interest->lane, &interest->ringing);
+}
+
+static bool waits_for_room(const struct interest *interest)
+{
+    return interest->sides == 1 << FOR_ROOM;
+}
+
+static void begin(struct interest *interest, struct socket *socket, unsigned events)
+{
+    interest->socket = socket;
+    interest->lane = wait_enter(socket);
+    prepare(interest, events, socket->connection.receive.landed);
+    socket->room_waiters += waits_for_room(interest);
+}
+
+/* A sender's wait is no sign that the program would notice bytes. */
+static void end(const struct interest *interest)
+{
+    struct socket *socket = interest->socket;
+
+    if (!waits_for_room(interest)) {
+        wait_exit(socket, interest->lane);
+        return;
     }
+    socket->room_waiters--;
+    socket->unseen.refused_at = 0;
+    leave(socket, interest->lane);
+}
+
+static void end_sleep(struct sleep *sleep)
+{
+    waiter_leave(&sleep->waiter);
+    socket_lock(sleep->interest.socket);
+    interest_remove(&sleep->interest);
+    waiter_destroy(&sleep->waiter);
+    end(&sleep->interest);
 }
 
 static void abandon(void *argument)
 {
-    struct waiter *waiter = argument;
+    struct sleep *sleep = argument;
 
-    end(waiter);
-    socket_leave(waiter->socket);
+    thread.futex = NULL;
+    end_sleep(sleep);
+    socket_leave(sleep->interest.socket);
 }
 
-INLINE bool has_news(const struct waiter *waiter)
+static bool spin_for_news(struct interest *interest)
 {
-    if (waiter->interest) {
-        lane_poll(waiter->lane);
-
-        uint64_t value = atomic_load(waiter->counter);
-        if (waiter->interest == WAKE_DATA_FUTEX ? value != waiter->seen : value > waiter->seen)
-            return true;
-    }
-    return atomic_load(&waiter->socket->readiness.changes) != waiter->changes;
-}
-
-/* With no deadline the kernel restarts this after a handler with SA_RESTART, as it does recv. */
-static long sleep_on(_Atomic uint32_t *wake_word, uint32_t value, uint64_t deadline)
-{
-    return INTERRUPTIBLE(sys_futex_wait(wake_word, 0, value, deadline));
-}
-
-static long sleep_cancellably(_Atomic uint32_t *wake_word, uint32_t value, uint64_t deadline)
-{
-    int type = 0;
-
-    /* NOLINTNEXTLINE(cert-pos47-c): as libc does around a system call that may block. */
-    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-    long result = sleep_on(wake_word, value, deadline);
-    pthread_setcanceltype(type, NULL);
-    return result;
-}
-
-static _Atomic uint32_t *wake_word_of(const struct waiter *waiter)
-{
-    return waiter->interest ? waiter->lane->wake_word : &waiter->socket->wake_word;
-}
-
-static long sleep_for_news(struct waiter *waiter, uint64_t deadline)
-{
-    struct lane *lane = waiter->lane;
-    uint32_t value = waiter->interest ? lane->operations->listen(lane, waiter->interest)
-                                      : atomic_load(wake_word_of(waiter));
-
-    if (waiter->interest && !lane->shares_memory) {
-        context_delegate(lane->link->context);
-        waiter->delegated = true;
-    }
-    if (has_news(waiter))
-        return 0;
-    counter_add(sleeps, 1);
-    return sleep_cancellably(wake_word_of(waiter), value, deadline);
-}
-
-static bool spin_for_news(const struct waiter *waiter)
-{
+    struct lane *lane = interest->lane;
+    const char *next_bytes = NULL;
+    bool found = false;
     struct spin spin;
 
-    for (spin_begin(&spin, FOREVER); spin_again(&spin);) {
+    if (interest->sides != 1 << FOR_BYTES || !spin_begin(&spin, FOREVER))
+        return false;
+    if (lane->shares_memory && interest->landed % CHUNK_SIZE)
+        next_bytes = lane->operations->locate(lane, interest->landed, &(size_t){0});
+    socket_unlock(interest->socket);
+    while (!found && spin_again(&spin)) {
         /* Otherwise the bytes would start to cross between the cores only after the news had. */
-        __builtin_prefetch(waiter->next_bytes);
-        if (has_news(waiter)) {
-            spin_succeed(&spin);
-            return true;
-        }
+        __builtin_prefetch(next_bytes);
+        lane_poll(lane);
+        found = has_news(interest);
     }
-    return false;
+    spin_end(&spin, found);
+    socket_lock(interest->socket);
+    return found;
+}
+
+static long sleep_for_news(struct sleep *sleep, enum side side, uint64_t deadline)
+{
+    struct interest *interest = &sleep->interest;
+    struct waiter *waiter = &sleep->waiter;
+    struct lane *lane = interest->lane;
+    struct pollfd entries[WAITER_ENTRIES];
+
+    waiter_init(waiter);
+    if (interest->sides && lane->shares_memory) {
+        interest->is_direct = true;
+        waiter->futex = &lane->wakes[side].word;
+        waiter->futex_value = lane_listen_on_futex(lane, side);
+    }
+    watch(interest, waiter);
+    notify(&interest->watcher);
+    socket_unlock(interest->socket);
+    if (!interest->is_direct)
+        waiter_join(waiter, lane->link->context);
+
+    long result =
+        UNDO_IF_ABANDONED(waiter_sleep(waiter, entries, 0, deadline, NULL), abandon, sleep);
+    end_sleep(sleep);
+    return result;
 }
 
 static struct timeout *timeout_of(struct socket *socket, const struct wait *wait)
 {
-    return wait->for_room ? &socket->send_timeout : &socket->receive_timeout;
+    return wait->side == FOR_ROOM ? &socket->send_timeout : &socket->receive_timeout;
 }
 
 static uint64_t kernel_timeout(int fd, int name)
@@ -148,83 +192,71 @@ static uint64_t kernel_timeout(int fd, int name)
     struct timeval time = {0};
 
     sys(SYS_getsockopt, fd, SOL_SOCKET, name, &time, &(socklen_t){sizeof time});
-
     uint64_t duration = to_duration((uint64_t)time.tv_sec, (uint64_t)time.tv_usec * MICROSECONDS);
     return duration ? duration : FOREVER;
 }
 
+/* Another process that holds the socket may have changed the time-out. */
 static uint64_t deadline_of(struct socket *socket, struct wait *wait)
 {
     struct timeout *timeout = timeout_of(socket, wait);
 
     if (!wait->timed) {
-        /* Another process that holds the socket may have changed it. */
         if (!timeout->duration || socket_was_forked(socket))
-            timeout->duration =
-                kernel_timeout(socket_fd(socket), wait->for_room ? SO_SNDTIMEO : SO_RCVTIMEO);
+            timeout->duration = kernel_timeout(socket_fd(socket),
+                                               wait->side == FOR_ROOM ? SO_SNDTIMEO : SO_RCVTIMEO);
         wait->deadline = deadline_after(timeout->duration);
         wait->timed = true;
     }
-    return wait->deadline == FOREVER && wait->has_progress ? FOREVER - 1 : wait->deadline;
+    return wait->deadline;
 }
 
-static void choose_counter(struct waiter *waiter, bool for_room)
+/* As in the kernel, a call with a time-out never starts over. */
+int wait_interruption(struct socket *socket, struct wait *wait)
 {
-    const struct socket *socket = waiter->socket;
-
-    if (!waiter->lane)
-        return;
-    if (for_room && load_relaxed(&socket->readiness.writing)) {
-        waiter->interest = WAKE_ROOM_FUTEX;
-        waiter->counter = waiter->lane->credited;
-        waiter->seen = max_u64(backlog_writable_at(&waiter->lane->backlog), 1) - 1;
-    } else if (!for_room && load_relaxed(&socket->readiness.reading)) {
-        waiter->interest = WAKE_DATA_FUTEX;
-        waiter->counter = waiter->lane->landed;
-        waiter->seen = socket->connection.receive.landed;
-        if (waiter->lane->shares_memory && waiter->seen % CHUNK_SIZE)
-            waiter->next_bytes =
-                waiter->lane->operations->locate(waiter->lane, waiter->seen, &(size_t){0});
-    }
+    if (!thread.signal)
+        return 0;
+    return thread.signal == SIGNAL_RESTARTS && deadline_of(socket, wait) == FOREVER ? RESTART
+                                                                                    : -EINTR;
 }
 
 int wait_for_change(struct socket *socket, struct wait *wait)
 {
+    struct sleep sleep;
+
     if (unlikely(timeout_of(socket, wait)->is_negative) && !wait->timed)
         return -EAGAIN;
-
-    struct waiter waiter = begin(socket);
-    choose_counter(&waiter, wait->for_room);
-    if (waiter.interest) {
-        socket->lane_sleepers++;
-        socket->room_waiters += waiter.interest == WAKE_ROOM_FUTEX;
-        socket_unlock(socket);
-        if (UNDO_IF_ABANDONED(spin_for_news(&waiter), abandon, &waiter)) {
-            end(&waiter);
-            return 0;
-        }
-        socket_lock(socket);
+    if (unlikely(thread.signal))
+        return wait_interruption(socket, wait);
+    begin(&sleep.interest, socket, wait->side == FOR_ROOM ? WRITABLE : READABLE);
+    if (spin_for_news(&sleep.interest)) {
+        end(&sleep.interest);
+        return 0;
     }
 
-    uint64_t deadline = deadline_of(socket, wait);
-    socket_unlock(socket);
-
-    long result = UNDO_IF_ABANDONED(sleep_for_news(&waiter, deadline), abandon, &waiter);
-    end(&waiter);
-    return result == -ETIMEDOUT ? -EAGAIN : result == -EINTR ? -EINTR : 0;
+    long result = sleep_for_news(&sleep, wait->side, deadline_of(socket, wait));
+    if (result == -ETIMEDOUT)
+        return -EAGAIN;
+    if (result != -EINTR)
+        return 0;
+    if (thread.signal)
+        return wait_interruption(socket, wait);
+    /* The handler has no wrapper. Only ppoll cannot tell if it restarts calls, as libc's own do. */
+    return sleep.waiter.doorbell && wait->deadline == FOREVER ? 0 : -EINTR;
 }
 
 bool wait_quietly(struct socket *socket, uint64_t deadline)
 {
+    struct sleep sleep;
+
     if (!time_until(deadline))
         return false;
-
-    struct waiter waiter = begin(socket);
-    uint32_t value = atomic_load(wake_word_of(&waiter));
-
+    begin(&sleep.interest, socket, 0);
+    waiter_init(&sleep.waiter);
+    watch(&sleep.interest, &sleep.waiter);
     socket_unlock(socket);
-    (void)UNDO_IF_ABANDONED(sleep_on(wake_word_of(&waiter), value, deadline), abandon, &waiter);
-    end(&waiter);
+    (void)UNDO_IF_ABANDONED((waiter_sleep_quietly(&sleep.waiter, deadline), 0), abandon, &sleep);
+    end_sleep(&sleep);
     return true;
 }
 
@@ -244,12 +276,4 @@ bool wait_is_forbidden(const struct socket *socket, int flags)
     if (likely(socket->managed || !socket_was_forked(socket)))
         return socket->nonblocking;
     return sys(SYS_fcntl, socket_fd(socket), F_GETFL) & O_NONBLOCK;
-}
-
-void wait_invalidate(struct socket *socket)
-{
-    socket->readiness.changes++;
-    socket->wake_word += WAKE_COUNT_ONE;
-    if (socket->lane)
-        atomic_fetch_add(socket->lane->wake_word, WAKE_COUNT_ONE);
 }

@@ -52,6 +52,7 @@ INLINE void window_consume(struct socket *socket, size_t size)
     uint64_t from = load_relaxed(&socket->connection.receive.consumed);
 
     socket->window_calls++;
+    thread.bytes_moved += size;
     socket->record->bytes.received[lane->path] += size;
     store_relaxed(&socket->connection.receive.consumed, from + size);
     lane->operations->credit(lane, from, from + size);
@@ -84,6 +85,7 @@ INLINE char *window_reserve(struct socket *socket, uint64_t skip, uint64_t wante
 INLINE void window_commit(struct socket *socket, struct lane *lane, size_t size)
 {
     socket->window_calls++;
+    thread.bytes_moved += size;
     socket->record->bytes.sent[lane->path] += size;
     store_release(&lane->backlog.end, load_relaxed(&lane->backlog.end) + size);
     lane->operations->publish(lane);

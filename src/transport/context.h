@@ -1,17 +1,22 @@
 /*
- * Where links get their news: the bytes and credit that have arrived for their lanes. Any thread
- * that waits for one of those drains the context, and wakes the waiters of the others. A thread
- * that cannot sleep on the doorbell delegates that to the service thread.
+ * Where links get their events: the bytes and credit that have arrived for their lanes. Any thread
+ * may drain a context, which wakes the threads whose lanes have events and no others.
+ *
+ * Of the threads that sleep for a context, one *leads* it: it sleeps on the doorbell, and drains
+ * for the others. The lead goes to whoever joins while it is free. In between the service thread
+ * has it, since that can be given it without a wake-up.
  *
  * On verbs, a thread's links on one device share a context. Any other link has its own.
  * `lock` guards the context, its links and their lanes. A context outlives its links.
  */
 #pragma once
 
+#include "runtime/lock.h"
 #include "runtime/service.h"
 
 struct context;
 struct link;
+struct waiter;
 
 struct context_operations {
     /* Any thread, with no lock. Optional: false if `drain` would certainly find nothing. */
@@ -19,49 +24,51 @@ struct context_operations {
 
     /* Any thread, under the lock, while the context works. */
     void (*drain)(struct context *context);
-    void (*arm)(struct context *context, bool armed); /* whether news makes the doorbell readable */
-    void (*acknowledge)(struct context *context);     /* empties the doorbell */
+
+    /* The same, but a transport that drains on a thread of its own has no doorbell, nor these. */
+    void (*arm)(struct context *context,
+                bool armed);                      /* whether events make the doorbell readable */
+    void (*acknowledge)(struct context *context); /* empties the doorbell */
 };
 
-/*
- * An epoll set that has the doorbell. It must lose it before that is closed: the kernel holds a
- * file for a moment to poll it, and the last holder would wait for any socket that a peer has
- * passed in it.
- */
-struct doorbell_holder {
-    void (*let_go)(struct doorbell_holder *holder); /* under the context's lock */
-    struct doorbell_holder *prev, *next;
+/* One waiter's place in one context. Only its own thread changes `leads`. */
+struct context_member {
+    struct context *context;
+    struct waiter *waiter;
+    bool leads;
+    unsigned rings_for_others;
+    struct context_member *prev, *next;
 };
+
+enum leader { LEADER_NONE, LEADER_MEMBER, LEADER_SERVICE };
 
 struct context {
     const struct context_operations *operations;
     bool shares_memory;
-    struct own_fd doorbell; /* readable when the context is armed and has news */
-
+    struct own_fd doorbell; /* readable when the context is armed and has events */
     struct lock lock;
     bool works;
-    unsigned sleepers; /* on the doorbell */
+    enum leader leader;
+    struct context_member *members;
     unsigned delegations;
-    bool served;             /* the service thread is one of the sleepers */
-    _Atomic bool had_waiter; /* since the service thread last looked; a hint that needs no lock */
-    unsigned shared_wakes;   /* of the service thread, in a row, that followed a waiter */
-    struct task pause; /* scheduled while it has delegations, but leaves them to the waiters */
-    struct doorbell_holder *holders;
     struct link *links;
+
+    /* While there is no leader. */
+    struct task check;
+    enum delay check_within; /* DELAY_NONE unless it is scheduled */
+    unsigned drains;         /* by the program's threads, in this period */
+    uint64_t period_end;
+    bool was_busy; /* in the last period */
 };
 
 /* The doorbell must be open. */
 void context_start(struct context *context);
 
-/* Takes in what has arrived, and no more after that. The holders let go of the doorbell. */
+/* Takes in what has arrived, and no more after that. It waits for the members to leave. */
 void context_stop(struct context *context);
 
 /* On the service thread, before it is freed. */
 void context_close(struct context *context);
-
-/* Under the lock. A context that has stopped takes no holder, and returns false. */
-bool context_add_holder(struct context *context, struct doorbell_holder *holder);
-void context_remove_holder(struct context *context, struct doorbell_holder *holder);
 
 void context_drain(struct context *context);
 
@@ -71,20 +78,18 @@ INLINE void context_poll(struct context *context)
         context_drain(context);
 }
 
-/* A thread that waits for the context by itself is about to poll or sleep. */
-INLINE void context_note_waiter(struct context *context)
-{
-    store_relaxed(&context->had_waiter, true);
-}
+/* For waiter.c. A context with no working doorbell takes no member, and returns false. */
+bool context_join(struct context_member *member);
+void context_leave(struct context_member *member);
 
-/* Around a sleep on the doorbell. */
-void context_begin_sleep(struct context *context);
-void context_end_sleep(struct context *context);
+/* The leader has found the doorbell readable. After that it must leave, or say that it stays. */
+void context_take_ring(struct context_member *member);
+void context_stay(struct context_member *member);
 
-/* Call when the doorbell was found readable. */
+/* Empties the doorbell and drains, for a thread that is no member. */
 void context_acknowledge(struct context *context);
 
-/* Around a time when news must be handled although no thread may be watching. */
+/* Around a time when events must be handled promptly although no thread may be waiting. */
 void context_delegate(struct context *context);
 void context_undelegate(struct context *context);
 
@@ -94,6 +99,7 @@ void context_report(struct context *context, enum reason trouble); /* to each of
 
 INLINE void context_drain_locked(struct context *context)
 {
+    context->drains += !thread.internal;
     if (likely(context->works))
         context->operations->drain(context);
 }

@@ -176,8 +176,48 @@ enum reason lane_sweep(struct lane *lane, uint64_t credited)
     return reason;
 }
 
-void wake_word_signal(_Atomic uint32_t *wake_word)
+/* Sequentially consistent: either the caller then sees the event, or its bringer sees this. */
+static uint32_t ask(struct lane *lane, enum side side, uint32_t way)
 {
-    atomic_fetch_add(wake_word, WAKE_COUNT_ONE);
-    service_wake_sleepers(wake_word);
+    if (side == FOR_ROOM && lane->shares_memory)
+        atomic_store(lane->writable_at, backlog_writable_at(&lane->backlog));
+    return atomic_fetch_or(&lane->wakes[side].word, way) | way;
+}
+
+uint32_t lane_listen_on_futex(struct lane *lane, enum side side)
+{
+    return ask(lane, side, WAKE_BY_FUTEX);
+}
+
+void lane_stop_ringing(struct lane *lane, unsigned *ringing)
+{
+    for (enum side side = 0; side < SIDES; side++)
+        if (*ringing & 1U << side)
+            store_release(&lane->wakes[side].doorbell, 0);
+    *ringing = 0;
+}
+
+/* A request has room for one doorbell, so a second waiter must go by the link. */
+static bool claim_requests(struct lane *lane, unsigned sides, uint64_t doorbell, unsigned *ringing)
+{
+    if (!doorbell || !lane->shares_memory || !control_of(lane)->shares_network)
+        return false;
+    for (enum side side = 0; side < SIDES; side++) {
+        if (!(sides & ~*ringing & 1U << side))
+            continue;
+        if (!atomic_compare_exchange_strong(&lane->wakes[side].doorbell, &(uint64_t){0}, doorbell))
+            return false;
+        *ringing |= 1U << side;
+    }
+    return true;
+}
+
+bool lane_listen(struct lane *lane, unsigned sides, uint64_t doorbell, unsigned *ringing)
+{
+    bool is_direct = claim_requests(lane, sides, doorbell, ringing);
+
+    for (enum side side = 0; side < SIDES; side++)
+        if (sides & 1U << side)
+            ask(lane, side, is_direct ? WAKE_BY_DOORBELL : WAKE_BY_LINK);
+    return is_direct;
 }

@@ -5,17 +5,8 @@
 #pragma once
 
 #include "memory/backlog.h"
+#include "protocol/wake.h"
 #include "transport/link.h"
-
-/* What a waiter wants to hear of, and how: by the wake word as a futex, or through the link. */
-enum {
-    WAKE_DATA_FUTEX = 1,
-    WAKE_ROOM_FUTEX = 2,
-    WAKE_DATA_LINK = 4,
-    WAKE_ROOM_LINK = 8,
-    WAKE_INTERESTS = 15,
-    WAKE_COUNT_ONE = 16, /* the bits above the interests count signals */
-};
 
 /* Long enough for other lanes to return what is recalled from them. */
 enum { REFUSED_SWEEPS_MAX = 4 };
@@ -38,7 +29,8 @@ struct lane {
     /* Any thread may read these. On shm the peer writes them, so they can hold anything. */
     const _Atomic uint64_t *landed;   /* how far the window can be read */
     const _Atomic uint64_t *credited; /* how far the peer has consumed the backlog */
-    _Atomic uint32_t *wake_word;
+    struct wake_request *wakes;       /* for each side */
+    _Atomic uint64_t *writable_at;    /* on shm: tells the peer which credit means room */
 
     /*
      * For epoll's order. The reader sets `timed_offset` to the end of what it has seen, and whoever
@@ -113,5 +105,13 @@ INLINE void lane_poll(struct lane *lane)
         context_drain(lane->link->context);
 }
 
-/* Wakes the threads that sleep on a wake word, in any process. */
-void wake_word_signal(_Atomic uint32_t *wake_word);
+/*
+ * Any thread: asks for one wake-up for `sides`, a bit for each. The caller must then look at the
+ * lane again. It returns true if the peer will ring `doorbell`, and adds those sides to `*ringing`.
+ * Otherwise the link will notify the owner.
+ */
+bool lane_listen(struct lane *lane, unsigned sides, uint64_t doorbell, unsigned *ringing);
+void lane_stop_ringing(struct lane *lane, unsigned *ringing);
+
+/* The same on shm for a thread that sleeps on the request's word. Returns that word's value. */
+uint32_t lane_listen_on_futex(struct lane *lane, enum side side);

@@ -1,5 +1,6 @@
 transport_sources = files(
   'context.c',
+  'doorbell.c',
   'lane.c',
   'link.c',
   'rdma/lane.c',
@@ -28,4 +29,5 @@ transport_sources = files(
   'verbs/soft_roce.c',
   'verbs/transitions.c',
   'verbs/verbs.c',
+  'waiter.c',
 )

@@ -261,6 +261,10 @@ bool route_take_frame(struct route *route, const struct frame *frame, struct own
     struct link *link = find_link(route, frame->id);
     if (!link || link->state == LINK_FAILED)
         return true;
+    if (frame->type == FRAME_DOORBELL) {
+        context_acknowledge(link->context);
+        return true;
+    }
     if (frame->type == FRAME_LINK_FAILED) {
         link->peers_reason = frame->reason;
         link_fail(link, frame->reason == REASON_ENDED ? REASON_ENDED : REASON_LINK_FAILED);

@@ -15,7 +15,8 @@ struct control {
     /* While no frame passes: the time by which a peer that lives knows so too. Otherwise 0. */
     _Atomic uint64_t cut;
     struct endpoint local;
-    bool dialled; /* the two ends differ in this, which keeps the ids they choose apart */
+    bool shares_network; /* the two ends are in one network namespace */
+    bool dialled;        /* the two ends differ in this, which keeps the ids they choose apart */
 };
 
 enum {

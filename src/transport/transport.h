@@ -48,9 +48,6 @@ struct lane_operations {
     void (*publish)(struct lane *lane); /* the backlog has new bytes */
     const char *(*locate)(struct lane *lane, uint64_t offset, size_t *length);
     void (*credit)(struct lane *lane, uint64_t from, uint64_t consumed);
-
-    /* Any thread, with no lock: asks to be woken for these, and returns the wake word's value. */
-    uint32_t (*listen)(struct lane *lane, uint32_t interests);
 };
 
 struct link_operations {

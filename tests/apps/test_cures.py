@@ -32,7 +32,7 @@ BETWEEN_HOSTS = {
     "estimate": (Setup({"estimate": "on"}), Setup({"estimate": "off"})),
 }
 ACTS = ["shared", "inherited", "exec", "passed", "stdio", "splice", "urgent", "async", "option",
-        "epoll", "unseen-io"]
+        "epoll", "overwritten", "unseen-io"]
 
 
 @pytest.mark.parametrize("reason", BETWEEN_HOSTS)

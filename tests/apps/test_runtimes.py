@@ -3,7 +3,10 @@
 import getpass
 import glob
 import json
+import re
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +14,7 @@ from harness import BUILD, LIBRARY, PYTHON, ROOT, shunt_env
 
 from .talking import Setup, assert_cured
 from .trial import Trial
-from .workloads import MEGABYTE, End, finish
+from .workloads import JAVA, MEGABYTE, End, check_echo, finish, ports
 
 AT_ONCE = {"after": 0, "wait_ms": 5000}
 
@@ -64,6 +67,29 @@ def test_fast_open(local, act, mode):
 
 def test_a_socket_that_is_tied_to_an_interface(local):
     assert_cured([local, local], Setup(act="tied"))
+
+
+def test_a_jvm_that_checks_chains_and_takes_signals(local):
+    """The profiler is gperftools', whose handler the JVM knows nothing about."""
+    [jsig] = glob.glob(f"{Path(shutil.which('java')).resolve().parents[1]}/lib/libjsig.so")
+    [profiler] = glob.glob("/usr/lib/*/libprofiler.so.0")
+    profile = local.scratch() / "profile"
+    for preloads, more in [([LIBRARY], {}), ([jsig, LIBRARY], {}), ([LIBRARY, jsig], {}),
+                           ([profiler, LIBRARY], {"CPUPROFILE": profile,
+                                                  "CPUPROFILE_FREQUENCY": 4000})]:
+        trial, port = Trial(local), next(ports)
+        env = trial.env | more | {"LD_PRELOAD": ":".join(map(str, preloads)),
+                                  "JAVA_TOOL_OPTIONS": "-Xcheck:jni"}
+        with End(local, env).serve(port, *JAVA, "NioEcho", "server", port) as server:
+            outcome = check_echo(End(local, env), local.address, port, 2, 1000)
+            server.signal(signal.SIGQUIT)
+            server.wait_for_output("Full thread dump")
+            server.signal(signal.SIGTERM)
+            result = server.wait()
+        assert result.returncode == 128 + signal.SIGTERM
+        assert "handler" not in result.stdout + result.stderr
+        trial.assert_accelerated("shm", outcome.payload)
+    assert int(re.search(r"interrupts/evictions/bytes = (\d+)", result.stderr)[1]) > 10
 
 
 NODE = """

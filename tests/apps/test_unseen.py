@@ -9,7 +9,7 @@ STORIES = {
     "raw-poll": "unseen-io", "raw-epoll": "unseen-io", "raw-read": "unseen-io",
     "raw-poll-after-idling": "unseen-io", "raw-wait-for-room": None,
     "raw-poll-beside-a-sender": None, "filter-after-clone": None,
-    "read-slowly": "unread {path}",
+    "read-slowly": "unread {path}", "compute": "{path}",
     "deepbind": "deepbind", "dlmopen": "deepbind", "plugin": "{path}", "rings": "{path} io-uring",
 }
 

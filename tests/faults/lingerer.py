@@ -6,6 +6,7 @@ Passes sockets whose last close blocks for ten minutes, and prints how many mess
 import contextlib
 import ctypes
 import os
+import re
 import socket
 import struct
 import sys
@@ -13,6 +14,7 @@ import time
 
 SYS_PIDFD_GETFD = 438
 FRAME_SIZE = 64
+KINDS = {"control": socket.SOCK_STREAM, "doorbell": socket.SOCK_DGRAM}
 listener = socket.create_server(("127.0.0.1", 0))
 
 
@@ -58,6 +60,12 @@ def out_of_band(channel):
     channel.send(bytes(FRAME_SIZE))
 
 
+def is_paired(channel):
+    with contextlib.suppress(OSError):
+        return not channel.getpeername()
+    return False
+
+
 def as_process(pid, role, manner):
     """Sends on that process's own control channels, or on its doorbells, which have no name."""
     process, libc = os.pidfd_open(int(pid)), ctypes.CDLL(None)
@@ -65,20 +73,32 @@ def as_process(pid, role, manner):
         if not os.readlink(f"/proc/{pid}/fd/{fd}").startswith("socket:"):
             continue
         with socket.socket(fileno=libc.syscall(SYS_PIDFD_GETFD, process, int(fd), 0)) as each:
-            if ((each.family, each.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
+            if ((each.family, each.type) == (socket.AF_UNIX, KINDS[role])
                     and not each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-                    and bool(each.getsockname() or each.getpeername()) == (role == "control")):
+                    and (role == "control" or is_paired(each))):
                 yield globals()[manner](each)
+
+
+def names_of(role):
+    with open("/proc/net/unix") as table:
+        return {line.split()[-1] for line in table if re.search(f" @shunt.{role}[/-]", line)}
+
+
+def fill_doorbells():
+    for name in names_of("doorbell"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    sender.sendto(b"x", socket.MSG_DONTWAIT, "\0" + name[1:])
+        yield name
 
 
 def as_stranger(role):
     """Sends to each of Shunt's names of that kind in this network namespace."""
-    with open("/proc/net/unix") as table:
-        names = {line.split()[-1] for line in table if f" @shunt/{role}/" in line}
+    names = names_of(role)
     # A listener admits two callers for each connection, and turns the others away.
     for name in [*names] * (4 if role == "control" else 1):
-        kind = socket.SOCK_STREAM if role == "control" else socket.SOCK_DGRAM
-        with socket.socket(socket.AF_UNIX, kind) as sender:
+        with socket.socket(socket.AF_UNIX, KINDS.get(role, socket.SOCK_DGRAM)) as sender:
             sender.connect("\0" + name[1:])
             yield one(sender)
 

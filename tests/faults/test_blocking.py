@@ -75,6 +75,25 @@ def test_a_peer_passes_a_lingering_socket_on_a_doorbell(site, victims_role):
     assert_still_upgrades(site, victim)
 
 
+def test_a_stranger_passes_a_lingering_socket_to_a_threads_doorbell(site):
+    ends = site.upgraded(library=OLD_KERNEL)
+    assert_carried_by("shm", exchange(ends, MIB))
+    with stopped(ends[0]), stopped(ends[1]):
+        assert pass_lingering(site.server_host, "as_stranger", "doorbell") >= 2
+    assert_carried_by("shm", exchange(ends, MIB))
+    assert_still_upgrades(site, ends[1])
+
+
+def test_a_ring_finds_the_doorbell_full(site):
+    reader, sender = site.upgraded()
+    wait_until(lambda: "shunt-doorbell" in site.server_host.read("/proc/net/unix"), "a sleeper")
+    with stopped(reader):
+        assert pass_lingering(site.server_host, "fill_doorbells") > 0
+        sender.send(1000)
+        sender.until(lambda found: found[0].sent >= 1000, "the send")
+    assert_carried_by("shm", exchange([reader, sender], MIB))
+
+
 def test_a_stranger_passes_a_lingering_socket_to_the_owners_name(site):
     ends = site.upgraded(library=OLD_KERNEL)
     with stopped(ends[0]), stopped(ends[1]):

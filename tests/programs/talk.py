@@ -29,6 +29,14 @@ def register_unseen(end):
     select.epoll.fromfd(UNHOOKED.epoll_create1(0)).register(end)
 
 
+def overwrite_high_numbers(end):
+    """It goes on until Shunt has a descriptor, which is the only kind above this socket."""
+    while not (found := [fd for fd in map(int, os.listdir("/proc/self/fd")) if fd > 100]):
+        end.sendall(BLOCK)
+        end.recv(len(BLOCK), socket.MSG_WAITALL)
+    os.dup2(0, max(found))
+
+
 def open_fast(end, address, act):
     if act.endswith("option"):
         end.setsockopt(socket.IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 1)
@@ -70,6 +78,7 @@ ACTS = {
     "async": lambda end: fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC),
     "option": lambda end: end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2),
     "epoll": register_unseen,
+    "overwritten": overwrite_high_numbers,
     "unseen-io": lambda end: (UNHOOKED.write(end.fileno(), b"x", 1), end.recv(1)),
 }
 PIPE = socket.socketpair()

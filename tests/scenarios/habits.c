@@ -194,6 +194,19 @@ static void read_slowly(void)
         converse();
 }
 
+/* It reads the moment that it has finished, which looks as if it had been waiting unseen. */
+static void compute_between_reads(void)
+{
+    struct shunt_info info = {0};
+
+    put();
+    while (shunt_query(end, &info) == 0 && !info.reason[0])
+        usleep(100);
+    get();
+    while (shunt_query(end, &info) == 0 && info.reason[0])
+        converse();
+}
+
 static void use_library(void *library)
 {
     ssize_t (*writer)(int, const void *, size_t) = dlsym(library, "plugin_write");
@@ -331,6 +344,7 @@ static const struct {
     {"raw-poll-after-idling", raw_poll_after_idling},
     {"raw-wait-for-room", raw_wait_for_room},
     {"read-slowly", read_slowly},
+    {"compute", compute_between_reads},
     {"raw-poll-beside-a-sender", raw_poll_beside_a_sender},
     {"filter-after-clone", filter_after_clone},
     {"deepbind", deepbind},

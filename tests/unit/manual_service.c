@@ -74,11 +74,6 @@ int service_watch(struct own_fd *own, uint32_t events, void (*on_ready)(struct o
     return 0;
 }
 
-void service_wake_sleepers(_Atomic uint32_t *word)
-{
-    sys(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-}
-
 void service_close(struct own_fd *own)
 {
     own_close(own);

@@ -1,10 +1,12 @@
-/* When the service thread sleeps on a context's doorbell. */
+/* Who leads a context, and so sleeps on its doorbell. */
 #include "manual_service.h"
-#include "transport/context.h"
+#include "transport/waiter.h"
 #include "unit.h"
 
 static struct context context;
+static struct waiter first, second;
 static unsigned drains;
+static bool is_armed;
 
 static void drain(struct context *unused)
 {
@@ -14,7 +16,8 @@ static void drain(struct context *unused)
 
 static void arm(struct context *unused, bool armed)
 {
-    (void)unused, (void)armed;
+    (void)unused;
+    is_armed = armed;
 }
 
 static void acknowledge(struct context *unused)
@@ -22,7 +25,7 @@ static void acknowledge(struct context *unused)
     (void)unused;
 }
 
-static int delegate(void **state)
+static int start(void **state)
 {
     static const struct context_operations operations = {NULL, drain, arm, acknowledge};
 
@@ -30,68 +33,88 @@ static int delegate(void **state)
     context_close(&context);
     context = (struct context){.operations = &operations};
     context_start(&context);
-    context_delegate(&context);
+    waiter_init(&first);
+    waiter_init(&second);
+    drains = 0;
+    is_armed = false;
     return 0;
 }
 
-static bool is_watched(void)
+static bool service_leads(void)
 {
     return context.doorbell.events;
 }
 
-/* Returns how many of them woke the service thread. */
-static unsigned deliver_messages(void (*meanwhile)(struct context *context))
+TEST(the_service_thread_leads_an_idle_context_until_a_thread_joins)
 {
-    unsigned wakes = 0;
-
-    for (int i = 0; i < 100; i++) {
-        meanwhile(&context);
-        wakes += is_watched();
-        if (is_watched())
-            context.doorbell.on_ready(&context.doorbell);
-    }
-    return wakes;
-}
-
-static void poll_and_sleep_again(struct context *self)
-{
-    context_undelegate(self);
-    context_note_waiter(self);
-    context_delegate(self);
-}
-
-TEST(a_thread_that_waits_spares_the_service_thread_until_it_stops)
-{
-    assert_in_range(deliver_messages(context_note_waiter), 1, 10);
     run_tasks();
-    assert_false(is_watched());
+    assert_true(service_leads() && is_armed);
+    assert_int_equal(run_tasks(), 0);
 
     drains = 0;
-    run_tasks();
-    assert_true(is_watched());
+    waiter_join(&first, &context);
+    assert_true(first.members->leads && is_armed);
+    assert_false(service_leads());
     assert_int_equal(drains, 1);
-    assert_int_equal(run_tasks(), 0);
 }
 
-TEST(a_reader_that_sleeps_for_each_message_is_always_watched_for)
+TEST(a_lone_thread_that_leaves_has_nobody_woken_in_its_place)
 {
-    assert_int_equal(deliver_messages(poll_and_sleep_again), 100);
+    waiter_join(&first, &context);
+    waiter_leave(&first);
+    assert_false(service_leads() || is_armed);
 }
 
-TEST(a_poll_by_a_thread_that_relies_on_the_service_thread_changes_nothing)
+TEST(a_sleeper_is_never_left_without_a_leader)
 {
-    assert_int_equal(deliver_messages(context_drain), 100);
+    waiter_join(&first, &context);
+    waiter_join(&second, &context);
+    assert_false(second.members->leads);
+
+    drains = 0;
+    waiter_leave(&first);
+    assert_true(service_leads() && is_armed);
+    assert_int_equal(drains, 1);
+    assert_int_equal(second.state, 0);
+}
+
+TEST(threads_that_keep_draining_spare_the_service_thread_until_they_stop)
+{
+    for (int i = 0; i < 100; i++)
+        context_drain(&context);
+    context.period_end = clock_now();
+    context_delegate(&context);
+    assert_false(service_leads() || is_armed);
+
+    context.period_end = clock_now();
+    run_tasks();
+    assert_true(service_leads() && is_armed);
+}
+
+TEST(a_leader_with_idle_lanes_makes_way_for_a_thread_with_traffic)
+{
+    waiter_join(&first, &context);
+    waiter_join(&second, &context);
+    for (int ring = 0; ring < 10 && first.members->leads; ring++) {
+        context_take_ring(first.members);
+        context_stay(first.members);
+    }
+    assert_false(first.members->leads);
+    waiter_leave(&second);
+    waiter_join(&second, &context);
+    assert_true(second.members->leads);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(a_thread_that_waits_spares_the_service_thread_until_it_stops,
-                               delegate),
-        cmocka_unit_test_setup(a_reader_that_sleeps_for_each_message_is_always_watched_for,
-                               delegate),
-        cmocka_unit_test_setup(a_poll_by_a_thread_that_relies_on_the_service_thread_changes_nothing,
-                               delegate),
+        cmocka_unit_test_setup(the_service_thread_leads_an_idle_context_until_a_thread_joins,
+                               start),
+        cmocka_unit_test_setup(a_lone_thread_that_leaves_has_nobody_woken_in_its_place, start),
+        cmocka_unit_test_setup(a_sleeper_is_never_left_without_a_leader, start),
+        cmocka_unit_test_setup(threads_that_keep_draining_spare_the_service_thread_until_they_stop,
+                               start),
+        cmocka_unit_test_setup(a_leader_with_idle_lanes_makes_way_for_a_thread_with_traffic, start),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

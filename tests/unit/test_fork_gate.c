@@ -3,7 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "runtime/call.h"
 #include "runtime/own_fd.h"
+#include "runtime/signals.h"
 #include "unit.h"
 #include "util/clock.h"
 
@@ -28,16 +30,13 @@ static void *churn(void *unused)
     while (!stopping) {
         struct own_fd own = {0};
         struct own_fd copy = {0};
+        bool is_nested = call_enter();
 
         own_adopt(&own, eventfd(0, 0));
         own_duplicate(&copy, own_fd(&own));
-
-        /* A dup3 that fails leaves the old number to be closed. */
-        int old = own_fd(&own);
-        if (own_move(&own) == 0)
-            own_replace(-1, old, 0);
         own_close(&own);
         own_close(&copy);
+        call_leave(is_nested);
     }
     return unused;
 }
@@ -62,12 +61,14 @@ static void fork_and_count(int signal)
 
 static void fork_beside_churn(bool in_its_handler)
 {
+    struct sigaction action = {.sa_handler = fork_and_count};
     pthread_t churner;
 
     open_at_first = count_open();
     stopping = false;
     forks_done = leaky_children = 0;
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = fork_and_count}, NULL);
+    signals_wrap(SIGUSR1, &action);
+    sigaction(SIGUSR1, &action, NULL);
     assert_int_equal(pthread_create(&churner, NULL, churn, NULL), 0);
     for (int done = 0; done < FORKS; done++) {
         if (in_its_handler)
@@ -84,7 +85,7 @@ static void fork_beside_churn(bool in_its_handler)
     assert_int_equal(count_open(), open_at_first);
 }
 
-TEST(no_child_keeps_a_descriptor_that_another_thread_opens_moves_or_closes)
+TEST(no_child_keeps_a_descriptor_that_another_thread_opens_or_closes)
 {
     fork_beside_churn(false);
 }
@@ -120,7 +121,7 @@ TEST(a_fork_may_wait_for_a_thread_that_opens_one)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_child_keeps_a_descriptor_that_another_thread_opens_moves_or_closes),
+        cmocka_unit_test(no_child_keeps_a_descriptor_that_another_thread_opens_or_closes),
         cmocka_unit_test(nor_does_the_child_of_a_handler_that_interrupted_that_thread),
         cmocka_unit_test(a_fork_may_wait_for_a_thread_that_opens_one),
     };

@@ -27,21 +27,18 @@ TEST(an_adopted_descriptor_leaves_the_low_number_free)
     assert_int_equal(own_fd(&own), -1);
 }
 
-TEST(a_move_keeps_the_file_and_updates_the_librarys_copy)
+TEST(adopting_a_librarys_descriptor_updates_its_copy)
 {
     struct own_fd own = {0};
-    int copy = eventfd(5, 0);
+    int before = eventfd(5, 0);
+    int copy = before;
     eventfd_t value = 0;
 
     own_adopt_foreign(&own, &copy);
-    int before = copy;
-    assert_int_equal(own_move(&own), 0);
-    assert_int_not_equal(copy, before);
-    assert_int_equal(own_replace(STDERR_FILENO, before, 0), before);
-    assert_null(descriptor_get(before));
+    assert_int_equal(copy, own_fd(&own));
+    assert_false(is_open(before));
     assert_int_equal(eventfd_read(copy, &value), 0);
     assert_int_equal(value, 5);
-    close(before);
     own_close(&own);
 }
 
@@ -108,7 +105,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_adopted_descriptor_leaves_the_low_number_free),
-        cmocka_unit_test(a_move_keeps_the_file_and_updates_the_librarys_copy),
+        cmocka_unit_test(adopting_a_librarys_descriptor_updates_its_copy),
         cmocka_unit_test(closing_a_range_spares_it),
         cmocka_unit_test(muting_needs_no_spare_descriptor),
         cmocka_unit_test(only_a_listener_with_callers_needs_a_thread_to_close_it),

@@ -10,7 +10,7 @@
 #include "unit.h"
 
 /* One end of a route whose links never finish connecting. */
-struct side {
+struct party {
     struct control control;
     struct route *route;
     struct frame sent;
@@ -24,7 +24,7 @@ static void do_nothing(struct link *link)
 static void keep_frame(struct control *control, const struct frame *frame, int fd)
 {
     (void)fd;
-    CONTAINER_OF(control, struct side, control)->sent = *frame;
+    CONTAINER_OF(control, struct party, control)->sent = *frame;
 }
 
 static void ignore_change(struct control *control, struct link *link)
@@ -32,18 +32,18 @@ static void ignore_change(struct control *control, struct link *link)
     (void)control, (void)link;
 }
 
-static void open_side(struct side *side, bool dialled)
+static void open_side(struct party *side, bool dialled)
 {
     static const struct link_operations links = {
         .size = sizeof(struct link), .open = do_nothing, .stop = do_nothing, .close = do_nothing};
     static const struct transport transport = {.route_size = sizeof(struct route), .link = &links};
 
-    *side = (struct side){
+    *side = (struct party){
         .control = {.send = keep_frame, .link_changed = ignore_change, .dialled = dialled}};
     assert_int_equal(route_open(&transport, &side->control, &side->route), REASON_NONE);
 }
 
-static struct link *choose(const struct side *side, unsigned contexts)
+static struct link *choose(const struct party *side, unsigned contexts)
 {
     struct link *link = NULL;
 
@@ -54,8 +54,8 @@ static struct link *choose(const struct side *side, unsigned contexts)
 
 TEST(a_link_that_is_refused_is_not_named_again)
 {
-    struct side connector;
-    struct side acceptor;
+    struct party connector;
+    struct party acceptor;
     struct link *granted = NULL;
 
     open_side(&connector, true);
@@ -76,7 +76,7 @@ TEST(a_link_that_is_refused_is_not_named_again)
 
 TEST(users_that_come_and_go_give_a_link_no_more_time_to_connect)
 {
-    struct side side;
+    struct party side;
 
     open_side(&side, true);
 
@@ -90,7 +90,7 @@ TEST(users_that_come_and_go_give_a_link_no_more_time_to_connect)
 
 TEST(a_peer_cannot_pile_up_failed_links)
 {
-    struct side acceptor;
+    struct party acceptor;
     struct link *link = NULL;
     uint64_t granted = 0;
 
@@ -121,7 +121,7 @@ TEST(a_link_keeps_its_memory_until_it_has_stopped_even_if_its_route_closes)
 {
     static const struct link_operations slow = {
         .size = sizeof(struct link), .stop = stop_slowly, .close = count_close};
-    struct side side;
+    struct party side;
 
     open_side(&side, true);
 
@@ -138,7 +138,7 @@ TEST(a_link_keeps_its_memory_until_it_has_stopped_even_if_its_route_closes)
 
 static uint64_t map_all_that_a_peer_offers(void)
 {
-    struct side side = {.control.send = keep_frame};
+    struct party side = {.control.send = keep_frame};
     struct own_fd file = {0};
     void *memory = NULL;
     uint64_t segments = 0;
@@ -171,7 +171,7 @@ static bool takes_step(const struct link *link, unsigned step, enum ibv_mtu mtu)
 
 TEST(a_verbs_link_takes_only_the_next_step_and_only_so_many_offers)
 {
-    struct side side = {
+    struct party side = {
         .control = {.send = keep_frame, .link_changed = ignore_change, .dialled = true}};
     unsigned offers = 0;
 

@@ -203,27 +203,20 @@ static bool owes_early_credit(const struct rdma_lane *self, uint64_t consumed)
            consumed / CHUNK_SIZE > load_relaxed(&self->in.reported) / CHUNK_SIZE;
 }
 
-static void wake_waiters(struct rdma_lane *self, uint32_t news)
+/* Pairs with lane_listen: either the waiter sees the event, or we see its request. */
+static bool take_request(struct wake_request *request)
 {
-    /* Pairs with `listen_for`: either the waiter sees the news, or we see its interest. */
-    if (!(atomic_load(&self->wake_word) & news))
-        return;
-
-    uint32_t interests = atomic_fetch_and(&self->wake_word, ~(uint32_t)WAKE_INTERESTS);
-    if (interests & (WAKE_DATA_LINK | WAKE_ROOM_LINK))
-        lane_notify(&self->lane);
-    if (interests & (WAKE_DATA_FUTEX | WAKE_ROOM_FUTEX))
-        wake_word_signal(&self->wake_word);
+    return atomic_load(&request->word) && atomic_exchange(&request->word, 0);
 }
 
 void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
 {
     uint64_t credited = credit_in(self, note);
-    uint32_t news = 0;
+    bool is_awaited = false;
 
     /*
      * These two stores pair with the socket's loads, which may then read the ring or refill the
-     * backlog. They are sequentially consistent so as to precede the load in wake_waiters.
+     * backlog. They are sequentially consistent so as to precede the load in take_request.
      */
     if (size) {
         uint64_t landed = load_relaxed(&self->landed);
@@ -233,12 +226,12 @@ void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
         atomic_store(&self->landed, landed + size);
         self->out.burst = 0;
         self->out.merging = false;
-        news |= WAKE_DATA_FUTEX | WAKE_DATA_LINK;
+        is_awaited = take_request(&self->wakes[FOR_BYTES]);
     }
     if (credited != load_relaxed(&self->credited)) {
         atomic_store(&self->credited, credited);
         if (credited >= backlog_writable_at(&self->lane.backlog))
-            news |= WAKE_ROOM_FUTEX | WAKE_ROOM_LINK;
+            is_awaited |= take_request(&self->wakes[FOR_ROOM]);
     }
     if (unlikely(note & NOTE_LOW_ON_BUFFERS)) {
         /* Pairs with `credit`: either the reader sees this flag, or we see its finished chunk. */
@@ -249,7 +242,8 @@ void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
     }
     if (unlikely(self->out.stall == STALL_CREDIT || self->out.note_due))
         rdma_lane_flush(self);
-    wake_waiters(self, news);
+    if (is_awaited)
+        lane_notify(&self->lane);
 }
 
 __attribute__((flatten)) void rdma_lane_take_write(struct rdma_lane *self, uint32_t note,
@@ -289,14 +283,6 @@ static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
         rdma_lane_send_note(self);
     else if (ends_chunk)
         lane_want_sweep(lane); /* the sender cannot free that chunk until it hears */
-}
-
-static uint32_t listen_for(struct lane *lane, uint32_t interests)
-{
-    struct rdma_lane *self = (struct rdma_lane *)lane;
-
-    /* Pairs with wake_waiters. */
-    return atomic_fetch_or(&self->wake_word, interests) | interests;
 }
 
 static void run_short(struct lane *lane, bool full)
@@ -356,7 +342,7 @@ static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
         return reason;
     lane->landed = &self->landed;
     lane->credited = &self->credited;
-    lane->wake_word = &self->wake_word;
+    lane->wakes = self->wakes;
     lane->is_timed = &self->is_timed;
     lane->timed_offset = &self->timed_offset;
     lane->arrival_time = &self->arrival_time;
@@ -446,5 +432,4 @@ const struct lane_operations rdma_lane_operations = {
     .publish = publish,
     .locate = locate,
     .credit = credit,
-    .listen = listen_for,
 };

@@ -52,7 +52,7 @@ struct rdma_lane {
     struct lane lane;
     _Atomic uint64_t landed;
     _Atomic uint64_t credited;
-    _Atomic uint32_t wake_word;
+    struct wake_request wakes[SIDES];
     _Atomic bool is_timed;
     _Atomic uint64_t timed_offset;
     _Atomic uint64_t arrival_time;

@@ -256,8 +256,7 @@ static int redirect_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq
 
 /*
  * rsend and rrecv wait here for a lock that the I/O thread holds briefly. They run under Shunt's
- * locks, where the thread must not be cancelled. Nor may cancellation be disabled around them,
- * which a signal handler would inherit.
+ * locks, where the thread must not be cancelled.
  */
 static int redirect_sem_wait(sem_t *semaphore)
 {

@@ -105,11 +105,7 @@ static void open_link(struct link *link)
     rsocket->client =
         (struct io_thread_client){.stage_changed.run = follow_io_thread, .exchange = exchange};
     rsocket->tick.run = tick;
-    /* The I/O thread hands out all news, so this doorbell never rings. */
-    long error = own_adopt(&link->own_context.doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC));
-    if (error)
-        link_fail(link, reason_from_error(error));
-    else if (!link->active)
+    if (!link->active)
         start_io_thread(rsocket);
 }
 
@@ -141,16 +137,6 @@ static void drain(struct context *context)
     messages_drain(link_of_own_context(context));
 }
 
-static void arm(struct context *context, bool armed)
-{
-    (void)context, (void)armed;
-}
-
-static void acknowledge(struct context *context)
-{
-    (void)context;
-}
-
 static enum reason create_slab(struct pool *pool, struct slab *slab)
 {
     (void)pool;
@@ -176,7 +162,7 @@ static const struct link_operations link_operations = {
     .take_frame = take_frame,
     .stop = stop,
     .close = stop,
-    .context = {.drain = drain, .arm = arm, .acknowledge = acknowledge},
+    .context = {.drain = drain},
 };
 
 const struct transport rsocket_transport = {

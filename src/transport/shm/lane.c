@@ -1,7 +1,9 @@
 /* An shm lane: the reader copies straight out of the sender's backlog. */
+#include <linux/futex.h>
 #include <string.h>
 
 #include "protocol/mark.h"
+#include "runtime/real.h"
 #include "runtime/ticks.h"
 #include "stats/counters.h"
 #include "transport/shm/shm.h"
@@ -27,7 +29,8 @@ static void use_blocks(struct shm_lane *shm, struct shm_block *out, struct shm_b
     lane->credited = &out->credited;
     lane->mark = &out->mark;
     lane->landed = &in->end;
-    lane->wake_word = &in->wake_word;
+    lane->wakes = in->wakes;
+    lane->writable_at = &out->writable_at;
     lane->is_timed = &in->is_timed;
     lane->timed_offset = &in->timed_offset;
     lane->arrival_time = &in->arrival_time;
@@ -92,16 +95,20 @@ static void close_lane(struct lane *lane)
     pool_put(&shm_route_of(lane->link)->pool, &((struct shm_lane *)lane)->buffer);
 }
 
-/* Clears every interest at once. A waiter that is woken for nothing sets its own again. */
-static __attribute__((noinline)) void wake_peer(struct shm_lane *shm)
+static __attribute__((noinline)) void wake_peer(struct shm_lane *shm, enum side side)
 {
-    uint32_t interests = atomic_fetch_and(&shm->out->wake_word, ~(uint32_t)WAKE_INTERESTS);
+    struct wake_request *request = &shm->out->wakes[side];
+    uint32_t ways = atomic_fetch_and(&request->word, ~(uint32_t)WAKE_WAYS);
+    uint64_t doorbell = ways & WAKE_BY_DOORBELL ? atomic_load(&request->doorbell) : 0;
 
     shm->lane.wants_step |= (atomic_load(&shm->in->mark) & MARK_LEAVING) != 0;
-    if (interests & (WAKE_DATA_LINK | WAKE_ROOM_LINK))
+    if (doorbell)
+        shm_link_ring(shm->lane.link, doorbell, shm->peer_map, shm->peer_slot);
+    if (ways & WAKE_BY_LINK)
         shm_link_signal(shm->lane.link, shm->peer_map, shm->peer_slot);
-    if (interests & (WAKE_DATA_FUTEX | WAKE_ROOM_FUTEX)) {
-        wake_word_signal(&shm->out->wake_word);
+    if (ways & WAKE_BY_FUTEX) {
+        atomic_fetch_add(&request->word, FUTEX_COUNT_ONE);
+        sys(SYS_futex, &request->word, FUTEX_WAKE, INT_MAX);
         counter_add(doorbells, 1);
     }
 }
@@ -122,12 +129,12 @@ static void publish(struct lane *lane)
         load_relaxed(&shm->out->timed_offset) == load_relaxed(&shm->out->end))
         store_relaxed(&shm->out->arrival_time, ticks_now());
     /*
-     * Releases the bytes, their chunks' addresses and their time. It also pairs with `listen_for`:
+     * Releases the bytes, their chunks' addresses and their time. It also pairs with lane_listen:
      * either the reader sees the new end, or we see its interest.
      */
     atomic_store(&shm->out->end, end);
-    if (atomic_load(&shm->out->wake_word) & (WAKE_DATA_FUTEX | WAKE_DATA_LINK))
-        wake_peer(shm);
+    if (atomic_load(&shm->out->wakes[FOR_BYTES].word) & WAKE_WAYS)
+        wake_peer(shm, FOR_BYTES);
 }
 
 static __attribute__((noinline)) const char *enter_chunk(struct shm_lane *shm, uint64_t address,
@@ -166,20 +173,11 @@ static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
         store_release(&shm->in->credited, consumed);
         return;
     }
-    /* Pairs with `listen_for`, as in `publish`. */
+    /* Pairs with lane_listen, as in `publish`. */
     atomic_store(&shm->in->credited, consumed);
-    if (atomic_load(&shm->out->wake_word) & (WAKE_ROOM_FUTEX | WAKE_ROOM_LINK) &&
+    if (atomic_load(&shm->out->wakes[FOR_ROOM].word) & WAKE_WAYS &&
         consumed >= atomic_load(&shm->in->writable_at))
-        wake_peer(shm);
-}
-
-static uint32_t listen_for(struct lane *lane, uint32_t interests)
-{
-    struct shm_lane *shm = (struct shm_lane *)lane;
-
-    if (interests & (WAKE_ROOM_FUTEX | WAKE_ROOM_LINK))
-        atomic_store(&shm->out->writable_at, backlog_writable_at(&lane->backlog));
-    return atomic_fetch_or(lane->wake_word, interests) | interests;
+        wake_peer(shm, FOR_ROOM);
 }
 
 const struct lane_operations shm_lane_operations = {
@@ -192,5 +190,4 @@ const struct lane_operations shm_lane_operations = {
     .publish = publish,
     .locate = locate,
     .credit = credit,
-    .listen = listen_for,
 };

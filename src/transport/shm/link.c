@@ -7,6 +7,7 @@
 #include "runtime/real.h"
 #include "runtime/unix_socket.h"
 #include "stats/counters.h"
+#include "transport/doorbell.h"
 #include "transport/shm/shm.h"
 
 static struct shm_ready_map *ready_map(const struct link *link)
@@ -71,14 +72,36 @@ static void close_link(struct link *link)
 }
 
 /* Sequentially consistent, to pair with `arm` and then `drain`: one side sees the other's store. */
-void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot)
+static void mark_ready(struct shm_ready_map *map, uint32_t slot)
 {
     atomic_fetch_or(&map->slots[slot / SLOTS_PER_WORD], UINT64_C(1) << slot % SLOTS_PER_WORD);
     atomic_fetch_or(&map->groups, UINT64_C(1) << slot / GROUP_SLOTS);
-    if (atomic_load(&map->armed) && atomic_exchange(&map->armed, 0)) {
-        sys(SYS_sendto, own_fd(&link->own_context.doorbell), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-        counter_add(doorbells, 1);
+}
+
+/* A socket has room for only a few hundred rings that nobody has taken yet. */
+static void ring_by_frame(struct link *link)
+{
+    link_send(link, &(struct frame){.type = FRAME_DOORBELL}, -1);
+}
+
+void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot)
+{
+    mark_ready(map, slot);
+    if (!atomic_load(&map->armed) || !atomic_exchange(&map->armed, 0))
+        return;
+    if (sys(SYS_sendto, own_fd(&link->own_context.doorbell), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) <
+        0)
+        ring_by_frame(link);
+    counter_add(doorbells, 1);
+}
+
+void shm_link_ring(struct link *link, uint64_t doorbell, struct shm_ready_map *map, uint32_t slot)
+{
+    if (!doorbell_ring(&link->own_context.doorbell, doorbell)) {
+        mark_ready(map, slot);
+        ring_by_frame(link);
     }
+    counter_add(doorbells, 1);
 }
 
 /* A thread that has taken the marks holds the lock until it has notified their lanes. */
@@ -129,8 +152,7 @@ static void arm(struct context *context, bool armed)
 
 static void acknowledge(struct context *context)
 {
-    char bytes[64];
-    long count = unix_receive(&context->doorbell, bytes, sizeof bytes, NULL);
+    long count = unix_receive(&context->doorbell, &(char){0}, 1, NULL);
 
     if (count <= 0 && count != -EAGAIN)
         context_report(context, count == -EBADMSG ? REASON_PROTOCOL : REASON_PEER_DIED);

@@ -40,5 +40,8 @@ enum reason shm_map_peer(struct shm_route *route, uint64_t address, size_t size,
 /* Marks one of the peer's lanes, and wakes the peer if it sleeps. Any thread. */
 void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot);
 
+/* The same for a lane whose waiter has named its own doorbell. */
+void shm_link_ring(struct link *link, uint64_t doorbell, struct shm_ready_map *map, uint32_t slot);
+
 extern const struct link_operations shm_link_operations;
 extern const struct lane_operations shm_lane_operations;

@@ -309,16 +309,11 @@ static void overwrite_with(int source)
         MUST(dup2(source, fd));
 }
 
-static void overwrite_and_close(struct end *end)
-{
-    overwrite_with(STDIN_FILENO);
-    close_from(end);
-}
-
 static const struct named_action sweeps[] = {
-    {"loop", close_in_a_loop},     {"close_range", close_the_range},
-    {"closefrom", close_from},     {"syscall", close_the_range_by_syscall},
-    {"dup2", overwrite_and_close},
+    {"loop", close_in_a_loop},
+    {"close_range", close_the_range},
+    {"closefrom", close_from},
+    {"syscall", close_the_range_by_syscall},
 };
 
 CASE_FOR_EACH(closing_all_else_spares_it, NO_LEAKS | STAYS_FAST, sweeps)
@@ -331,6 +326,27 @@ CASE_FOR_EACH(closing_all_else_spares_it, NO_LEAKS | STAYS_FAST, sweeps)
     finish(reader);
 }
 
+/* That takes Shunt's descriptors, so the whole process returns to TCP. */
+CASE(overwriting_all_else_loses_nothing, 0)
+{
+    leave_data_both_ways(near);
+    overwrite_with(STDIN_FILENO);
+    closefrom(HIGH_FROM);
+    take_unread(near);
+    struct task *reader = blocked(start(near, receive_blocking));
+    put(far, 1);
+    finish(reader);
+}
+
+CASE(overwriting_everything_ends_it_in_order, 0)
+{
+    MUST(dup2(near->fd, HIGH_FROM + 1));
+    put(near, 20000);
+    hang_up(near);
+    overwrite_with(STDIN_FILENO);
+    take_to_the_end(far);
+}
+
 static const struct wait_call *chosen_wait;
 
 static void wait_to_read(struct end *end)
@@ -338,7 +354,7 @@ static void wait_to_read(struct end *end)
     see_wait(chosen_wait, end->fd, POLLIN, -1);
 }
 
-CASE_FOR_EACH(overwriting_all_else_spares_a_waiter, STAYS_FAST, wait_calls)
+CASE_FOR_EACH(overwriting_all_else_spares_a_waiter, 0, wait_calls)
 {
     int idle[2];
 

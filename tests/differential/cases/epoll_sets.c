@@ -12,7 +12,7 @@ static void wait_from_outside(struct end *end)
     see_wait(outer, set, POLLIN, -1);
 }
 
-CASE_FOR_EACH(nested_in, STAYS_FAST | THREADED, wait_calls)
+CASE_FOR_EACH(nested_in, THREADED, wait_calls)
 {
     outer = each;
     set = set_with(near->fd, EPOLLIN);
@@ -28,7 +28,7 @@ CASE_FOR_EACH(nested_in, STAYS_FAST | THREADED, wait_calls)
     see_wait(outer, set, POLLIN, 0);
 }
 
-CASE(nested_twice_before_the_socket_is_added, STAYS_FAST)
+CASE(nested_twice_before_the_socket_is_added, 0)
 {
     set = new_set();
     int middle = set_with(set, EPOLLIN);

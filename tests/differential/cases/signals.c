@@ -126,6 +126,46 @@ CASE(an_ignored_signal_interrupts_nothing, STAYS_FAST)
     finish(reader);
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+static void take_information(int number, siginfo_t *information, void *context)
+{
+    (void)number, (void)information, (void)context;
+}
+
+static void see_action(void)
+{
+    struct sigaction disposition;
+
+    MUST(sigaction(SIGUSR1, NULL, &disposition));
+    SEE(disposition.sa_handler == do_nothing);
+    SEE(disposition.sa_handler == SIG_DFL);
+    SEE(disposition.sa_sigaction == take_information);
+    SEE(disposition.sa_flags);
+    SEE(sigismember(&disposition.sa_mask, SIGUSR2));
+}
+
+CASE(a_program_reads_back_its_own_handler, STAYS_FAST)
+{
+    struct sigaction disposition = {.sa_sigaction = take_information, .sa_flags = SA_SIGINFO};
+
+    sigaddset(&disposition.sa_mask, SIGUSR2);
+    MUST(sigaction(SIGUSR1, &disposition, NULL));
+    see_action();
+    SEE(signal(SIGUSR1, do_nothing) == disposition.sa_handler);
+    see_action();
+    SEE(sysv_signal(SIGUSR1, do_nothing) == do_nothing);
+    see_action();
+
+    struct task *reader = blocked(start(near, receive_blocking));
+    REQUIRE(pthread_kill(task_thread(reader), SIGUSR1) == 0);
+    finish(reader);
+    see_action();
+}
+
 static sigset_t only(int number)
 {
     sigset_t set;
@@ -168,6 +208,26 @@ CASE(a_mask_lets_a_pending_signal_in, STAYS_FAST)
         deliver(far, 1);
         wait_with_pending_signal(-1);
         take_unread(near);
+    }
+}
+
+CASE(two_pending_signals_are_blocked_again_after_the_wait, STAYS_FAST)
+{
+    sigset_t none = only(0), both = only(SIGUSR1), after;
+
+    sigaddset(&both, SIGUSR2);
+    catch_signal(SIGUSR1, 0);
+    catch_signal(SIGUSR2, 0);
+    pthread_sigmask(SIG_BLOCK, &both, NULL);
+    for (chosen_wait = wait_calls; chosen_wait < wait_calls + COUNT(wait_calls); chosen_wait++) {
+        if (!chosen_wait->takes_mask)
+            continue;
+        raise(SIGUSR1);
+        raise(SIGUSR2);
+        SEE(chosen_wait->call(near->fd, POLLIN, -1, &none));
+        pthread_sigmask(SIG_BLOCK, NULL, &after);
+        note("%s: caught %d and %d, blocked %d and %d", chosen_wait->name, signals_caught(SIGUSR1),
+             signals_caught(SIGUSR2), sigismember(&after, SIGUSR1), sigismember(&after, SIGUSR2));
     }
 }
 
