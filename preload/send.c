@@ -25,7 +25,7 @@ static __attribute__((noinline)) long send_slowly(int fd, const void *buffer, si
 
 INLINE long send_buffer(int fd, const void *buffer, size_t size, int flags, bool as_file)
 {
-    long result = send_quickly(fd, buffer, size, flags);
+    long result = send_quickly(fd, &(struct iovec){(void *)buffer, size}, 1, flags);
 
     return likely(result != NOT_OURS) ? result : send_slowly(fd, buffer, size, flags, as_file);
 }
@@ -61,18 +61,24 @@ EXPORT ssize_t write(int fd, const void *buffer, size_t size)
     return SERVE_IO(fd, send_buffer(fd, buffer, size, 0, true), REAL(write)(fd, buffer, size));
 }
 
-static bool is_empty(const struct iovec *parts, int count)
+/* Unlike write, the vector calls never reach the socket if there is nothing to send. */
+static __attribute__((noinline)) long send_vector_slowly(int fd, const struct iovec *parts,
+                                                         size_t count, int flags)
 {
-    for (int i = 0; parts && i < count && i < IOV_MAX; i++)
+    for (size_t i = 0; i < count; i++)
         if (parts[i].iov_len)
-            return false;
-    return true;
+            return send_parts(fd, parts, count, flags, true);
+    return NOT_OURS;
 }
 
-/* Unlike write, the vector calls never reach the socket if there is nothing to send. */
-static long send_vector(int fd, const struct iovec *parts, int count, int flags)
+INLINE long send_vector(int fd, const struct iovec *parts, int count, int flags)
 {
-    return is_empty(parts, count) ? NOT_OURS : send_parts(fd, parts, (size_t)count, flags, true);
+    if (unlikely(!parts || (unsigned)count > IOV_MAX))
+        return NOT_OURS;
+
+    long result = send_quickly(fd, parts, (size_t)count, flags);
+    return likely(result != NOT_OURS) ? result
+                                      : send_vector_slowly(fd, parts, (size_t)count, flags);
 }
 
 EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)

@@ -1,5 +1,5 @@
 /*
- * The common case, compiled into the entry points: one buffer, on a connection that is fully
+ * The common case, compiled into the entry points: a small message, on a connection that is fully
  * upgraded, with no wait. Anything else is NOT_OURS here, and goes to io.h.
  */
 #pragma once
@@ -12,22 +12,40 @@
 #include "socket/window.h"
 #include "util/copy.h"
 
-INLINE long send_quickly(int fd, const void *buffer, size_t size, int flags)
+/* 0 if there is nothing to send, or anything that needs a closer look. */
+INLINE size_t quick_size(const struct iovec *parts, size_t count)
+{
+    size_t size = 0;
+
+    for (const struct iovec *part = parts; part < parts + count; part++) {
+        if (unlikely(!part->iov_base || part->iov_len > CHUNK_SIZE))
+            return 0;
+        size += part->iov_len;
+    }
+    return size;
+}
+
+INLINE long send_quickly(int fd, const struct iovec *parts, size_t count, int flags)
 {
     struct socket *socket = socket_peek(fd);
 
     if (!socket || !load_relaxed(&socket->readiness.writing) || thread.unusual)
         return NOT_OURS;
-    socket_lock(socket);
 
-    struct lane *lane = load_relaxed(&socket->readiness.writing);
+    size_t size = quick_size(parts, count);
     long result = NOT_OURS;
-    if (likely(lane && socket_is_named(socket, fd) && buffer && !(flags & KERNEL_FLAGS))) {
+
+    socket_lock(socket);
+    struct lane *lane = load_relaxed(&socket->readiness.writing);
+    if (likely(lane && socket_is_named(socket, fd) && !(flags & KERNEL_FLAGS))) {
         struct backlog *backlog = &lane->backlog;
         uint64_t end = load_relaxed(&backlog->end);
 
         if (likely(size - 1 < CHUNK_SIZE - end % CHUNK_SIZE && end + size <= backlog->room)) {
-            copy_bytes(backlog_at(backlog, end), buffer, size);
+            char *target = backlog_at(backlog, end);
+
+            for (size_t i = 0; i < count; target += parts[i++].iov_len)
+                copy_bytes(target, parts[i].iov_base, parts[i].iov_len);
             window_commit(socket, lane, size);
             window_follow_call(socket);
             result = (long)size;

@@ -5,6 +5,13 @@
 
 #include "runtime/real.h"
 
+/* A file is sent in many calls, each where the last one ended, and needs only one look. */
+static THREAD_LOCAL struct {
+    int file;
+    off_t next;
+    off_t size;
+} last;
+
 static off_t position_of(const struct transfer *transfer)
 {
     return transfer->file_offset ? *transfer->file_offset
@@ -16,10 +23,18 @@ long source_peek(const struct transfer *transfer, char *buffer, size_t size)
     return sys(SYS_pread64, transfer->file, buffer, size, position_of(transfer));
 }
 
+static bool continues_last(const struct transfer *transfer)
+{
+    return transfer->file == last.file && transfer->file_offset &&
+           *transfer->file_offset == last.next && last.size - last.next >= (off_t)transfer->size;
+}
+
 bool source_measure(struct transfer *transfer)
 {
     struct stat status;
 
+    if (continues_last(transfer))
+        return true;
     if (sys(SYS_fstat, transfer->file, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
 
@@ -30,13 +45,18 @@ bool source_measure(struct transfer *transfer)
         transfer->size = min_u64(transfer->size, (uint64_t)(status.st_size - position));
     else if (source_peek(transfer, &(char){0}, 1) == 0) /* files in /proc do not know their size */
         transfer->size = 0;
-    return transfer->size && !(sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT);
+    if (!transfer->size || sys(SYS_fcntl, transfer->file, F_GETFL) & O_DIRECT)
+        return false;
+    last.file = transfer->file;
+    last.next = -1;
+    last.size = status.st_size;
+    return true;
 }
 
 static void count_as_done(struct transfer *transfer, size_t size)
 {
     if (transfer->file_offset)
-        *transfer->file_offset += (off_t)size;
+        last.next = *transfer->file_offset += (off_t)size;
     transfer->done += size;
 }
 

@@ -30,12 +30,13 @@ void doorbell_release(struct doorbell *doorbell)
 /* A letter stands for each four bits, since a ring cannot afford snprintf. */
 static socklen_t address_of(uint64_t name, struct sockaddr_un *address)
 {
+    const uint64_t each_byte = UINT64_MAX / 0xff;
+    const uint64_t letters[] = {(name & 15 * each_byte) + 'a' * each_byte,
+                                (name >> 4 & 15 * each_byte) + 'a' * each_byte};
     char *end = mempcpy(address->sun_path, "\0" DOORBELL_PREFIX, sizeof DOORBELL_PREFIX);
 
     address->sun_family = AF_UNIX;
-    for (; name; name >>= 4)
-        *end++ = (char)('a' + name % 16);
-    return (socklen_t)(end - (char *)address);
+    return (socklen_t)((char *)mempcpy(end, letters, sizeof letters) - (char *)address);
 }
 
 static void drop_name(struct doorbell *doorbell)

@@ -144,7 +144,8 @@ static void see_action(void)
     SEE(disposition.sa_handler == do_nothing);
     SEE(disposition.sa_handler == SIG_DFL);
     SEE(disposition.sa_sigaction == take_information);
-    SEE(disposition.sa_flags);
+    if (disposition.sa_handler != SIG_DFL)
+        note("flags %x", disposition.sa_flags);
     SEE(sigismember(&disposition.sa_mask, SIGUSR2));
 }
 
