@@ -127,6 +127,9 @@ static size_t next_size(const struct control_channel *channel)
                                               : control_record_size(channel);
 }
 
+/* To the thread that hands the last frame to its socket, no other is on its way. */
+static THREAD_LOCAL bool is_taking_last;
+
 /* A read ends with the frame that carries a descriptor, if it has one. */
 static enum reason take_records(struct control_channel *channel, const char *bytes, size_t left,
                                 struct own_fd *passed)
@@ -141,7 +144,9 @@ static enum reason take_records(struct control_channel *channel, const char *byt
             channel->received = left;
             break;
         }
+        is_taking_last = left == size;
         reason = take_record(channel, bytes, left == size ? passed : &(struct own_fd){0});
+        is_taking_last = false;
         bytes += size;
         left -= size;
     }
@@ -232,7 +237,7 @@ bool control_has_input(struct control_channel *channel)
     lock_take(&channel->lock);
     bool is_readable = sys_poll_now(own_fd(&channel->socket)) & POLLIN;
     lock_release(&channel->lock);
-    return is_readable || channel->is_taking;
+    return is_readable || (channel->is_taking && !is_taking_last);
 }
 
 void control_on_ready(struct own_fd *socket)

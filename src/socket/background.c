@@ -317,6 +317,14 @@ void background_begin(struct socket *socket, const struct sockaddr *remote)
         background_qualify(socket);
 }
 
+/* It would need a thread, a peer and a link for this one connection, which few are worth. */
+void background_begin_in_child(struct socket *socket)
+{
+    background_begin(socket, NULL);
+    if (!service_is_running() && settings.after && !settings.wait_ms && !settings.estimate)
+        socket_step(socket, EVENT_POSTPONED, .count = 1);
+}
+
 void background_forbid(enum reason reason)
 {
     forbidden = reason;

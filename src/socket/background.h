@@ -10,6 +10,9 @@
 /* The socket has been accepted, or has begun to connect. */
 void background_begin(struct socket *socket, const struct sockaddr *remote);
 
+/* A forked child has begun to use it. */
+void background_begin_in_child(struct socket *socket);
+
 /* It has carried enough to be worth a search. */
 void background_qualify(struct socket *socket);
 

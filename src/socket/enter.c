@@ -58,7 +58,7 @@ static void claim(struct socket *socket, int fd)
     }
     /* A forked child counts the connection only once it uses it. */
     if (socket->phase == PHASE_CONNECTED && socket->record == &socket->private_record)
-        background_begin(socket, NULL);
+        background_begin_in_child(socket);
 }
 
 static void adopt_inherited(int fd)

@@ -148,6 +148,8 @@ long io_wait(struct socket *socket, const struct transfer *transfer, struct wait
     if (unlikely(!socket_is_named(socket, transfer->fd)))
         return closed_meanwhile(socket, transfer);
 
+    wait->has_moved = transfer->done;
+
     int result = wait_for_change(socket, wait);
     return result ? result : GO_ON;
 }

@@ -234,7 +234,10 @@ int wait_for_change(struct socket *socket, struct wait *wait)
         return 0;
     }
 
-    long result = sleep_for_news(&sleep, wait->side, deadline_of(socket, wait));
+    /* The kernel restarts a sleep for a handler with no wrapper, unless the sleep has a deadline.
+     */
+    uint64_t deadline = min_u64(deadline_of(socket, wait), FOREVER - wait->has_moved);
+    long result = sleep_for_news(&sleep, wait->side, deadline);
     if (result == -ETIMEDOUT)
         return -EAGAIN;
     if (result != -EINTR)
@@ -242,7 +245,7 @@ int wait_for_change(struct socket *socket, struct wait *wait)
     if (thread.signal)
         return wait_interruption(socket, wait);
     /* The handler has no wrapper. Only ppoll cannot tell if it restarts calls, as libc's own do. */
-    return sleep.waiter.doorbell && wait->deadline == FOREVER ? 0 : -EINTR;
+    return sleep.waiter.doorbell && deadline == FOREVER ? 0 : -EINTR;
 }
 
 bool wait_quietly(struct socket *socket, uint64_t deadline)

@@ -7,7 +7,8 @@
 /* One blocking call, which may wait many times. */
 struct wait {
     enum side side;
-    bool timed; /* `deadline` has been worked out */
+    bool has_moved; /* some bytes, so any handler ends the call */
+    bool timed;     /* `deadline` has been worked out */
     uint64_t deadline;
 };
 

@@ -22,6 +22,7 @@ CASE(a_large_send_that_lets_it_in, THREADED | STAYS_FAST)
     struct task *reader = start(far, take_flood);
     flood(near);
     finish(reader);
+    prove_accelerated(); /* the other direction's switch may still wait for the sender's lock */
 }
 
 CASE(a_large_receive_that_lets_it_in, THREADED | STAYS_FAST)
