@@ -8,6 +8,7 @@ endforeach
 bench_programs += executable('traffic',
   'programs/traffic/fleeting.c',
   'programs/traffic/main.c',
+  'programs/traffic/packets.c',
   'programs/traffic/series.c',
   'programs/traffic/server.c',
   'programs/traffic/snapshot.c',

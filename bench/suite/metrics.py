@@ -50,6 +50,11 @@ class Metric(NamedTuple):
     higher_is_better: bool = False
 
 
+HDFS_WORK = {"read": "a MiB read", "read32": "a MiB read, 32 readers",
+             "write": "a MiB written", "write32": "a MiB written, 32 writers",
+             "hflush": "an hflush of 4 KiB", "pread": "a positional read of 4 KiB",
+             "name_node32": "a NameNode call, 32 threads"}
+
 METRICS = {
     "latency_us": Metric("median latency", duration),
     "mean_us": Metric("mean latency", duration),
@@ -59,11 +64,11 @@ METRICS = {
     "each_us": Metric("time per message", duration),
     "job_us": Metric("job time", duration),
     "cpu_us": Metric("CPU per operation", duration),
-    "read_gbit": Metric("sequential read", bandwidth, higher_is_better=True),
-    "write_gbit": Metric("replicated write", bandwidth, higher_is_better=True),
-    "hflush_us": Metric("hflush of 4 KiB", duration),
-    "pread_us": Metric("positional read of 4 KiB", duration),
-    "name_node_us": Metric("NameNode call", duration),
+    **{f"{name}{ending}": Metric(f"{what} {label}", duration)
+       for name, label in HDFS_WORK.items()
+       for ending, what in (("_us", "time for"), ("_cpu_us", "CPU for"))},
+    "worst_us": Metric("worst round trip", duration),
+    "switches": Metric("sleeps per operation"),
     "tcp_share": Metric("share on TCP", percent),
     "work_requests": Metric("work requests per message"),
     "doorbells": Metric("doorbells per message"),
@@ -72,6 +77,7 @@ METRICS = {
     "syscalls": Metric("system calls per message"),
     "send_instructions": Metric("instructions per send"),
     "receive_instructions": Metric("instructions per receive"),
+    "wait_instructions": Metric("instructions per epoll_wait"),
     "other_instructions": Metric("instructions elsewhere, per round trip"),
     "first_upgrade_us": Metric("first upgrade", duration),
     "new_links": Metric("new queue pairs"),

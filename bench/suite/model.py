@@ -15,6 +15,8 @@ Hosts = Literal["one", "modelled", "two"]
 GROUPS = {
     "speed": "Same host, one process per core",
     "series": "A series of connections",
+    "threads": "A thread for each connection, as in a JVM, on shared memory",
+    "model-threads": "The same on the device model: CPU without the fabric's, and not an adapter's",
     "hadoop": "HDFS and Spark, with more busy threads than cores",
     "harm": "Where Shunt could do harm",
     "sweep": "By message size and by connections",
@@ -48,6 +50,7 @@ class Target:
     bound: float
     baseline: str | None = None
     case: str = "shunt"
+    is_excess: bool = False  # the bound is on the difference, not on the ratio
 
     @property
     def inverted(self) -> bool:
@@ -55,6 +58,8 @@ class Target:
         return self.relation == "≥" and not METRICS[self.metric].higher_is_better
 
     def ratio(self, figure: float, baseline: float) -> float:
+        if self.is_excess:
+            return figure - baseline
         above, below = (baseline, figure) if self.inverted else (figure, baseline)
         return above / below if below else float("inf")
 
@@ -65,6 +70,8 @@ class Target:
     def write(self, value: float) -> str:
         if self.baseline is None:
             return METRICS[self.metric].write(value)
+        if self.is_excess:
+            return f"{value:+.2f}"
         text = "∞" if value == float("inf") else number(value)
         return f"{text}× lower" if self.inverted else f"{text}×"
 

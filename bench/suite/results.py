@@ -1,7 +1,9 @@
 """The samples of each row, their statistics and verdicts, and the JSON file that keeps them."""
 
 import json
+import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -52,24 +54,31 @@ Results = dict[str, RowResult]
 
 class Verdict(NamedTuple):
     outcome: Literal["met", "missed", "failed", "not measured"]
-    value: float | None = None  # what the target bounds: a figure, or a ratio of medians
-    close: bool = False  # single repeats fall on both sides of the bound
+    value: float | None = None  # what the target bounds: the median of the repeats
+    interval: tuple[float, float] | None = None  # of that median, with 95% confidence
+    close: bool = False  # the bound lies within that, or without it, among the repeats
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """By the sign test, which assumes nothing about the noise, but needs six values."""
+    count, ranked = len(values), sorted(values)
+    outside = sum(1 for rank in range(count)
+                  if sum(math.comb(count, below) for below in range(rank + 1)) / 2**count <= 0.025)
+    return (ranked[outside - 1], ranked[-outside]) if outside else None
 
 
 def judge(target: Target, result: RowResult) -> Verdict:
+    """Ratios are taken within each round, since the machine's speed drifts."""
     cases = [result.case(name) for name in (target.case, target.baseline) if name]
     if any(case.fault for case in cases):
         return Verdict("failed")
     series = [case.values(target.metric) for case in cases]
     if not all(series):
         return Verdict("not measured")
-    if target.baseline:
-        value = target.ratio(*(statistics.median(values) for values in series))
-        repeats = list(map(target.ratio, *series))
-    else:
-        value, repeats = statistics.median(series[0]), series[0]
-    return Verdict("met" if target.holds(value) else "missed", value,
-                   len(set(map(target.holds, repeats))) > 1)
+    repeats = list(map(target.ratio, *series)) if target.baseline else series[0]
+    value, interval = statistics.median(repeats), median_interval(repeats)
+    return Verdict("met" if target.holds(value) else "missed", value, interval,
+                   len(set(map(target.holds, interval or repeats))) > 1)
 
 
 def _with_summary(row: Row, result: RowResult) -> dict[str, Any]:

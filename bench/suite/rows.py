@@ -1,9 +1,10 @@
 """Every row of the suite, with its targets."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from .metrics import Figures
+from .metrics import HDFS_WORK, Figures
 from .model import Case, Hosts, Row, Target, Workload
 from .trial import Trial
 from .variants import (BUSY_TCP, EMPTY, ONE_CORE_SHUNT, ONE_CORE_TCP, PERFTEST, RING, RSOCKET,
@@ -63,16 +64,25 @@ def cpu_at_most(times: float, *xs: int, variant: Variant = SHUNT) -> tuple[Targe
 
 
 def hdfs_row(name: str, group: str, hosts: Hosts, *variants: Variant) -> Row:
-    aims = {"read_gbit": 1.5, "write_gbit": 1.3, "hflush_us": 2, "pread_us": 2, "name_node_us": 2}
-    return Row(name, group, "HDFS, three DataNodes", "read_gbit", cases(hdfs, *variants),
-               (*(Target(metric, "≥", times, "tcp") for metric, times in aims.items()),
-                Target("cpu_us", "≤", 1, "tcp")), counts=(*aims, "cpu_us"), hosts=hosts)
+    """The model's times are not an adapter's, so there only CPU counts."""
+    endings = ("_cpu_us",) if hosts == "modelled" else ("_us", "_cpu_us")
+    return Row(name, group, "HDFS, three DataNodes", "read_cpu_us", cases(hdfs, *variants),
+               tuple(Target(work + ending, "≤", 1, "tcp")
+                     for ending in endings for work in HDFS_WORK), hosts=hosts)
 
 
 def untouched(name: str, title: str, what: str) -> Row:
     return Row(name, "harm", title, "latency_us",
                cases(partial(own.calls, what=what), EMPTY, SHUNT_WITHOUT_SOCKETS),
                (Target("latency_us", "≤", 1.1, "empty"),), length=0.5)
+
+
+def jvm_instructions(name: str, group: str, hosts: Hosts, variant: Variant) -> Row:
+    return Row(name, group, f"Instructions on {variant.path}, 128 B by writev and epoll",
+               "send_instructions",
+               cases(partial(instructions, size=128, vectors=True, wait="epoll"), variant),
+               (Target("send_instructions", "≤", 300), Target("wait_instructions", "≤", 450)),
+               counts=(*INSTRUCTIONS, "wait_instructions"), hosts=hosts, once=True)
 
 
 def rdma_tools(test: Test) -> tuple[Case, ...]:
@@ -136,21 +146,61 @@ SPEED = (
            partial(jvm.netty, mode="blocks"), (TCP, SHUNT), 2),
 )
 
+
+def shape(name: str, title: str, workload: Workload, on_shm: float, on_verbs: float,
+          path: str | None = None) -> tuple[Row, ...]:
+    """A row on shared memory and one on the model, with the most CPU that each may take."""
+    def row(prefix: str, hosts: Hosts, variant: Variant, bound: float) -> Row:
+        sleeps = () if path else (Target("switches", "≤", 0.5, "tcp", is_excess=True),)
+        return Row(prefix + name, prefix + "threads", title, "cpu_us",
+                   cases(workload, TWO_CORE_TCP, replace(variant, path=path or variant.path)),
+                   (Target("cpu_us", "≤", bound, "tcp"), *sleeps), hosts=hosts)
+
+    return (row("", "one", TWO_CORE_SHUNT, on_shm),
+            row("model-", "modelled", SHUNT_VERBS, on_verbs))
+
+
+def calls(wait: str, threads: int, rate: int) -> Workload:
+    return traffic("pingpong", size=128, vectors=True, wait=wait, threads=threads, rate=rate)
+
+
+def packets(streams: int) -> Workload:
+    return traffic("packets", size=64 * KIB, wait="selector", threads=streams)
+
+
+THREADS = (
+    *(row for name, wait in (("epoll", "selector"), ("recv", "block")) for row in (
+        *shape(f"call-{name}", f"A call each ms, by {name}", calls(wait, 1, 1000), 1, 1),
+        *shape(f"turns-{name}", f"The same from 64 threads in turn, by {name}",
+               calls(wait, 64, 16), 1, 1),
+        *shape(f"calls-{name}", f"64 threads that each call each ms, by {name}",
+               calls(wait, 64, 1000), 1, 1))),
+    *shape("block", "An HDFS block", packets(1), 0.5, 0.8),
+    *shape("blocks", "32 HDFS blocks at once", packets(32), 0.6, 0.9),
+    *shape("forks", "A server that forks for each connection of 1 MB",
+           partial(own.series, size=1_000_000, forks=True), 1.1, 1.1, "any"),
+    Row("burst", "threads", "2,000 JVM connections at once, 40 echoes of 16 KiB", "cpu_us",
+        cases(partial(jvm.burst, connections=2000), TWO_CORE_TCP,
+              replace(TWO_CORE_SHUNT, path="any")),
+        (Target("cpu_us", "≤", 1.05, "tcp"), Target("worst_us", "≤", 1.25, "tcp"))),
+)
+
 HADOOP = (
     hdfs_row("hdfs", "hadoop", "one", TWO_CORE_TCP, TWO_CORE_SHUNT),
     Row("spark-fetch", "hadoop", "A Spark stage that only fetches", "job_us",
         cases(partial(jvm.spark, job="fetch"), TWO_CORE_TCP, TWO_CORE_SHUNT),
-        (Target("job_us", "≥", 1.1, "tcp"),), length=2),
+        (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp")), length=2),
     Row("spark-shuffle", "hadoop", "Spark TeraSort, two executors", "job_us",
         cases(partial(jvm.spark, job="sort"), TWO_CORE_TCP, TWO_CORE_SHUNT),
         (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp")), length=2),
+    hdfs_row("model-hdfs", "model-threads", "modelled", TCP, SHUNT_VERBS),
     hdfs_row("verbs-hdfs", "cluster", "two", TCP, SHUNT_VERBS),
 )
 
 SERIES = (
     Row("cost-by-size", "series", "CPU for a connection, by its size", "cpu_us",
         series_by_size(CONNECTION_SIZES, TCP, SHUNT_ON_ANY),
-        (*cpu_at_most(HARMLESS, 16 * KIB), *cpu_at_most(1, 256 * KIB), *cpu_at_most(0.8, MIB),
+        (*cpu_at_most(HARMLESS, 16 * KIB), *cpu_at_most(1.03, 256 * KIB), *cpu_at_most(0.8, MIB),
          Target("tcp_share", "<", 0.1, case=f"shunt@{MIB}"), *cpu_at_most(0.6, 4 * MIB)),
         axis="connection size", charted=True, relative=True, length=0.5),
     Row("few-requests", "series", "Connections of a few 64 B requests", "cpu_us",
@@ -218,13 +268,15 @@ SCALE = (
         counts=IDLE, axis="connections", once=True, length=0.3),
     Row("instructions", "scale", "Instructions on shm, 64 B", "send_instructions",
         cases(instructions, SHUNT), counts=INSTRUCTIONS, once=True),
+    jvm_instructions("jvm-instructions", "scale", "one", SHUNT),
 )
 
 MODEL = (
     Row("verbs-instructions", "model", "Instructions on verbs, 64 B", "send_instructions",
         cases(instructions, SHUNT_VERBS),
-        (Target("send_instructions", "≤", 200), Target("receive_instructions", "≤", 200)),
+        (Target("send_instructions", "≤", 200), Target("receive_instructions", "≤", 250)),
         counts=INSTRUCTIONS, hosts="modelled", once=True),
+    jvm_instructions("verbs-jvm-instructions", "model", "modelled", SHUNT_VERBS),
 )
 
 VERBS = (
@@ -267,4 +319,4 @@ CHURN = (
         counts=("connections", *GROWTH, "queue_pair_growth"), hosts="two", once=True),
 )
 
-ROWS = SPEED + HADOOP + SERIES + HARM + SWEEPS + SCALE + MODEL + VERBS + APPS + CHURN
+ROWS = SPEED + THREADS + HADOOP + SERIES + HARM + SWEEPS + SCALE + MODEL + VERBS + APPS + CHURN

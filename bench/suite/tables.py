@@ -60,6 +60,9 @@ def _target_line(row: Row, result: RowResult, target: Target) -> list[str]:
         against = (f"{_figure(result.case(target.baseline), target.metric)} "
                    f"({_label(row, cases[target.baseline])})")
         ratio = target.write(verdict.value)
+        if verdict.interval:
+            ends = (target.write(end).partition("×")[0] for end in verdict.interval)
+            ratio += f" ({' to '.join(ends)})"
     outcome = verdict.outcome if verdict.outcome == "met" else verdict.outcome.upper()
     return [row.title, measure, _figure(result.case(target.case), target.metric), against, ratio,
             f"{target.relation} {target.write(target.bound)}",

@@ -20,9 +20,9 @@ class Client:
             "HdfsWork", self._commands, env=env,
             jar=compile_jar("hdfs", f"{cluster.jars}/*", PROGRAMS / "hdfs")))
 
-    def order(self, verb: str, path: str, count: int = 0) -> None:
+    def order(self, verb: str, path: str, count: int = 0, threads: int = 1) -> None:
         with self._commands.open("a") as commands:
-            print(verb, path, count, file=commands)
+            print(verb, path, count, threads, file=commands)
         self._given += 1
 
     def result(self) -> tuple[float, str]:
@@ -31,8 +31,8 @@ class Client:
                                                      5 * self._cluster.timeout).groups()
         return float(seconds), rest
 
-    def do(self, verb: str, path: str, count: int = 0) -> tuple[float, str]:
-        self.order(verb, path, count)
+    def do(self, verb: str, path: str, count: int = 0, threads: int = 1) -> tuple[float, str]:
+        self.order(verb, path, count, threads)
         return self.result()
 
 

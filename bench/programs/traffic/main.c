@@ -8,10 +8,10 @@
 
 static const char usage[] =
     "usage: traffic client|server|fetch PATTERN ADDRESS PORT [OPTION...]\n"
-    "patterns: pingpong stream idle lockstep requests connects further churn series\n"
-    "options:  --wait block|spin|epoll --size BYTES --connections N --threads N --rate N\n"
+    "patterns: pingpong stream packets idle lockstep requests connects further churn series\n"
+    "options:  --wait block|spin|epoll|selector --size BYTES --connections N --threads N\n"
     "          --count N --seconds S --settle S --await-upgrade --count-syscalls\n"
-    "          --requests N --from-file --new-process";
+    "          --rate N --requests N --from-file --new-process --vectors --forks";
 
 static const struct pattern {
     const char *name;
@@ -20,6 +20,7 @@ static const struct pattern {
     {"pingpong", run_steady},   {"stream", run_steady},     {"idle", run_idle},
     {"lockstep", run_lockstep}, {"requests", run_requests}, {"connects", run_connects},
     {"further", run_further},   {"churn", run_churn},       {"series", run_series},
+    {"packets", run_steady},
 };
 
 struct options options = {
@@ -35,12 +36,12 @@ static const struct pattern *find_pattern(const char *name)
 
 static enum wait_mode parse_wait(const char *name)
 {
-    static const char *const names[] = {"block", "spin", "epoll"};
+    static const char *const names[] = {"block", "spin", "epoll", "selector"};
 
-    for (enum wait_mode mode = WAIT_BLOCK; mode <= WAIT_EPOLL; mode++)
+    for (enum wait_mode mode = WAIT_BLOCK; mode <= WAIT_SELECTOR; mode++)
         if (strcmp(names[mode], name) == 0)
             return mode;
-    errx(2, "--wait takes block, spin or epoll, not \"%s\"", name);
+    errx(2, "--wait takes block, spin, epoll or selector, not \"%s\"", name);
 }
 
 static unsigned parse_positive(const char *text)
@@ -55,13 +56,22 @@ static unsigned parse_positive(const char *text)
 static void parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"wait", required_argument, NULL, 'w'},        {"size", required_argument, NULL, 'b'},
-        {"connections", required_argument, NULL, 'c'}, {"threads", required_argument, NULL, 't'},
-        {"rate", required_argument, NULL, 'r'},        {"count", required_argument, NULL, 'n'},
-        {"seconds", required_argument, NULL, 's'},     {"settle", required_argument, NULL, 'S'},
-        {"await-upgrade", no_argument, NULL, 'u'},     {"count-syscalls", no_argument, NULL, 'y'},
-        {"requests", required_argument, NULL, 'q'},    {"from-file", no_argument, NULL, 'f'},
-        {"new-process", no_argument, NULL, 'p'},       {0},
+        {"wait", required_argument, NULL, 'w'},
+        {"size", required_argument, NULL, 'b'},
+        {"connections", required_argument, NULL, 'c'},
+        {"threads", required_argument, NULL, 't'},
+        {"rate", required_argument, NULL, 'r'},
+        {"count", required_argument, NULL, 'n'},
+        {"seconds", required_argument, NULL, 's'},
+        {"settle", required_argument, NULL, 'S'},
+        {"await-upgrade", no_argument, NULL, 'u'},
+        {"count-syscalls", no_argument, NULL, 'y'},
+        {"requests", required_argument, NULL, 'q'},
+        {"from-file", no_argument, NULL, 'f'},
+        {"new-process", no_argument, NULL, 'p'},
+        {"vectors", no_argument, NULL, 'v'},
+        {"forks", no_argument, NULL, 'k'},
+        {0},
     };
 
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -91,6 +101,10 @@ static void parse_options(int argc, char **argv)
             options.from_file = true;
         else if (option == 'p')
             options.new_process = true;
+        else if (option == 'v')
+            options.vectors = true;
+        else if (option == 'k')
+            options.forks = true;
         else
             errx(2, "%s", usage);
     }
@@ -106,7 +120,8 @@ int main(int argc, char **argv)
     options.words = argv;
     argv += optind;
     pattern = find_pattern(argv[1]);
-    options.stream = strcmp(pattern->name, "stream") == 0;
+    options.packets = strcmp(pattern->name, "packets") == 0;
+    options.stream = options.packets || strcmp(pattern->name, "stream") == 0;
     options.series = strcmp(pattern->name, "series") == 0;
     options.address.sin_family = AF_INET;
     options.address.sin_port = htons((uint16_t)parse_positive(argv[3]));

@@ -18,11 +18,11 @@ static size_t block_within(size_t left)
 }
 
 /* It is on disk as well as in the page cache, so that no write-back disturbs the run. */
-static int make_file(void)
+int make_file(size_t size)
 {
     FILE *file = tmpfile();
 
-    for (size_t done = 0; file && done < options.size; done += BLOCK)
+    for (size_t done = 0; file && done < size; done += BLOCK)
         if (write(fileno(file), block, BLOCK) != BLOCK)
             err(1, "cannot fill a temporary file");
     if (!file || fsync(fileno(file)))
@@ -48,7 +48,7 @@ static int served_file = -1;
 void prepare_fetches(void)
 {
     if (options.from_file)
-        served_file = make_file();
+        served_file = make_file(options.size);
 }
 
 void serve_fetch(int fd)
@@ -106,4 +106,6 @@ void run_series(void)
     after = closing_snapshot();
     report_work(count, elapsed, cpu_between(&before, &after));
     report("payload_bytes", (double)(count * options.requests * (REQUEST_SIZE + options.size)));
+    report_snapshot("before", &before);
+    report_snapshot("after", &after);
 }

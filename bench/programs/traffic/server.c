@@ -1,7 +1,9 @@
 /* The server: one thread for all connections with epoll or in a series, otherwise one for each. */
 #include <err.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "traffic.h"
@@ -18,6 +20,8 @@ static bool serve_once(int fd, char *buffer)
 {
     size_t received;
 
+    if (options.packets)
+        return serve_packet(fd, buffer);
     if (!options.stream) {
         if (!receive_all(fd, buffer, options.size))
             return false;
@@ -60,10 +64,23 @@ static void *serve_one(void *unused)
     return unused;
 }
 
+static void serve_in_child(int fd)
+{
+    pid_t child = fork();
+
+    if (child == 0) {
+        serve_fetch(fd);
+        exit(0);
+    }
+    close(fd);
+    if (waitpid(child, NULL, 0) != child)
+        err(1, "fork");
+}
+
 static void *serve_in_turn(void *unused)
 {
     for (;;)
-        serve_fetch(accept_connection());
+        (options.forks ? serve_in_child : serve_fetch)(accept_connection());
     return unused;
 }
 

@@ -84,18 +84,20 @@ static void read_shunt_counters(struct snapshot *snapshot)
 #undef X
 }
 
-static uint64_t cpu_of_children(void)
+static uint64_t cpu_of(const struct rusage *usage)
 {
-    struct rusage usage;
-
-    getrusage(RUSAGE_CHILDREN, &usage);
-    return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
-           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+    return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SECOND +
+           (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }
 
 static void read_clocks(struct snapshot *snapshot)
 {
-    snapshot->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + cpu_of_children();
+    struct rusage own, children;
+
+    getrusage(RUSAGE_SELF, &own);
+    getrusage(RUSAGE_CHILDREN, &children);
+    snapshot->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + cpu_of(&children);
+    snapshot->switches = (uint64_t)(own.ru_nvcsw + children.ru_nvcsw);
     if (syscall_counter >= 0 && read(syscall_counter, &snapshot->syscalls, sizeof(uint64_t)) < 0)
         err(1, "cannot read the count of system calls");
 }

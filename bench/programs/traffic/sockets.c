@@ -4,6 +4,7 @@
 #include <linux/tcp.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/uio.h>
 
 #include "shunt.h"
 #include "traffic.h"
@@ -29,7 +30,7 @@ int connect_to_server(void)
 void prepare_connection(int fd)
 {
     /* Nagle's algorithm is what makes TCP good at streams of small messages: leave it on there. */
-    int no_delay = !options.stream;
+    int no_delay = !options.stream || options.packets;
 
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof no_delay))
         err(1, "TCP_NODELAY");
@@ -54,18 +55,44 @@ void watch(int epoll, int fd)
         err(1, "epoll_ctl");
 }
 
+static void await_selector(int fd, short events)
+{
+    static _Thread_local int epoll;
+    struct epoll_event event = {.events = (uint32_t)events};
+
+    if (!epoll)
+        epoll = open_epoll();
+    if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) || epoll_wait(epoll, &event, 1, 60000) != 1 ||
+        epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL))
+        err(1, "epoll");
+}
+
+void await_events(int fd, short events)
+{
+    if (options.wait == WAIT_SELECTOR)
+        await_selector(fd, events);
+    else if (options.wait != WAIT_SPIN && poll(&(struct pollfd){fd, events, 0}, 1, -1) < 0)
+        err(1, "poll");
+}
+
 static void await_retry(int fd, short events, const char *call)
 {
     if (errno != EAGAIN)
         err(1, "%s", call);
-    if (options.wait != WAIT_SPIN && poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) < 0)
-        err(1, "poll");
+    await_events(fd, events);
+}
+
+static ssize_t send_some(int fd, const char *from, size_t size)
+{
+    struct iovec parts[] = {{(char *)from, size / 2}, {(char *)from + size / 2, size - size / 2}};
+
+    return options.vectors ? writev(fd, parts, 2) : send(fd, from, size, 0);
 }
 
 void send_all(int fd, const char *from, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t sent = send(fd, from + done, size - done, 0);
+        ssize_t sent = send_some(fd, from + done, size - done);
 
         if (sent < 0)
             await_retry(fd, POLLOUT, "send");

@@ -13,7 +13,8 @@ struct worker {
     pthread_t thread;
     int *fds;
     int epoll;
-    unsigned next; /* the connection whose turn it is */
+    uint64_t phase; /* in ns: threads that keep a rate take turns */
+    unsigned next;  /* the connection whose turn it is */
     char *buffer;
     uint64_t messages;
     struct histogram *round_trips;
@@ -71,8 +72,12 @@ static uint64_t stream(struct worker *worker)
 {
     size_t batch = 1 + STREAM_READ / 8 / options.size;
 
-    for (size_t i = 0; i < batch; i++)
-        send_all(worker->fds[0], worker->buffer, options.size);
+    for (size_t i = 0; i < batch; i++) {
+        if (options.packets)
+            send_packet(worker->fds[0], worker->messages + i, false);
+        else
+            send_all(worker->fds[0], worker->buffer, options.size);
+    }
     worker->messages += batch;
     return now_ns();
 }
@@ -81,20 +86,23 @@ static void await_stream_end(int fd)
 {
     char end = STREAM_END;
 
-    send_all(fd, &end, 1);
+    if (options.packets)
+        send_packet(fd, 0, true);
+    else
+        send_all(fd, &end, 1);
     if (!receive_all(fd, &end, 1))
         errx(1, "the server closed a connection");
 }
 
-static void work_for(struct worker *worker, double seconds)
+static void work_for(struct worker *worker, double seconds, unsigned rate)
 {
     uint64_t now = now_ns();
     uint64_t end = now + ns_from_seconds(seconds);
-    uint64_t due = now;
+    uint64_t due = now - worker->phase;
 
     do {
-        if (options.rate) {
-            due += NS_PER_SECOND / options.rate;
+        if (rate) {
+            due += NS_PER_SECOND / rate;
             sleep_until(due);
             now = now_ns();
         }
@@ -118,14 +126,14 @@ static void warm_up(struct worker *worker)
     uint64_t deadline = now_ns() + UPGRADE_PATIENCE_NS;
 
     while (worker->messages < options.connections)
-        work_for(worker, 0);
+        work_for(worker, 0, 0);
     while (options.await_upgrade && count_accelerated(worker) < options.connections) {
         if (now_ns() > deadline)
             errx(1, "only %u of %u connections left TCP", count_accelerated(worker),
                  options.connections);
-        work_for(worker, 0.05);
+        work_for(worker, 0.05, 0);
     }
-    work_for(worker, options.seconds / 10);
+    work_for(worker, options.seconds / 10, options.rate);
     worker->messages = 0;
     *worker->round_trips = (struct histogram){0};
 }
@@ -151,7 +159,7 @@ static void *run_other_worker(void *worker)
     warm_up(worker);
     pthread_barrier_wait(&barrier); /* all are warm */
     pthread_barrier_wait(&barrier); /* the clock has started */
-    work_for(worker, options.seconds);
+    work_for(worker, options.seconds, options.rate);
     return NULL;
 }
 
@@ -183,7 +191,7 @@ static void time_workers(struct worker *workers, unsigned count)
     before = opening_snapshot();
     start = now_ns();
     pthread_barrier_wait(&barrier);
-    work_for(workers, options.seconds);
+    work_for(workers, options.seconds, options.rate);
     for (unsigned i = 1; i < count; i++)
         pthread_join(workers[i].thread, NULL);
     elapsed = now_ns() - start;
@@ -206,7 +214,10 @@ void run_steady(void)
 {
     struct worker *workers = allocate(options.threads * sizeof *workers);
 
+    if (options.packets)
+        prepare_packets();
     for (unsigned i = 0; i < options.threads; i++) {
+        workers[i].phase = options.rate ? NS_PER_SECOND / options.rate * i / options.threads : 0;
         open_worker(&workers[i]);
         connect_worker(&workers[i]);
     }
@@ -258,6 +269,13 @@ static LANDMARK void counted_receive(struct worker *worker)
     KEEP_FRAME();
 }
 
+static LANDMARK void counted_wait(struct worker *worker)
+{
+    if (epoll_wait(worker->epoll, &(struct epoll_event){0}, 1, -1) != 1)
+        err(1, "epoll_wait");
+    KEEP_FRAME();
+}
+
 static LANDMARK void counting_ends(void)
 {
     KEEP_FRAME();
@@ -277,6 +295,8 @@ void run_lockstep(void)
     for (unsigned i = 0; i < options.count; i++) {
         counted_send(&worker);
         sleep_until(now_ns() + ns_from_seconds(options.settle));
+        if (options.wait == WAIT_EPOLL)
+            counted_wait(&worker);
         counted_receive(&worker);
     }
     counting_ends();

@@ -10,12 +10,20 @@
 #include "measure.h"
 #include "stats/counters_format.h"
 
-enum wait_mode { WAIT_BLOCK, WAIT_SPIN, WAIT_EPOLL };
+enum wait_mode {
+    WAIT_BLOCK,
+    WAIT_SPIN,
+    WAIT_EPOLL,    /* one set for all of a thread's connections, and one thread in the server */
+    WAIT_SELECTOR, /* as in Hadoop: a socket is added to its thread's set for each wait */
+};
 
 struct options {
     struct sockaddr_in address;
     enum wait_mode wait;
     bool stream;         /* the server discards what it reads, instead of echoing it */
+    bool packets;        /* the stream is a block of HDFS's */
+    bool vectors;        /* messages are sent in two parts, by writev */
+    bool forks;          /* the server does, for each connection of a series */
     bool series;         /* the server answers each request with `size` bytes, and then closes */
     bool from_file;      /* by sendfile */
     bool new_process;    /* for each connection of a series */
@@ -43,6 +51,7 @@ int connect_to_server(void);
 void prepare_connection(int fd);
 int open_epoll(void);
 void watch(int epoll, int fd);
+void await_events(int fd, short events);
 void send_all(int fd, const char *from, size_t size);
 size_t receive_some(int fd, char *to, size_t size); /* 0 at the end of the stream */
 bool receive_all(int fd, char *to, size_t size);    /* false at the end of the stream */
@@ -55,6 +64,7 @@ uint64_t kernel_bytes(int fd); /* carried by TCP in both directions */
 /* snapshot.c: what a process has used so far. */
 #define SNAPSHOT_FIELDS(X)                                                                         \
     X(cpu_ns, "")                                                                                  \
+    X(switches, "")                                                                                \
     X(syscalls, "")                                                                                \
     X(resident_bytes, "")                                                                          \
     X(open_descriptors, "")                                                                        \
@@ -90,6 +100,12 @@ void run_steady(void);
 void run_idle(void);
 void run_lockstep(void);
 
+/* packets.c: a header, a wait for room, and `size` bytes of a file. */
+enum { PACKET_HEADER = 545 };
+void prepare_packets(void);
+void send_packet(int fd, uint64_t number, bool is_last);
+bool serve_packet(int fd, char *buffer); /* false at the end of the stream */
+
 /* fleeting.c: connections that come and go. */
 void run_requests(void);
 void run_connects(void);
@@ -97,6 +113,7 @@ void run_further(void);
 void run_churn(void);
 
 /* series.c: connections that each fetch something. */
+int make_file(size_t size);
 void prepare_fetches(void);
 void serve_fetch(int fd);
 void run_fetch(void);

@@ -10,7 +10,8 @@ from ..trial import BenchError, Trial
 from .own import finish_traffic, start_traffic
 
 ROUND_TRIPS = 200
-CALLERS = {"counted_send": "send_instructions", "counted_receive": "receive_instructions"}
+CALLERS = {"counted_send": "send_instructions", "counted_receive": "receive_instructions",
+           "counted_wait": "wait_instructions"}
 
 
 def library_instructions(profile: str, library: str) -> Counter[str]:
@@ -31,7 +32,7 @@ def library_instructions(profile: str, library: str) -> Counter[str]:
     return totals
 
 
-def instructions(trial: Trial) -> Figures:
+def instructions(trial: Trial, **options: object) -> Figures:
     require("valgrind")
     profile = trial.folder / "callgrind"
     callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={profile}",
@@ -40,14 +41,14 @@ def instructions(trial: Trial) -> Figures:
                  "--fair-sched=yes", "--vgdb=no"]
     trial.settings["SHUNT_AFTER"] = "0"
     pause = 0.02 if trial.bed.emulated else 0.001
-    printed = finish_traffic(
-        trial, *start_traffic(trial, "lockstep", callgrind, count=ROUND_TRIPS, settle=pause))
+    printed = finish_traffic(trial, *start_traffic(trial, "lockstep", callgrind, count=ROUND_TRIPS,
+                                                   settle=pause, **options))
     trial.note_bytes(printed)
 
     kept = shutil.copy(f"{profile}.1", BUILD / f"callgrind.{trial.variant.path}")
     with open(kept) as file:
         totals = library_instructions(file.read(), LIBRARY.name)
-    if not all(totals[metric] for metric in CALLERS.values()):
+    if not totals["send_instructions"] or not totals["receive_instructions"]:
         raise BenchError(f"{kept} has no instructions of {LIBRARY.name} under send or recv")
     return {metric: totals[metric] / ROUND_TRIPS
             for metric in (*CALLERS.values(), "other_instructions")}

@@ -1,4 +1,4 @@
-"""Workloads that run on Spark's jars: Netty alone, and a whole shuffle job."""
+"""Workloads in Java: plain sockets, Netty as Spark has it, and a whole shuffle job."""
 
 import os
 from pathlib import Path
@@ -42,6 +42,15 @@ def netty(trial: Trial, mode: str) -> Figures:
                         trial.seconds])
     trial.stop(server)
     return trial.own_figures(read_figures(output), BLOCK_BYTES if mode == "blocks" else 0)
+
+
+def burst(trial: Trial, connections: int) -> Figures:
+    java = ["prlimit", "--nofile=16384", "java", "-cp",
+            compile_jar("bench-burst", "", ROOT / "bench/java/Burst.java"), "Burst"]
+    server = trial.serve([*java, "server", trial.address, trial.port])
+    printed = read_figures(trial.run([*java, "client", trial.address, trial.port, connections]))
+    trial.stop(server)
+    return trial.own_figures(printed) | {"worst_us": printed["worst_us"]}
 
 
 def spark_command(job: str, megabytes: int, folder: Path) -> tuple[list[object], dict[str, object]]:

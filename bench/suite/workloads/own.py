@@ -42,7 +42,9 @@ def _growth(printed: Figures, name: str, since: str = "before", to: str = "after
 
 
 def traffic(trial: Trial, pattern: str, size: int = 64, **options: object) -> Figures:
-    return trial.own_figures(_traffic(trial, pattern, size=size, **options), size)
+    printed = _traffic(trial, pattern, size=size, **options)
+    return trial.own_figures(printed, size) | {
+        "switches": sum(_growth(printed, "switches")) / printed["operations"]}
 
 
 def series(trial: Trial, **options: object) -> Figures:

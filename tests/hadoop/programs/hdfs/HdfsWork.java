@@ -1,8 +1,11 @@
 import java.io.BufferedReader;
 import java.io.FileReader;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Random;
+import java.util.concurrent.FutureTask;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
@@ -27,10 +30,13 @@ public final class HdfsWork {
     private final byte[] buffer = new byte[PIECE];
     private FSDataOutputStream open;
 
-    private HdfsWork() throws IOException {
-        files = (DistributedFileSystem) FileSystem.get(new HdfsConfiguration());
+    static {
         new Random(1).nextBytes(PATTERN);
         System.arraycopy(PATTERN, 0, PATTERN, PERIOD, PIECE);
+    }
+
+    private HdfsWork(DistributedFileSystem files) {
+        this.files = files;
     }
 
     private void check(long offset, int size) throws IOException {
@@ -106,6 +112,7 @@ public final class HdfsWork {
                     files.getFileStatus(path);
                 }
             }
+            case "delete" -> files.delete(path, true);
             case "erasure-code" -> {
                 files.enableErasureCodingPolicy("XOR-2-1-1024k");
                 files.mkdirs(path);
@@ -116,8 +123,23 @@ public final class HdfsWork {
         return "";
     }
 
+    /** Each thread has a file of its own, in the folder `path`. */
+    private String obeyTogether(String verb, Path path, long count, int threads) throws Exception {
+        List<FutureTask<String>> tasks = new ArrayList<>();
+        for (int i = 0; i < threads; i++) {
+            Path own = new Path(path, "part-" + i);
+            tasks.add(new FutureTask<>(() -> new HdfsWork(files).obey(verb, own, count)));
+            new Thread(tasks.get(i)).start();
+        }
+        for (FutureTask<String> task : tasks) {
+            task.get();
+        }
+        return "";
+    }
+
     public static void main(String[] arguments) throws Exception {
-        HdfsWork work = new HdfsWork();
+        HdfsWork work =
+                new HdfsWork((DistributedFileSystem) FileSystem.get(new HdfsConfiguration()));
         BufferedReader commands =
                 new BufferedReader(new FileReader(arguments[0]));
         for (int number = 0; ; number++) {
@@ -127,7 +149,11 @@ public final class HdfsWork {
             }
             String[] words = line.split(" ");
             long start = System.nanoTime();
-            String more = work.obey(words[0], new Path(words[1]), Long.parseLong(words[2]));
+            Path path = new Path(words[1]);
+            long count = Long.parseLong(words[2]);
+            int threads = Integer.parseInt(words[3]);
+            String more = threads == 1 ? work.obey(words[0], path, count)
+                                       : work.obeyTogether(words[0], path, count, threads);
             System.out.println("done " + number + " " + (System.nanoTime() - start) / 1e9 + more);
         }
     }
