@@ -78,6 +78,8 @@ void discovery_postpone(const struct step *step)
     if (step->event->time && !c->tcp_only) {
         c->discovery.retry_at = step->event->time;
         c->reason = step->event->reason;
+    } else if (step->event->reason && c->reason == REASON_SHORT) {
+        c->reason = step->event->reason;
     }
     c->discovery.next_calls = max_u64(c->discovery.next_calls, times * POSTPONED_CALLS);
     c->discovery.next_bytes = max_u64(c->discovery.next_bytes, times * POSTPONED_BYTES);

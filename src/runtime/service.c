@@ -13,7 +13,7 @@
 #include "runtime/signals.h"
 #include "util/clock.h"
 
-enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64 };
+enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64, BACKLOG_TOLERATED = 16 };
 
 static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECONDS,
                                            250 * MILLISECONDS, SECONDS};
@@ -24,7 +24,8 @@ static PER_PROCESS struct {
     struct own_fd epoll;
     struct own_fd wake;
     struct task *queues[DELAYS];
-    uint64_t asleep_until; /* 0 while it is awake */
+    _Atomic unsigned backlog; /* the tasks that are to run at once */
+    uint64_t asleep_until;    /* 0 while it is awake */
 } service;
 
 /* The service thread holds it while it is awake. */
@@ -54,6 +55,8 @@ static void dequeue(struct task *task)
 {
     DL_DELETE(service.queues[task->delay], task);
     task->prev = NULL;
+    if (task->delay == DELAY_NONE)
+        service.backlog--;
 }
 
 void service_wake(void)
@@ -72,6 +75,8 @@ void task_schedule(struct task *task, enum delay delay)
         task->due = due;
         task->delay = delay;
         DL_APPEND(service.queues[delay], task);
+        if (delay == DELAY_NONE)
+            service.backlog++;
     }
     bool wake = due < service.asleep_until;
     if (wake)
@@ -204,6 +209,11 @@ enum reason service_start(void)
 bool service_is_running(void)
 {
     return load_acquire(&service.started) && !process.dormant;
+}
+
+bool service_is_behind(void)
+{
+    return load_relaxed(&service.backlog) > BACKLOG_TOLERATED;
 }
 
 bool service_take_turn(uint64_t patience)

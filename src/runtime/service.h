@@ -24,6 +24,9 @@ struct task {
  */
 enum reason service_start(void);
 bool service_is_running(void);
+
+/* Whether work that can wait should, since much is queued already. */
+bool service_is_behind(void);
 void service_wake(void);
 
 /*

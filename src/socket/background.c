@@ -295,6 +295,12 @@ void background_qualify(struct socket *socket)
         socket_step(socket, EVENT_QUALIFIED, .reason = account_estimate(socket));
         return;
     }
+    /* A burst waits on TCP, where it moves, and tries again with its next calls. */
+    if (service_is_behind() && socket->connection.discovery.calls &&
+        socket->connection.discovery.state == DISCOVERY_IDLE) {
+        socket_step(socket, EVENT_POSTPONED, .reason = REASON_SEARCHING);
+        return;
+    }
     early_note_search(socket);
     /* A one-shot registration may have been spent since the last look. */
     if (socket->managed && socket->kernel_watchers) {
