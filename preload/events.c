@@ -4,6 +4,7 @@
 #include "hook.h"
 #include "process/files.h"
 #include "process/lifecycle.h"
+#include "process/rings.h"
 
 /* A wait for other files counts too, which errs on the side of an upper bound. */
 #define SERVE_WAIT(ours, libc) METERED(true, SERVE_IF(test_cancellation(), ours, libc))
@@ -23,6 +24,7 @@ static void track_set(int fd)
         return;
     files_forget(fd);
     set_created(fd);
+    ring_note_epoll(true);
 }
 
 static int created(int fd)
@@ -44,6 +46,7 @@ EXPORT int epoll_create1(int flags)
 
 EXPORT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
+    ring_note_epoll(false);
     return (int)SERVE_METERED(fd, items_control(set, operation, fd, event),
                               REAL(epoll_ctl)(set, operation, fd, event));
 }

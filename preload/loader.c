@@ -37,6 +37,27 @@ EXPORT JUMPS void *dlmopen(Lmid_t list, const char *file, int flags)
     JUMP REAL(dlmopen)(list, file, flags);
 }
 
+static __attribute__((noinline)) void *hook_in_place(void *library, const char *name)
+{
+    static void *_Atomic self;
+    void *address = real_dlsym()(library, name);
+    Dl_info own;
+
+    if (!address || process.dormant || !real_is_hooked(address))
+        return address;
+    if (!self && dladdr(&self, &own))
+        self = REAL(dlopen)(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    return self ? real_dlsym()(self, name) ?: address : address;
+}
+
+/* A foreign function interface takes libc's functions from its handle, and gets Shunt's. */
+EXPORT JUMPS void *dlsym(void *library, const char *name)
+{
+    if (library == RTLD_NEXT || library == RTLD_DEFAULT)
+        JUMP real_dlsym()(library, name);
+    JUMP hook_in_place(library, name);
+}
+
 #ifndef SANITIZED
 
 const char *__asan_default_options(void);

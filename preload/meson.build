@@ -8,7 +8,6 @@ preload_sources = files(
   'opening.c',
   'process.c',
   'receive.c',
-  'rings.c',
   'send.c',
   'signals.c',
   'sockets.c',

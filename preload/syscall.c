@@ -17,7 +17,7 @@
 #include "hook.h"
 #include "lockdown.h"
 #include "process/lifecycle.h"
-#include "rings.h"
+#include "process/rings.h"
 
 union argument {
     long number;
@@ -107,6 +107,20 @@ static long fork_by(long call, const union argument *a)
     return pid;
 }
 
+static long on_ring(long call, const union argument *a)
+{
+    enum { RESIZE_RINGS = 33 };
+    long result = NOT_OURS;
+
+    if (call == SYS_io_uring_setup)
+        RUN_AS_CALL(result = ring_set_up(a[0].count, a[1].pointer));
+    else if (call == SYS_io_uring_enter && a[1].count)
+        RUN_AS_CALL(ring_submit(a[0].fd));
+    else if (call == SYS_io_uring_register && a[1].count == RESIZE_RINGS)
+        RUN_AS_CALL(ring_forget(a[0].fd));
+    return result == NOT_OURS ? result : to_libc(result);
+}
+
 static long on_process(long call, const union argument *a)
 {
     switch (call) {
@@ -142,6 +156,10 @@ static long dispatch(long call, const union argument *a)
     switch (call) {
     case SYS_futex:
         return NOT_OURS;
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter:
+    case SYS_io_uring_register:
+        return lifecycle_load() ? on_ring(call, a) : NOT_OURS;
     case SYS_socket:
         return socket(a[0].fd, a[1].fd, a[2].fd);
     case SYS_accept:
@@ -191,9 +209,6 @@ EXPORT long syscall(long call, ...)
     for (size_t i = 0; i < COUNT_OF(a); i++)
         a[i].number = va_arg(arguments, long);
     va_end(arguments);
-
-    if (call == SYS_io_uring_setup)
-        return set_up_raw_ring(a[0].number, a[1].number, __builtin_return_address(0));
 
     long result = process.dormant ? NOT_OURS : dispatch(call, a);
     return result == NOT_OURS ? pass(call, a) : result;

@@ -30,6 +30,7 @@ runtime_sources = files(
   'runtime/lock.c',
   'runtime/log.c',
   'runtime/meter.c',
+  'runtime/open_files.c',
   'runtime/own_fd.c',
   'runtime/real.c',
   'runtime/reporter.c',

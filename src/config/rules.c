@@ -73,8 +73,8 @@ static bool is_program_name(const char *text)
         else if (!isdigit(*c) && !strchr("_-+@", *c))
             return false;
     }
-    return letters > 0 && dots <= 1 && strlen(text) < RULE_PROGRAM_SIZE &&
-           !value_is(text, "localhost");
+    return letters > 0 && dots <= 1 && !value_has_typography(text) &&
+           strlen(text) < RULE_PROGRAM_SIZE && !value_is(text, "localhost");
 }
 
 bool rules_add_subnet(struct rules *rules, const char *item)

@@ -94,8 +94,10 @@ void describe_malformed(const struct setting *setting, const char *value,
         return;
     }
     copy_printable(shown, sizeof shown, value, strlen(value));
-    snprintf(complaint, COMPLAINT_SIZE, "%s=\"%s\" is not valid: expected %s; %s%s", setting->name,
-             shown, setting->valid, closed ? ALL_ON_TCP : "using the default, ",
+    snprintf(complaint, COMPLAINT_SIZE, "%s=\"%s\" is not valid%s: expected %s; %s%s",
+             setting->name, shown,
+             value_has_typography(value) ? ", as it has a typographic quote, dash or space" : "",
+             setting->valid, closed ? ALL_ON_TCP : "using the default, ",
              closed ? "" : setting_default(setting));
 }
 

@@ -47,6 +47,12 @@ bool value_is(const char *text, const char *words)
     return false;
 }
 
+/* These bytes begin UTF-8's punctuation, symbols and full-width forms. */
+bool value_has_typography(const char *text)
+{
+    return strpbrk(text, "\xc2\xe2\xef") || strstr(text, "\xe3\x80");
+}
+
 bool value_starts_with(const char *text, const char *prefix)
 {
     return text[0] == prefix[0] && strncmp(text, prefix, strlen(prefix)) == 0;

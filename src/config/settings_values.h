@@ -11,6 +11,7 @@ bool value_trim(const char *text, char *trimmed, size_t size);
 /* Whether `text` is, in any case, one of the space-separated `words`. */
 bool value_is(const char *text, const char *words);
 
+bool value_has_typography(const char *text); /* as a word processor puts in */
 bool value_starts_with(const char *text, const char *prefix);
 bool value_switch(const char *text, bool *on);
 bool value_count(const char *text, uint64_t max, uint64_t *count);

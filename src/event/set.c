@@ -12,7 +12,7 @@ static PER_PROCESS _Atomic uint64_t retry_at;
 
 void set_created(int fd)
 {
-    if (fd >= DESCRIPTOR_LIMIT || who_changes() != CALLER_PROGRAM)
+    if (who_changes() != CALLER_PROGRAM || !descriptor_reserve(fd))
         return;
 
     struct set *set = object_new(&sets, struct set);
@@ -42,7 +42,7 @@ static struct set *lock_named(int fd)
 
 void set_add_alias(int fd, int alias)
 {
-    struct set *set = alias < DESCRIPTOR_LIMIT ? lock_named(fd) : NULL;
+    struct set *set = descriptor_reserve(alias) ? lock_named(fd) : NULL;
 
     if (!set)
         return;

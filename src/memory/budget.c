@@ -84,6 +84,11 @@ void budget_refund(bool pinned, bool lent, uint64_t size)
     add(pinned, lent, -size);
 }
 
+uint64_t budget_left(void)
+{
+    return excess(settings.pool_max, load_relaxed(&accounts[ALL].total));
+}
+
 void budget_count_borrowers(bool pinned, int change)
 {
     for (int account = ALL; account <= pinned; account++)

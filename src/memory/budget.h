@@ -23,6 +23,9 @@
 bool budget_charge(bool pinned, bool lent, uint64_t size);
 void budget_refund(bool pinned, bool lent, uint64_t size);
 
+/* What the process's own slabs leave of SHUNT_POOL_MAX. */
+uint64_t budget_left(void);
+
 void budget_count_borrowers(bool pinned, int change);
 
 /* How much more a borrower that holds `held` may have, and which limit says so. */

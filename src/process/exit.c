@@ -4,6 +4,7 @@
 #include "process/lifecycle.h"
 #include "runtime/real.h"
 #include "runtime/reporter.h"
+#include "socket/account.h"
 #include "socket/background.h"
 #include "socket/step.h"
 #include "util/clock.h"
@@ -37,6 +38,12 @@ void exit_hand_back(void)
     background_suspend(true);
     for (uint64_t began = clock_now(); !may_exit(began);)
         call_nap(nap_after(began));
+    FOR_EACH_OBJECT(&all_sockets, struct socket, socket) {
+        socket_lock(socket);
+        if (socket->descriptor.aliases)
+            account_note_ending(socket);
+        socket_unlock(socket);
+    }
     peers_remove_files();
     reporter_note_ending(true);
 }

@@ -6,6 +6,7 @@
 #include "event/set.h"
 #include "process/dormant.h"
 #include "process/lockdown.h"
+#include "process/rings.h"
 #include "runtime/real.h"
 #include "runtime/service.h"
 #include "socket/close.h"
@@ -15,11 +16,12 @@
 /* The wait must end, since a handler may call dup2 while the service thread waits for malloc. */
 #define TURN_PATIENCE SECONDS
 
-static void forget_inherited(int fd)
+/* For anything but a socket. */
+static void forget_other(int fd)
 {
-    struct descriptor *expected = &descriptor_inherited;
-
-    atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL);
+    set_drop_alias(fd);
+    ring_forget(fd);
+    descriptor_replace(fd, &descriptor_inherited, NULL);
 }
 
 static long remove_number(const struct removal *removal)
@@ -28,10 +30,7 @@ static long remove_number(const struct removal *removal)
 
     if (socket)
         return close_descriptor(socket, removal);
-    if (descriptor_get(removal->fd)) {
-        set_drop_alias(removal->fd);
-        forget_inherited(removal->fd);
-    }
+    forget_other(removal->fd);
     return close_in_kernel(removal);
 }
 
@@ -78,15 +77,14 @@ void files_forget(int fd)
     struct socket *socket = socket_find(fd);
     if (socket)
         close_forget(socket, fd);
-    set_drop_alias(fd);
-    forget_inherited(fd);
+    forget_other(fd);
 }
 
 static void add_alias(int source, int alias)
 {
     struct socket *socket = socket_find(source);
 
-    if (socket && alias < DESCRIPTOR_LIMIT) {
+    if (socket && descriptor_reserve(alias)) {
         socket->descriptor.aliases++;
         descriptor_set(alias, &socket->descriptor);
     }
@@ -98,7 +96,7 @@ static void add_alias(int source, int alias)
         set_add_alias(source, alias);
     if (alias <= STDERR_FILENO)
         socket_settle(alias, REASON_STDIO);
-    else if (alias >= DESCRIPTOR_LIMIT)
+    else if (descriptor_get(alias) != descriptor_get(source))
         socket_settle(source, REASON_UNSEEN_IO);
 }
 

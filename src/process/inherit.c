@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "process/lifecycle.h"
-#include "process/open_files.h"
+#include "runtime/open_files.h"
 #include "runtime/real.h"
 #include "socket/enter.h"
 #include "socket/holders.h"

@@ -1,5 +1,8 @@
 #include "process/lifecycle.h"
 
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "config/identity.h"
@@ -7,8 +10,8 @@
 #include "process/dormant.h"
 #include "process/inherit.h"
 #include "process/last_thread.h"
-#include "process/open_files.h"
 #include "runtime/call.h"
+#include "runtime/open_files.h"
 #include "runtime/real.h"
 #include "runtime/reporter.h"
 #include "socket/background.h"
@@ -47,14 +50,53 @@ static bool is_off(void)
            !reporter_uses_log() && !settings.estimate;
 }
 
+/* The start of the file that has `address`, if that is a copy of Shunt, but not this one. */
+static const void *other_copy_at(const void *address)
+{
+    Dl_info other;
+
+    return address != read && dladdr(address, &other) && strstr(other.dli_fname, "libshunt.so")
+               ? other.dli_fbase
+               : NULL;
+}
+
+/* The last of several copies does the work, unless an earlier one is too old to leave it that. */
+static bool yields_to_other_copy(void)
+{
+    const void *first = other_copy_at(dlsym(RTLD_DEFAULT, "read"));
+
+    return (REAL(read) != real_in_libc("read") && other_copy_at(REAL(read))) ||
+           (first && first != other_copy_at(dlsym(RTLD_DEFAULT, "dlsym")));
+}
+
+/* Shunt would serve the calls that such a library waits for. A sanitizer only watches them. */
+static bool hides_other_hooks(void)
+{
+    extern void __sanitizer_print_stack_trace(void) __attribute__((weak));
+
+    return (REAL(read) != real_in_libc("read") || REAL(recv) != real_in_libc("recv")) &&
+           !__sanitizer_print_stack_trace;
+}
+
+static enum reason reason_to_stay_out(void)
+{
+    if (is_off() || yields_to_other_copy())
+        return REASON_DISABLED;
+    if (has_blind_sanitizer())
+        return REASON_SANITIZER;
+    return hides_other_hooks() ? REASON_OTHER_HOOKS : REASON_NONE;
+}
+
 static void load(void)
 {
     settings_load(environ);
-    if (is_off() || has_blind_sanitizer()) {
-        /* The parent has seen the environment, but neither a file of settings nor a sanitizer. */
-        if (!settings_are_off_in(environ))
+
+    enum reason reason = reason_to_stay_out();
+    if (reason) {
+        /* The parent has seen the environment, but neither a file of settings nor the libraries. */
+        if (!settings_are_off_in(environ) && !yields_to_other_copy())
             inherit_hand_back_all();
-        dormant_from_the_start(is_off() ? REASON_DISABLED : REASON_SANITIZER);
+        dormant_from_the_start(reason);
         return;
     }
     real_bind_clock();
@@ -154,7 +196,7 @@ void lifecycle_forked(void)
     for (int fd = 0; fd < descriptor_end(); fd++) {
         struct descriptor *descriptor = descriptor_get(fd);
 
-        if (!descriptor || descriptor == &descriptor_inherited)
+        if (!socket_peek(fd) && !set_peek(fd))
             continue;
         if (!descriptor->aliases && descriptor->kind == DESCRIPTOR_SOCKET)
             socket_inherit((struct socket *)descriptor);

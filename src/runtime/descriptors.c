@@ -2,21 +2,59 @@
 
 #include <fcntl.h>
 
+#include <sys/mman.h>
+
 #include "runtime/real.h"
 
-struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
+struct descriptor *_Atomic first_descriptors[DESCRIPTOR_BLOCK];
 struct descriptor descriptor_inherited = {.kind = DESCRIPTOR_INHERITED};
 
 static _Atomic int end;
 
+static struct descriptor *_Atomic *_Atomic blocks[DESCRIPTOR_LIMIT / DESCRIPTOR_BLOCK];
+
+static struct descriptor *_Atomic *place_of(int fd)
+{
+    if ((unsigned)fd < DESCRIPTOR_BLOCK)
+        return &first_descriptors[fd];
+
+    struct descriptor *_Atomic *block =
+        (unsigned)fd < DESCRIPTOR_LIMIT ? load_acquire(&blocks[fd / DESCRIPTOR_BLOCK]) : NULL;
+    return block ? &block[fd % DESCRIPTOR_BLOCK] : NULL;
+}
+
+struct descriptor *descriptor_get_high(int fd)
+{
+    struct descriptor *_Atomic *place = place_of(fd);
+
+    return place ? load_acquire(place) : NULL;
+}
+
+bool descriptor_reserve(int fd)
+{
+    if (place_of(fd) || (unsigned)fd >= DESCRIPTOR_LIMIT)
+        return place_of(fd);
+
+    struct descriptor *_Atomic *none = NULL;
+    void *block = sys_map(sizeof first_descriptors, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block && !atomic_compare_exchange_strong(&blocks[fd / DESCRIPTOR_BLOCK], &none, block))
+        munmap(block, sizeof first_descriptors);
+    return block;
+}
+
+bool descriptor_replace(int fd, struct descriptor *expected, struct descriptor *descriptor)
+{
+    return place_of(fd) && atomic_compare_exchange_strong(place_of(fd), &expected, descriptor);
+}
+
 void descriptor_set(int fd, struct descriptor *descriptor)
 {
-    if ((unsigned)fd >= DESCRIPTOR_LIMIT)
+    if (!descriptor_reserve(fd))
         return;
     for (int seen = load_relaxed(&end); seen <= fd;)
         if (atomic_compare_exchange_weak(&end, &seen, fd + 1))
             break;
-    store_release(&descriptors[fd], descriptor);
+    store_release(place_of(fd), descriptor);
 }
 
 /* Another number than `fd` that names `descriptor`, or -1. */
@@ -32,13 +70,11 @@ static int other_alias(const struct descriptor *descriptor, int fd)
 
 void descriptor_drop_alias(struct descriptor *descriptor, int fd)
 {
-    struct descriptor *expected = descriptor;
-
     if (descriptor->fd == fd)
         descriptor->fd = other_alias(descriptor, fd);
     descriptor->aliases--;
     /* If the number is already closed, one of Shunt's own descriptors may have taken it. */
-    atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL);
+    descriptor_replace(fd, descriptor, NULL);
 }
 
 int descriptor_end(void)
@@ -49,7 +85,7 @@ int descriptor_end(void)
 void descriptors_forget_all(void)
 {
     for (int fd = atomic_exchange(&end, 0); fd-- > 0;)
-        store_release(&descriptors[fd], NULL);
+        descriptor_replace(fd, descriptor_get(fd), NULL);
 }
 
 /* select refuses a closed descriptor, unless it lies beyond the table. */

@@ -10,6 +10,7 @@ enum descriptor_kind {
     DESCRIPTOR_SOCKET = 1, /* a TCP socket of the program's */
     DESCRIPTOR_INHERITED,  /* one that came through exec, and has not been used yet */
     DESCRIPTOR_EPOLL,      /* an epoll set of the program's */
+    DESCRIPTOR_RING,       /* an io_uring that the program drives through syscall() */
     DESCRIPTOR_OWN,        /* Shunt's or rdma-core's, which the program must not touch */
 };
 
@@ -20,15 +21,19 @@ struct descriptor {
     unsigned aliases; /* how many do */
 };
 
-enum { DESCRIPTOR_LIMIT = 1 << 20 };
+/* The table grows by blocks, since mlockall counts even memory that is never touched. */
+enum { DESCRIPTOR_BLOCK = 1 << 12, DESCRIPTOR_LIMIT = 1 << 20 };
 
-/* NULL: nothing of Shunt's concern. */
-extern struct descriptor *_Atomic descriptors[DESCRIPTOR_LIMIT];
+extern struct descriptor *_Atomic first_descriptors[DESCRIPTOR_BLOCK];
 extern struct descriptor descriptor_inherited;
 
+struct descriptor *descriptor_get_high(int fd);
+
+/* NULL: nothing of Shunt's concern. */
 INLINE struct descriptor *descriptor_get(int fd)
 {
-    return likely((unsigned)fd < DESCRIPTOR_LIMIT) ? load_acquire(&descriptors[fd]) : NULL;
+    return likely((unsigned)fd < DESCRIPTOR_BLOCK) ? load_acquire(&first_descriptors[fd])
+                                                   : descriptor_get_high(fd);
 }
 
 INLINE bool descriptor_is(int fd, enum descriptor_kind kind)
@@ -38,7 +43,13 @@ INLINE bool descriptor_is(int fd, enum descriptor_kind kind)
     return descriptor && descriptor->kind == kind;
 }
 
+/* Whether the table has a place for this number, or can be given one. */
+bool descriptor_reserve(int fd);
+
 void descriptor_set(int fd, struct descriptor *descriptor);
+
+/* The same, but only if `fd` still names `expected`. */
+bool descriptor_replace(int fd, struct descriptor *expected, struct descriptor *descriptor);
 
 /* Takes `fd` from `descriptor`'s names, and picks another for `descriptor->fd` if need be. */
 void descriptor_drop_alias(struct descriptor *descriptor, int fd);

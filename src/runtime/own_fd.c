@@ -44,7 +44,7 @@ static int duplicate_high(int fd)
 {
     long high = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest_number());
 
-    if (high >= DESCRIPTOR_LIMIT) {
+    if (high >= 0 && !descriptor_reserve((int)high)) {
         sys(SYS_close, high);
         return -EMFILE;
     }

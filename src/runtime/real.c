@@ -14,9 +14,11 @@
 #include "util/clock.h"
 
 #ifdef __x86_64__
+#define FIRST_VERSION "GLIBC_2.2.5"
 #define SPAWN_VERSION "GLIBC_2.15"
 #define LISTIO_VERSION "GLIBC_2.4"
 #else
+#define FIRST_VERSION "GLIBC_2.17"
 #define SPAWN_VERSION "GLIBC_2.17"
 #define LISTIO_VERSION "GLIBC_2.17"
 #endif
@@ -80,13 +82,35 @@ void *real_bind(struct real_function *function)
     return address;
 }
 
-void real_bind_clock(void)
+/* A sanitizer calls dlsym before it can run instrumented code. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) dlsym_function *real_dlsym(void)
+{
+    static dlsym_function *_Atomic known;
+
+    if (!load_relaxed(&known))
+        store_relaxed(&known, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_VERSION));
+    return load_relaxed(&known);
+}
+
+void *real_in_libc(const char *name)
 {
     void *libc = REAL(dlopen)(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-    void *clock = libc ? dlsym(libc, "clock_gettime") : NULL;
 
-    if (clock)
-        clock_source = clock;
+    return libc ? real_dlsym()(libc, name) : NULL;
+}
+
+bool real_is_hooked(const void *address)
+{
+    for (const struct real_function *function = __start_shunt_real; function < __stop_shunt_real;
+         function++)
+        if (load_relaxed(&function->address) == address)
+            return true;
+    return false;
+}
+
+void real_bind_clock(void)
+{
+    clock_source = real_in_libc("clock_gettime") ?: (void *)clock_source;
 }
 
 void real_bind_all(void)

@@ -22,6 +22,16 @@ void *real_bind(struct real_function *function);
 void real_bind_all(void);
 void real_bind_clock(void);
 
+/* It cannot be bound as the others are, since binding needs it. */
+typedef void *dlsym_function(void *library, const char *name);
+dlsym_function *real_dlsym(void);
+
+/* libc's own function, whatever stands in front of it. */
+void *real_in_libc(const char *name);
+
+/* Whether Shunt stands in front of the function at this address. */
+bool real_is_hooked(const void *address);
+
 /* One that this libc lacks fails with ENOSYS. */
 bool real_exists(const void *function);
 

@@ -15,11 +15,9 @@ static PER_PROCESS _Atomic unsigned closers;
 static void close_waiting(void)
 {
     for (int fd = 0; fd < descriptor_end(); fd++) {
-        struct descriptor *expected = &waiting.descriptor;
         struct own_fd own = {.descriptor = {DESCRIPTOR_OWN, fd, 1}};
 
-        if (descriptor_get(fd) != expected ||
-            !atomic_compare_exchange_strong(&descriptors[fd], &expected, &own.descriptor))
+        if (!descriptor_replace(fd, &waiting.descriptor, &own.descriptor))
             continue;
         /* This is the step that blocks, and it holds up no fork. */
         own_mute(&own);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "runtime/counters_file.h"
+#include "runtime/open_files.h"
 #include "runtime/signals.h"
 #include "socket/kernel.h"
 #include "socket/publish.h"
@@ -14,6 +15,8 @@
 
 /* Within a host, an end that runs Shunt is found before this much has passed. */
 #define AMPLE_BYTES (2 * MIB)
+
+static PER_PROCESS _Atomic bool has_counted_any;
 
 static bool is_counted(const struct socket *socket)
 {
@@ -56,11 +59,32 @@ void account_open(struct socket *socket, const struct sockaddr *remote)
         return;
     if (unlikely(settings.log >= LOG_LEVEL_DEBUG) && !signal_handler_is_running())
         log_prepare();
+    store_relaxed(&has_counted_any, true);
     socket->record = record;
     record->fd = socket->descriptor.fd;
     record->flags = socket->connector ? 0 : RECORD_ACCEPTED;
     if (remote)
         endpoint_from_sockaddr(&record->tuple.remote, remote);
+}
+
+enum reason account_explain(enum reason reason)
+{
+    return reason == REASON_UNSEEN_IO && open_files_have_ring() ? REASON_IO_URING : reason;
+}
+
+void account_note_ending(struct socket *socket)
+{
+    const struct byte_counts *bytes = &socket->record->bytes;
+
+    if (tcp_bytes_of(bytes) || fast_bytes_of(bytes) || socket_was_forked(socket))
+        return;
+    if (socket->record->reason == REASON_SHORT && kernel_has_moved_bytes(socket))
+        socket->record->reason = account_explain(REASON_UNSEEN_IO);
+    /* A ring's accepts are not seen at all, so the listener stands for them. */
+    if (socket->phase == PHASE_LISTENING && !has_counted_any && open_files_have_ring()) {
+        account_open(socket, NULL);
+        socket->record->reason = REASON_IO_URING;
+    }
 }
 
 void account_close(struct socket *socket)
@@ -118,6 +142,7 @@ void account_update(struct socket *socket)
     if (reason == REASON_SEARCHING && c->discovery.bytes >= AMPLE_BYTES &&
         tuple_is_within_host(&record->tuple))
         reason = REASON_NO_PEER;
+    reason = account_explain(reason);
     if (unlikely(settings.log >= LOG_LEVEL_DEBUG) && reason && reason != record->reason &&
         is_counted(socket))
         account_log(socket, LOG_LEVEL_DEBUG, "is on TCP: %s (%s)", reason_name(reason),

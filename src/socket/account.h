@@ -6,6 +6,12 @@
 
 /* `remote` is the other end's address if the program's call has shown it, or NULL. */
 void account_open(struct socket *socket, const struct sockaddr *remote);
+/* The reason as users are told it. */
+enum reason account_explain(enum reason reason);
+
+/* Before the kernel's socket goes: finds the reason for one on which no call was seen. */
+void account_note_ending(struct socket *socket);
+
 void account_close(struct socket *socket);
 
 /* After a step. */

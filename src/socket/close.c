@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "runtime/real.h"
+#include "socket/account.h"
 #include "socket/early.h"
 #include "socket/holders.h"
 #include "socket/kernel.h"
@@ -136,6 +137,7 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     if (last) {
         dismiss_watchers(socket);
         unsent_lift_limit(socket);
+        account_note_ending(socket);
     }
     if (rewatch)
         socket_watch(socket, WATCH_NOTHING);

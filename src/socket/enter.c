@@ -63,13 +63,12 @@ static void claim(struct socket *socket, int fd)
 
 static void adopt_inherited(int fd)
 {
-    struct descriptor *expected = &descriptor_inherited;
     bool connection = kernel_is_connection(fd);
 
     if (connection)
         holders_evict(fd, REASON_SHARED);
-    if (process_is_borrowed() ||
-        !atomic_compare_exchange_strong(&descriptors[fd], &expected, NULL) || !connection)
+    if (process_is_borrowed() || !descriptor_replace(fd, &descriptor_inherited, NULL) ||
+        !connection)
         return;
 
     struct socket *socket = socket_new(fd);

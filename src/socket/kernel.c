@@ -89,6 +89,17 @@ bool kernel_count(const struct socket *socket, enum direction direction, uint64_
     return open_directions(&info) & direction;
 }
 
+bool kernel_has_moved_bytes(const struct socket *socket)
+{
+    struct tcp_info info;
+
+    /* A SYN and a FIN each count as a byte. */
+    return read_info(socket_fd(socket), &info) &&
+           (info.tcpi_bytes_acked > 2 ||
+            (info.tcpi_bytes_received > 1 &&
+             info.tcpi_bytes_received - 1 > kernel_unread(socket_fd(socket))));
+}
+
 enum tcp_phase kernel_phase(int fd)
 {
     struct tcp_info info;

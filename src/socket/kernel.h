@@ -7,6 +7,7 @@
 /* The bytes that anybody has moved in one direction. False if that direction has ended. */
 bool kernel_count(const struct socket *socket, enum direction direction, uint64_t *count);
 
+bool kernel_has_moved_bytes(const struct socket *socket); /* sent or read, by anybody */
 enum tcp_phase kernel_phase(int fd);
 bool kernel_is_tcp(int fd);
 bool kernel_is_connection(int fd); /* TCP, and not listening */

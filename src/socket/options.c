@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "runtime/real.h"
+#include "socket/account.h"
 #include "socket/enter.h"
 #include "socket/holders.h"
 #include "socket/io_shared.h"
@@ -48,9 +49,8 @@ static long give_info(const struct socket *socket, void *value, socklen_t *size)
         info.received_fast += record->bytes.received[path];
     }
     if (!both)
-        snprintf(
-            info.reason, sizeof info.reason, "%s",
-            reason_name(socket->connection.reason ? socket->connection.reason : REASON_UPGRADING));
+        snprintf(info.reason, sizeof info.reason, "%s",
+                 reason_name(account_explain(socket->connection.reason ?: REASON_UPGRADING)));
     return give(value, size, &info, sizeof info);
 }
 

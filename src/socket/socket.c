@@ -35,7 +35,7 @@ static void start_afresh(struct socket *socket, enum phase phase)
 
 struct socket *socket_new(int fd)
 {
-    struct socket *socket = fd < DESCRIPTOR_LIMIT ? object_new(&all_sockets, struct socket) : NULL;
+    struct socket *socket = descriptor_reserve(fd) ? object_new(&all_sockets, struct socket) : NULL;
 
     if (!socket)
         return NULL;

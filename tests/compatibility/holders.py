@@ -51,6 +51,15 @@ def heir(fd, start_signal):
         connection.sendall(REPLY[300:1000])
 
 
+def libcs_execvpe():
+    """dlsym would give Shunt's. These are its versions on x86-64 and on arm64."""
+    libc = ctypes.CDLL("libc.so.6")
+    libc.dlvsym.restype = ctypes.c_void_p
+    found = (libc.dlvsym(ctypes.c_void_p(libc._handle), b"execvpe", version)
+             for version in (b"GLIBC_2.11", b"GLIBC_2.17"))
+    return ctypes.CFUNCTYPE(ctypes.c_int)(next(filter(None, found)))
+
+
 def strings(texts):
     return (ctypes.c_char_p * (len(texts) + 1))(*map(str.encode, texts))
 
@@ -70,8 +79,8 @@ def owner(port, fate, *launcher):
         os.set_inheritable(fd, True)
     command = [*launcher, *MYSELF, "heir", str(connection.fileno()), str(start_signal)]
     if (child := os.fork()) == 0:
-        ctypes.CDLL("libc.so.6").execvpe(command[0].encode(), strings(command),
-                                         strings([f"PATH={os.environ['PATH']}"]))
+        libcs_execvpe()(command[0].encode(), strings(command),
+                        strings([f"PATH={os.environ['PATH']}"]))
     if fate == "dies":
         os.kill(os.getpid(), signal.SIGKILL)
     os.close(starter)

@@ -10,7 +10,15 @@ import time
 
 BLOCK = bytes(range(256)) * 64
 SO_MAX_PACING_RATE, TCP_FASTOPEN_CONNECT, PR_SET_DUMPABLE = 47, 30, 4
-UNHOOKED = ctypes.CDLL("libc.so.6")
+LIBC = ctypes.CDLL("libc.so.6")
+
+
+def unhooked(name):
+    """dlsym would give Shunt's function. These are the first versions on x86-64 and on arm64."""
+    LIBC.dlvsym.restype = ctypes.c_void_p
+    found = (LIBC.dlvsym(ctypes.c_void_p(LIBC._handle), name.encode(), version)
+             for version in (b"GLIBC_2.2.5", b"GLIBC_2.17"))
+    return ctypes.CFUNCTYPE(ctypes.c_int)(next(filter(None, found)))
 
 
 def share(end):
@@ -26,7 +34,7 @@ def execute(end):
 
 
 def register_unseen(end):
-    select.epoll.fromfd(UNHOOKED.epoll_create1(0)).register(end)
+    select.epoll.fromfd(unhooked("epoll_create1")(0)).register(end)
 
 
 def overwrite_high_numbers(end):
@@ -66,7 +74,7 @@ ACTS = {
     "paced": lambda end: end.setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, 10**9),
     "": lambda end: None,
     "idle": lambda end: time.sleep(600),
-    "not-dumpable": lambda end: UNHOOKED.prctl(PR_SET_DUMPABLE, 0),
+    "not-dumpable": lambda end: LIBC.prctl(PR_SET_DUMPABLE, 0),
     "shared": share,
     "inherited": execute,
     "exec": lambda end: os.posix_spawn("/bin/true", ["true"], {},
@@ -79,7 +87,7 @@ ACTS = {
     "option": lambda end: end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2),
     "epoll": register_unseen,
     "overwritten": overwrite_high_numbers,
-    "unseen-io": lambda end: (UNHOOKED.write(end.fileno(), b"x", 1), end.recv(1)),
+    "unseen-io": lambda end: (unhooked("write")(end.fileno(), b"x", 1), end.recv(1)),
 }
 PIPE = socket.socketpair()
 

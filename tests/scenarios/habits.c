@@ -21,6 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../unhooked.h"
 #include "support.h"
 
 enum { EXCHANGES = 200, FLOOD = 8 << 20 };
@@ -366,7 +367,7 @@ int main(int argc, char **argv)
     if (argc < 2 || habit == sizeof habits / sizeof *habits)
         die("usage: habits HABIT [LIBRARY]");
     library_name = argv[2];
-    unhooked_syscall = dlsym(dlopen("libc.so.6", RTLD_LAZY), "syscall");
+    unhooked_syscall = unhooked("syscall");
     listener = listen_on_any_port(host, 0);
     address = parse_address(host, "0");
     address.sin_port = htons(local_port(listener));

@@ -1,17 +1,16 @@
 #include "kernel.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
+#include "../unhooked.h"
 #include "support.h"
 
 static __typeof__(getsockopt) *libc_getsockopt;
 
 void kernel_prepare(void)
 {
-    libc_getsockopt = dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "getsockopt");
+    libc_getsockopt = unhooked("getsockopt");
 }
 
 uint64_t kernel_bytes_received(int fd)

@@ -70,9 +70,12 @@ TEST(any_deny_entry_beats_allow)
 TEST(a_mistyped_entry_does_not_pass_for_a_program)
 {
     static const char *const items[] = {
-        "10.0.0.256", "10.0.0/8", "10.0.0.0/33",    "10.0.0.0/", "10.0.*", "10.0.0.1:80", "::1/129",
-        "0",          "65536",    "90-80",          "80-",       "",       "/bin/sh",     "java*",
-        "localhost",  "10.0.0.l", "db.example.com",
+        "10.0.0.256",     "10.0.0/8",    "10.0.0.0/33", "10.0.0.0/",
+        "10.0.*",         "10.0.0.1:80", "::1/129",     "0",
+        "65536",          "90-80",       "80-",         "",
+        "/bin/sh",        "java*",       "localhost",   "10.0.0.l",
+        "db.example.com", "“22”",        "‘java’",      "22–25",
+        "22\u00a0",       "２２",
     };
     struct rules rules = {0};
 

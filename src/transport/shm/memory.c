@@ -6,6 +6,8 @@
 #include <sys/vfs.h>
 
 #include "config/settings.h"
+#include "memory/budget.h"
+#include "memory/containers.h"
 #include "memory/heap.h"
 #include "memory/placement.h"
 #include "runtime/real.h"
@@ -15,6 +17,36 @@
 enum { SEGMENTS_MAX = 1 << 20, SPARE_SEGMENTS = 64 };
 
 static PER_PROCESS _Atomic unsigned peer_segments_mapped;
+
+/* The kernel maps this much around each page that is touched. */
+#define FAULT_AROUND ((int64_t)(64 * KIB))
+
+static PER_PROCESS struct {
+    struct lock lock;
+    struct shm_route *routes;
+    _Atomic int64_t unspent; /* what may still be touched before the next release */
+} resident;
+
+/*
+ * A peer's windows count in this process's resident size too. If they could pass its share of
+ * SHUNT_POOL_MAX, their pages are unmapped now and then, and come back as they are read.
+ */
+static void limit_resident_size(void)
+{
+    uint64_t allowed = max_u64(budget_left() / 2, 2 * SLAB_MAX);
+
+    if (likely(peer_segments_mapped * SLAB_MAX <= allowed))
+        return;
+    if (atomic_fetch_add(&resident.unspent, -FAULT_AROUND) > 0)
+        return;
+    lock_take(&resident.lock);
+    resident.unspent = (int64_t)allowed;
+    for (const struct shm_route *route = resident.routes; route; route = route->next)
+        for (size_t segment = 0; segment < route->peer.segments; segment++)
+            if (route->peer.mapped[segment])
+                sys(SYS_madvise, route->peer.mapped[segment], SLAB_MAX, MADV_DONTNEED);
+    lock_release(&resident.lock);
+}
 
 static char *map_segment(struct shm_file *file, size_t segment)
 {
@@ -71,6 +103,7 @@ enum reason shm_map_peer(struct shm_route *route, uint64_t address, size_t size,
 
     if (segment >= file->segments || address % size)
         return REASON_PROTOCOL;
+    limit_resident_size();
 
     char *start = load_acquire(&file->mapped[segment]);
     if (unlikely(!start)) {
@@ -157,13 +190,22 @@ static bool take_route_frame(struct route *base, const struct frame *frame, stru
     if (!segments || own_is_open(&file->fd))
         return false;
     own_transfer(&file->fd, passed);
-    return set_segments(file, segments);
+    if (!set_segments(file, segments))
+        return false;
+    lock_take(&resident.lock);
+    DL_APPEND(resident.routes, (struct shm_route *)base);
+    lock_release(&resident.lock);
+    return true;
 }
 
 static void close_route(struct route *base)
 {
     struct shm_route *route = (struct shm_route *)base;
 
+    lock_take(&resident.lock);
+    if (route->prev)
+        DL_DELETE(resident.routes, route);
+    lock_release(&resident.lock);
     own_close(&route->own.fd);
     pool_destroy(&route->pool);
     close_file(&route->own);

@@ -19,8 +19,9 @@ struct shm_file {
 struct shm_route {
     struct route route;
     struct pool pool;
-    struct shm_file own;  /* under the pool's lock */
-    struct shm_file peer; /* any thread may map more of it */
+    struct shm_file own;           /* under the pool's lock */
+    struct shm_file peer;          /* any thread may map more of it */
+    struct shm_route *prev, *next; /* of those that have a peer's file */
 };
 
 struct shm_link {

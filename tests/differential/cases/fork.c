@@ -1,12 +1,11 @@
 /* Sockets that several processes hold after a fork. */
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "../../unhooked.h"
 #include "rig/heir.h"
 #include "rig/rig.h"
 
@@ -304,7 +303,7 @@ static void count_fcntl_in_empty_reads(struct end *end)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     /* Shunt would leave the connection if it saw this filter. */
-    __typeof__(&prctl) unseen_prctl = dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "prctl");
+    __typeof__(&prctl) unseen_prctl = unhooked("prctl");
 
     catch_signal(SIGSYS, 0);
     MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));

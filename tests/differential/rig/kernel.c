@@ -1,17 +1,16 @@
 #include "rig/kernel.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
+#include "../../unhooked.h"
 #include "rig/trace.h"
 
 static __typeof__(getsockopt) *libc_getsockopt;
 
 void kernel_prepare(void)
 {
-    libc_getsockopt = dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "getsockopt");
+    libc_getsockopt = unhooked("getsockopt");
 }
 
 struct kernel_view kernel_view(int fd)

@@ -1,8 +1,7 @@
 #include "library/session.h"
+#include "../../unhooked.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <gnu/lib-names.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/futex.h>
@@ -31,7 +30,7 @@ __attribute__((constructor)) static void prepare(void)
 {
     Dl_info library;
 
-    libc_syscall = dlsym(dlopen(LIBC_SO, RTLD_NOW), "syscall");
+    libc_syscall = unhooked("syscall");
     identity =
         mmap(NULL, sizeof *identity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (identity == MAP_FAILED || madvise((void *)identity, sizeof *identity, MADV_WIPEONFORK) ||

@@ -1,12 +1,16 @@
-#include "process/open_files.h"
+#include "runtime/open_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "runtime/descriptors.h"
+#include "runtime/fork_gate.h"
 #include "runtime/real.h"
+#include "util/clock.h"
 
 /* The size that the kernel gives a process's table of descriptors at first. */
 enum { FIRST_TABLE_SIZE = 64 };
@@ -79,4 +83,35 @@ void open_files_each(file_visitor *visit, void *argument)
         try_numbers(0, visit, argument);
     else if (!try_proc(visit, argument))
         try_every_number(visit, argument);
+}
+
+static _Atomic bool has_ring;
+
+void open_files_note_ring(void)
+{
+    has_ring = true;
+}
+
+static void note_if_ring(int fd, void *unused)
+{
+    static const char ring[] = "anon_inode:[io_uring]";
+    char path[sizeof "/proc/thread-self/fd/2147483647"];
+    char name[sizeof ring] = "";
+
+    (void)unused;
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
+    sys(SYS_readlinkat, AT_FDCWD, path, name, sizeof name - 1);
+    if (strcmp(name, ring) == 0)
+        has_ring = true;
+}
+
+bool open_files_have_ring(void)
+{
+    static _Atomic uint64_t next_look;
+
+    if (!has_ring && !time_until(next_look)) {
+        next_look = deadline_after(SECONDS);
+        IN_GATE((open_files_each(note_if_ring, NULL), 0));
+    }
+    return has_ring;
 }
