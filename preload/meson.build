@@ -20,3 +20,5 @@ library_arguments = ['-U_FILE_OFFSET_BITS', '-U_FORTIFY_SOURCE', '-fno-plt']
 library_arguments += '-fasynchronous-unwind-tables'
 # A signal handler must not enter the loader.
 library_link_arguments = ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete', '-Wl,-z,now']
+# The linker would export the ends of each section, which only this library may see.
+library_link_arguments += '-Wl,--version-script=' + meson.current_source_dir() / 'hidden.map'

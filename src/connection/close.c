@@ -27,14 +27,15 @@ static void enter(const struct step *step, enum close_state state)
 
 /*
  * Only the last holder's close resets, and only the kernel knows who that is. Once sending is back
- * on TCP, the kernel's own reset also comes at the right place in the stream.
+ * on TCP, the kernel's own reset also comes at the right place in the stream. A reader that has
+ * only made a tentative offer believes TCP, so its bytes must go there first.
  */
 static bool must_abort(const struct step *step)
 {
     const struct connection *c = step->c;
 
     return is_working(c) && !step->view->shared && c->send.state != SEND_BACK &&
-           !is_unanswered(c) &&
+           !is_unanswered(c) && !(c->send.tentative && step->view->accepted) &&
            (step->event->linger == LINGER_RESET || connection_unread(c, step->view->unread));
 }
 
@@ -86,9 +87,17 @@ static void check_deadlock(const struct step *step)
                          c->receive.state == RECEIVE_BACK && !step->view->cut;
 
     if (!is_deadlocked || (step->event->type == EVENT_REPLAYED && step->event->count))
-        c->close.deadlock_at = 0;
-    if (is_deadlocked && has_waited(step, &c->close.deadlock_at, LAST_BYTES_TIME))
+        c->close.deadlock_at = c->receive.is_stuck_again = 0;
+    if (!is_deadlocked)
+        return;
+    /* A peer that is stopped may be past it, so only its repeated word ends the connection. */
+    if (c->receive.is_stuck_again) {
         reset(step, REASON_BOTH_WRITING, ECONNRESET);
+    } else if (c->close.deadlock_at != FOREVER &&
+               has_waited(step, &c->close.deadlock_at, LAST_BYTES_TIME)) {
+        c->close.deadlock_at = FOREVER;
+        emit_frame(step, &(struct frame){.type = FRAME_STUCK});
+    }
 }
 
 void close_check(const struct step *step)

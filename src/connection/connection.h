@@ -15,6 +15,7 @@
 #include "protocol/frame.h"
 #include "protocol/limits.h"
 #include "stats/reason.h"
+#include "util/clock.h"
 
 #define READABLE (POLLIN | POLLRDNORM)
 #define WRITABLE (POLLOUT | POLLWRNORM)
@@ -69,6 +70,12 @@ enum replay_stage {
     REPLAY_STUCK, /* and the sender waits for that, so the reader is asked to make room */
 };
 
+enum unseen_state {
+    UNSEEN_NOTHING,
+    UNSEEN_SUSPECTED, /* it has handed back, since bytes or room lay unused */
+    UNSEEN_JUDGED,
+};
+
 enum history { NEVER_UPGRADED, UPGRADED_EARLIER, UPGRADED_ON_LAST_LANE };
 
 struct connection {
@@ -95,13 +102,14 @@ struct connection {
         uint64_t landed;      /* the lane's, checked and never falling */
         uint64_t replay_from; /* the window offset of the TCP byte after `switch_at` */
         uint64_t replay_end;
-        uint64_t credited;  /* in RECEIVE_BACK, where `consumed` stands still */
-        uint64_t last;      /* where the peer's stream ends, once it has said so ... */
-        unsigned then_back; /* ... and the directions to hand back there */
-        uint64_t skip_at;   /* when a replay that is still stuck is skipped ahead of the program */
-        uint64_t leave_at;  /* when a reader that is leaving has waited for news on its way */
-        bool window_closed; /* no more of it can be read */
-        bool has_made_room; /* in the kernel's buffer */
+        uint64_t credited;   /* in RECEIVE_BACK, where `consumed` stands still */
+        uint64_t last;       /* where the peer's stream ends, once it has said so ... */
+        unsigned then_back;  /* ... and the directions to hand back there */
+        uint64_t skip_at;    /* when a replay that is still stuck is skipped ahead of the program */
+        uint64_t leave_at;   /* when a reader that is leaving has waited for news on its way */
+        bool window_closed;  /* no more of it can be read */
+        bool is_stuck_again; /* the peer has said that it finds both replays stuck */
+        bool has_made_room;  /* in the kernel's buffer */
         bool sender_is_stopping, has_marked_leaving; /* see departure.c */
     } receive;
 
@@ -112,6 +120,14 @@ struct connection {
         uint64_t credited, stalled_since; /* the same for a sender that waits; or 0 */
         uint64_t told;                    /* how much the peer knows to be consumed */
     } activity;
+
+    /* See unseen.c. */
+    struct {
+        enum unseen_state state;
+        unsigned reactions; /* hand-backs in a row after which the program moved at once */
+        uint64_t progress;  /* the program's, at the last look */
+        uint64_t due;       /* of the hand-back, and then of the verdict; or 0 */
+    } unseen;
 
     /* The first three are sets of this end's directions. */
     struct {
@@ -134,8 +150,9 @@ struct connection {
         uint64_t bytes, next_bytes;
         uint64_t retry_at;
         uint64_t retry_pause;
-        uint64_t wait_until; /* calls wait for the upgrade until then: SHUNT_WAIT_MS */
-        uint64_t answer_due; /* while the lane is to a peer that may not hold the other end */
+        uint64_t wait_until;  /* calls wait for the upgrade until then: SHUNT_WAIT_MS */
+        uint64_t limit_until; /* of ACTION_LIMIT_UNSENT; FOREVER once it has been lifted */
+        uint64_t answer_due;  /* while the lane is to a peer that may not hold the other end */
     } discovery;
 
     struct {
@@ -193,6 +210,18 @@ INLINE bool connection_may_upgrade_soon(const struct connection *c)
 {
     return c->discovery.state == DISCOVERY_DUE || c->discovery.state == DISCOVERY_SEARCHING ||
            (connection_has_lane(c) && c->hand_back.wanted != BOTH_DIRECTIONS);
+}
+
+/* Whether EVENT_LARGE_SEND is due before a send of `size` bytes on TCP. */
+INLINE bool connection_should_limit_unsent(const struct connection *c, uint64_t size)
+{
+    return !c->discovery.limit_until && connection_may_upgrade_soon(c) &&
+           c->send.state <= SEND_OFFERED && c->send.tcp_bytes + size > LARGE_TRANSFER;
+}
+
+INLINE bool connection_limits_unsent(const struct connection *c)
+{
+    return c->discovery.limit_until && c->discovery.limit_until != FOREVER;
 }
 
 /* Whether a send is to wait for the upgrade. */

@@ -10,7 +10,7 @@
 /* Shorter than an attempt, so that each of the other end's meets one of ours. */
 #define PAUSE_OUT_OF_TOUCH (500 * MILLISECONDS)
 
-/* A program that was only busy has cured itself. This just lets socket/unseen.c judge it first. */
+/* A program that was only busy has cured itself. This just lets unseen.c judge it first. */
 #define PAUSE_AFTER_UNREAD (40 * MILLISECONDS)
 
 /* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic prompts a retry. */
@@ -75,12 +75,8 @@ void discovery_postpone(const struct step *step)
     struct connection *c = step->c;
     uint64_t times = step->event->count;
 
-    if (step->event->time && !c->tcp_only) {
-        c->discovery.retry_at = step->event->time;
+    if (step->event->reason && c->reason == REASON_SHORT)
         c->reason = step->event->reason;
-    } else if (step->event->reason && c->reason == REASON_SHORT) {
-        c->reason = step->event->reason;
-    }
     c->discovery.next_calls = max_u64(c->discovery.next_calls, times * POSTPONED_CALLS);
     c->discovery.next_bytes = max_u64(c->discovery.next_bytes, times * POSTPONED_BYTES);
 }
@@ -204,6 +200,7 @@ void discovery_take_lane(const struct step *step)
     c->send = (__typeof__(c->send)){.tcp_bytes = c->send.tcp_bytes};
     c->receive = (__typeof__(c->receive)){.tcp_bytes = c->receive.tcp_bytes};
     c->activity = (__typeof__(c->activity)){0};
+    c->unseen = (__typeof__(c->unseen)){.reactions = c->unseen.reactions};
     c->hand_back = (__typeof__(c->hand_back)){0};
     if (c->discovery.history)
         c->discovery.history = UPGRADED_EARLIER;
@@ -245,6 +242,8 @@ void discovery_forget(const struct step *step)
     struct connection *c = step->c;
     bool released = connection_is_released(c);
 
+    if (connection_limits_unsent(c))
+        emit(step, ACTION_LIMIT_UNSENT, false);
     *c = (struct connection){.tcp_only = c->tcp_only,
                              .reason = c->tcp_only ? c->tcp_only : REASON_SHORT,
                              .discovery = {.next_calls = UINT64_MAX, .next_bytes = UINT64_MAX}};

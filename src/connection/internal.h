@@ -85,6 +85,8 @@ void discovery_advance(const struct step *step);
 void upgrade_take_offer(const struct step *step, bool tentative);
 bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes);
 void upgrade_take_count(const struct step *step);
+void upgrade_limit_unsent(const struct step *step);
+void upgrade_review_limit(const struct step *step);
 void upgrade_advance(const struct step *step);
 
 /* early.c */
@@ -96,6 +98,9 @@ void early_check(const struct step *step);
 /* activity.c */
 void activity_check(const struct step *step);
 bool activity_tell_consumed(const struct step *step); /* false if the peer knows already */
+
+/* unseen.c */
+void unseen_check(const struct step *step);
 
 /* departure.c */
 bool departure_sees_sender_stop(const struct connection *c, const struct view *view);

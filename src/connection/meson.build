@@ -14,5 +14,6 @@ connection_sources = files(
   'send.c',
   'shutdown.c',
   'step.c',
+  'unseen.c',
   'upgrade.c',
 )

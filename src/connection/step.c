@@ -56,6 +56,7 @@ static bool take_frame(const struct step *step, const struct frame *frame)
     case FRAME_HAND_BACK:
         return hand_back_take(step, frame);
     case FRAME_STUCK:
+        c->receive.is_stuck_again = c->receive.replay == REPLAY_STUCK;
         c->receive.replay = REPLAY_STUCK;
         return c->hand_back.by_peer & RECEIVING;
     case FRAME_STOPPING:
@@ -108,6 +109,9 @@ static void take_event(const struct step *step)
         break;
     case EVENT_QUALIFIED:
         discovery_qualify(step, event->reason);
+        break;
+    case EVENT_LARGE_SEND:
+        upgrade_limit_unsent(step);
         break;
     case EVENT_SHUTDOWN:
         shutdown_take_event(step);
@@ -234,6 +238,7 @@ void connection_step(struct connection *c, const struct event *event, const stru
         hand_back_check_kernel,
         departure_check_reader,
         activity_check,
+        unseen_check,
         close_check,
         hand_back_advance,
         upgrade_advance,
@@ -245,6 +250,7 @@ void connection_step(struct connection *c, const struct event *event, const stru
         drop_unused_lane,
         close_advance,
         discovery_advance,
+        upgrade_review_limit,
     };
     struct step step = {c, event, view, actions};
 

@@ -17,12 +17,13 @@ enum event_type {
     EVENT_NONE, /* the view may have changed, or a timer has run out */
 
     /* The program's calls. */
-    EVENT_CONNECTED,    /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
-                           wait for the upgrade until `time` */
-    EVENT_POSTPONED,    /* upgrades have not been paying: it qualifies `count` postponements later,
-                           or for `reason` not before `time` */
+    EVENT_CONNECTED, /* it qualifies after `count` calls, unless `reason` keeps it on TCP; calls
+                        wait for the upgrade until `time` */
+    EVENT_POSTPONED, /* it qualifies `count` postponements later, or for `reason` at its next call
+                      */
     EVENT_EARLY_SEARCH, /* the caller starts one, although it has not qualified */
     EVENT_QUALIFIED,    /* `reason`, if there is no service thread to search with */
+    EVENT_LARGE_SEND,   /* see connection_should_limit_unsent */
     EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */
     EVENT_TCP_ONLY,     /* `reason` keeps it on TCP for good */
     EVENT_YIELD,        /* the same, and the kernel's socket is needed as soon as can be */
@@ -78,6 +79,9 @@ struct view {
     bool shared;           /* other processes may hold the socket */
     unsigned in_kernel;    /* directions on which a thread may be asleep in the kernel */
     bool lane_in_use;      /* by a thread that waits */
+    bool is_watched;       /* for bytes, by a thread or an epoll set that Shunt knows of */
+    unsigned looks;        /* how often the program has waited or asked for bytes through Shunt */
+    bool was_refused;      /* its last send found no room, and it has not waited since */
     enum tcp_phase phase;  /* only on a tick in DISCOVERY_DUE; open in one direction is open */
     unsigned poll;         /* what the kernel's socket reports */
     uint64_t unread;       /* in the kernel's socket */
@@ -98,13 +102,16 @@ struct view {
 
 enum action_type {
     ACTION_SEND_FRAME,
-    ACTION_SET_MARK,  /* to `value`; MARK_REPLAYED is added instead */
-    ACTION_SET_GUARD, /* while `value` is 1, closing the kernel's socket resets it */
-    ACTION_CREDIT,    /* the window, up to `value` */
-    ACTION_PUSH,      /* send what Nagle's rule or a cork holds back */
-    ACTION_MAKE_ROOM, /* for `value` more bytes in the kernel's receive buffer, if it may grow */
-    ACTION_SEARCH,    /* for the other end */
-    ACTION_RELEASE,   /* the search and the lane; `value` is the reason */
+    ACTION_SET_MARK,     /* to `value`; MARK_REPLAYED is added instead */
+    ACTION_SET_GUARD,    /* while `value` is 1, closing the kernel's socket resets it */
+    ACTION_CREDIT,       /* the window, up to `value` */
+    ACTION_PUSH,         /* send what Nagle's rule or a cork holds back */
+    ACTION_MAKE_ROOM,    /* for `value` more bytes in the kernel's receive buffer, if it may grow */
+    ACTION_LIMIT_UNSENT, /* while `value` is 1, the kernel takes little that it cannot yet send */
+    ACTION_LISTEN,       /* have the lane's next bytes bring a tick */
+    ACTION_RAISE_EDGE,   /* on the kernel's socket, if it has room */
+    ACTION_SEARCH,       /* for the other end */
+    ACTION_RELEASE,      /* the search and the lane; `value` is the reason */
     ACTION_NOTE_UPGRADE,
     ACTION_NOTE_HAND_BACK,
 

@@ -25,6 +25,28 @@ static bool is_ready(const struct step *step, enum direction direction)
            (direction == SENDING ? c->send.state == SEND_OFFERED : c->receive.state == RECEIVE_TCP);
 }
 
+/*
+ * The kernel takes megabytes from a sender at once, long before their reader has begun, and TCP
+ * must then carry them all. A program may count on that whole buffer, so the limit is brief.
+ */
+void upgrade_limit_unsent(const struct step *step)
+{
+    step->c->discovery.limit_until = step->view->now + OVERTAKING_TIME;
+    emit(step, ACTION_LIMIT_UNSENT, true);
+}
+
+void upgrade_review_limit(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!connection_limits_unsent(c) ||
+        (connection_may_upgrade_soon(c) && c->send.state <= SEND_OFFERED &&
+         !has_passed(step, c->discovery.limit_until)))
+        return;
+    c->discovery.limit_until = FOREVER;
+    emit(step, ACTION_LIMIT_UNSENT, false);
+}
+
 void upgrade_advance(const struct step *step)
 {
     if (is_ready(step, RECEIVING))

@@ -1,6 +1,5 @@
 #include "event/item.h"
 
-#include "event/one_shot.h"
 #include "event/queue.h"
 #include "event/set_contexts.h"
 #include "event/set_sleep.h"
@@ -8,7 +7,6 @@
 #include "runtime/real.h"
 #include "socket/enter.h"
 #include "socket/step.h"
-#include "socket/unseen.h"
 
 #define EXCLUSIVE_EVENTS                                                                           \
     (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
@@ -88,7 +86,7 @@ static void free_item(struct item *item)
     socket_remove_watcher(item->socket, &item->watcher);
     item->socket->registrations--;
     if (!item->socket->closing)
-        unseen_note_look(item->socket);
+        socket_note_look(item->socket);
     set_lane(item, NULL);
     lock_take(&set->lock);
     set_state(item, ITEM_IN_KERNEL);
@@ -100,16 +98,13 @@ static void free_item(struct item *item)
 }
 
 /*
- * An armed one-shot registration could fire as it is moved, and then fire twice. So it stays, and
- * holds up the upgrade, until it is spent or the program arms it again.
+ * Nobody can tell whether a one-shot registration has fired. So it stays, and holds up the upgrade,
+ * until the program arms it again.
  */
 static void take_from_kernel(struct item *item, bool just_armed)
 {
-    bool spent = item->event.events & EPOLLONESHOT && !just_armed;
-
-    if (spent && !one_shot_is_spent(item->set->descriptor.fd, item->fd, item->socket->inode))
+    if (item->event.events & EPOLLONESHOT && !just_armed)
         return;
-
     set_lane(item, socket_lane(item->socket));
     lock_take(&item->set->lock);
     /* An edge that the kernel has not reported must not be lost, nor one repeated without need. */
@@ -125,7 +120,7 @@ static void take_from_kernel(struct item *item, bool just_armed)
     if (!error) {
         item->set->moves++;
         queue_restart_arrival(item);
-        set_state(item, spent ? ITEM_SPENT : ITEM_ARMED);
+        set_state(item, ITEM_ARMED);
     }
     lock_release(&item->set->lock);
     if (error) {

@@ -1,7 +1,6 @@
 event_sources = files(
   'epoll.c',
   'item.c',
-  'one_shot.c',
   'poll.c',
   'queue.c',
   'scratch.c',

@@ -5,7 +5,6 @@
 
 #include "config/settings.h"
 #include "memory/heap.h"
-#include "runtime/fork_gate.h"
 #include "util/clock.h"
 
 #define SUBNETS_LIFETIME (2 * SECONDS)
@@ -24,9 +23,7 @@ static enum reason list_subnets(void)
 
     if (time_until(attached.valid_until))
         return REASON_NONE;
-    fork_gate_enter();
     int error = getifaddrs(&entries) == 0 ? 0 : -errno;
-    fork_gate_leave();
     if (error)
         return reason_from_error(error);
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)

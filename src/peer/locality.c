@@ -140,12 +140,10 @@ static enum reason find_in_table(const char *path, const struct tuple *tuple, si
     char state[24], user[24], inode[24];
 
     print_endpoint(wanted + print_endpoint(wanted, &tuple->remote, offset), &tuple->local, offset);
-    fork_gate_enter();
     int fd = (int)sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     const char *rest = fd < 0 ? NULL : find_line(fd, wanted, lines, sizeof lines);
     if (fd >= 0)
         own_close_number(fd);
-    fork_gate_leave();
     if (!rest || sscanf(rest, "%23s %*s %*s %*s %23s %*s %23s", state, user, inode) != 3)
         return fd < 0 ? REASON_SANDBOX : REASON_NO_PEER;
     take_owner(strtoul(state, NULL, 16), strtoul(inode, NULL, 10), strtoul(user, NULL, 10), owner);

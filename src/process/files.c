@@ -13,9 +13,6 @@
 #include "socket/enter.h"
 #include "util/clock.h"
 
-/* The wait must end, since a handler may call dup2 while the service thread waits for malloc. */
-#define TURN_PATIENCE SECONDS
-
 /* For anything but a socket. */
 static void forget_other(int fd)
 {
@@ -41,7 +38,7 @@ long files_close(int fd)
 
     /* rdma-core closes what it opened. */
     if (caller == CALLER_SHUNT && own) {
-        own_close(own);
+        own_close_foreign(fd);
         return 0;
     }
     if (caller == CALLER_BORROWER || caller == CALLER_SHUNT)
@@ -127,24 +124,14 @@ static bool may_be_shunts(int fd)
     return service_is_running() && sys(SYS_fcntl, fd, F_GETFD) != 0;
 }
 
-/*
- * The gate keeps those threads from taking a number, and the turn keeps the service thread from
- * freeing an own_fd. NOT_OURS for a file of the program's, which may be slow to close.
- */
-static long replace_alone(int source, int target, int flags)
+/* NOT_OURS unless the number is free, since a file of the program's may be slow to close. */
+static long replace_if_free(int source, int target, int flags)
 {
-    bool has_turn = service_take_turn(TURN_PATIENCE);
-    long result = NOT_OURS;
-
-    if (has_turn)
-        fork_gate_begin_fork();
-    if (has_turn && sys(SYS_fcntl, target, F_GETFD) < 0)
-        result = sys(SYS_dup3, source, target, flags);
-    if (has_turn) {
-        fork_gate_end_fork();
-        own_finish_closing();
-        service_end_turn();
-    }
+    fork_gate_begin_fork();
+    long result =
+        sys(SYS_fcntl, target, F_GETFD) < 0 ? sys(SYS_dup3, source, target, flags) : NOT_OURS;
+    fork_gate_end_fork();
+    own_finish_closing();
     return result;
 }
 
@@ -160,7 +147,7 @@ long files_replace(int source, int target, int flags)
     if (descriptor_is(source, DESCRIPTOR_OWN) || sys(SYS_fcntl, source, F_GETFD) < 0)
         return -EBADF;
 
-    long result = is_contested ? replace_alone(source, target, flags) : NOT_OURS;
+    long result = is_contested ? replace_if_free(source, target, flags) : NOT_OURS;
     if (result == NOT_OURS && own_peek(target)) {
         dormant_enter(REASON_OVERWRITTEN);
         dormant_await_closing();

@@ -1,12 +1,13 @@
 /*
- * Keeps fork apart from changes to Shunt's descriptors. Any thread may use it, under any lock.
+ * Keeps fork and dup2 apart from changes to Shunt's descriptors, and from other libraries' locks.
  *
  * fork copies the kernel's table of descriptors first, and memory later. A descriptor that is
  * closed in between, or that is open before and recorded after, would be open in the child and
  * unknown to it. It would then hide a close or a death from the peer.
  *
- * So such changes are made inside the gate, and a fork begins only when nobody is inside. Neither
- * side waits for ever: libc's fork takes locks that a waiting thread may hold.
+ * The service thread and the worker share this lock whenever they are awake, so their code need not
+ * think of it. own_fd.h shares it for any other thread. Neither side waits for ever: libc's fork
+ * takes locks that a waiting thread may hold.
  */
 #pragma once
 

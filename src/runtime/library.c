@@ -3,12 +3,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "runtime/fork_gate.h"
 #include "runtime/log.h"
 
 bool library_open(const char *soname, const struct library_symbol *symbols, size_t count)
 {
-    void *library = IN_GATE(dlopen(soname, RTLD_NOW | RTLD_LOCAL));
+    void *library = dlopen(soname, RTLD_NOW | RTLD_LOCAL);
 
     for (size_t i = 0; library && i < count; i++) {
         void *function = dlsym(library, symbols[i].name);

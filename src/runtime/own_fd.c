@@ -54,8 +54,6 @@ static int duplicate_high(int fd)
 static void enter(struct own_fd *own, int fd)
 {
     own->descriptor.fd = fd;
-    if (own->copy)
-        *own->copy = fd;
     descriptor_set(fd, &own->descriptor);
 }
 
@@ -124,17 +122,30 @@ int own_take(struct own_fd *own, long fd)
 
 int own_adopt_foreign(struct own_fd *own, int *copy)
 {
-    int low = *copy;
+    int error = own_duplicate(own, *copy);
 
-    fork_gate_enter();
-    own->copy = copy;
-    int result = own_duplicate(own, low);
-    if (result == 0)
-        own_close_number(low);
+    if (!error) {
+        own_close_number(*copy);
+        *copy = own_fd(own);
+    }
+    return error;
+}
+
+int own_take_number(int fd)
+{
+    static struct own_fd foreign = {.descriptor.kind = DESCRIPTOR_OWN};
+    struct own_fd own = {0};
+
+    if (fd < 0)
+        return fd;
+
+    int error = own_duplicate(&own, fd);
+    own_close_number(fd);
+    if (error)
+        errno = -error;
     else
-        own->copy = NULL;
-    fork_gate_leave();
-    return result;
+        descriptor_set(own_fd(&own), &foreign.descriptor);
+    return own_fd(&own);
 }
 
 void own_transfer(struct own_fd *to, struct own_fd *from)
@@ -174,7 +185,6 @@ void own_close(struct own_fd *own)
     fork_gate_enter_now();
     int fd = own_fd(own);
     own->descriptor.aliases = 0;
-    own->copy = NULL;
     own->exposed = false;
     own->events = 0;
     if (may_block) {
@@ -184,6 +194,14 @@ void own_close(struct own_fd *own)
         counter_add(descriptors, -1);
     }
     fork_gate_leave();
+}
+
+void own_close_foreign(int fd)
+{
+    struct own_fd *own = own_peek(fd);
+
+    own_close(own && own_is_open(own) ? own
+                                      : &(struct own_fd){.descriptor = {DESCRIPTOR_OWN, fd, 1}});
 }
 
 bool own_read_text(const char *path, char *text, size_t size)

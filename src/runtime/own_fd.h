@@ -10,7 +10,6 @@
 
 struct own_fd {
     struct descriptor descriptor; /* all zero: closed */
-    int *copy;                    /* where rdma-core keeps the number, if it is rdma-core's */
     bool exposed;                 /* see unix_socket.h */
 
     /* Set by service_watch. */
@@ -47,8 +46,11 @@ int own_take(struct own_fd *own, long fd);
 
 int own_duplicate(struct own_fd *own, int fd);
 
-/* Takes over a descriptor that rdma-core keeps in `*copy`, and will close itself. */
+/* On the worker: takes over a descriptor that rdma-core keeps in `*copy`, and updates that. */
 int own_adopt_foreign(struct own_fd *own, int *copy);
+
+/* For a library that keeps the number where Shunt cannot: returns a new one, or -1 with errno. */
+int own_take_number(int fd);
 
 /* Hands an unwatched descriptor to another holder. */
 void own_transfer(struct own_fd *to, struct own_fd *from);
@@ -60,6 +62,9 @@ void own_mute(struct own_fd *own);
 int own_prepare_to_mute(void);
 
 void own_close(struct own_fd *own);
+
+/* rdma-core is closing one that Shunt has taken over. */
+void own_close_foreign(int fd);
 
 /* Closes a descriptor that was made inside the gate, before leaving it. */
 void own_close_number(int fd);

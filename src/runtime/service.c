@@ -31,11 +31,23 @@ static PER_PROCESS struct {
 /* The service thread holds it while it is awake. */
 static PER_PROCESS struct lock turn;
 
-/* Between two callbacks. It sends their wake-ups, and lets in a thread that waits for the turn. */
-static void pause_turn(void)
+static void begin_turn(void)
+{
+    fork_gate_enter();
+    lock_take(&turn);
+}
+
+void service_end_turn(void)
 {
     lock_release(&turn);
-    lock_take(&turn);
+    fork_gate_leave();
+}
+
+/* Between two callbacks. It sends their wake-ups, and lets in a thread or a fork that waits. */
+static void pause_turn(void)
+{
+    service_end_turn();
+    begin_turn();
 }
 
 static struct task *earliest_task(void)
@@ -146,12 +158,12 @@ static void *serve(void *unused)
     (void)unused;
     thread_become_resident("shunt", NULL);
     log_prepare();
-    lock_take(&turn);
+    begin_turn();
     for (;;) {
         struct epoll_event events[EVENTS_AT_ONCE];
         int timeout = run_tasks();
 
-        lock_release(&turn);
+        service_end_turn();
         if (process.dormant)
             return NULL;
 
@@ -160,7 +172,7 @@ static void *serve(void *unused)
             log_error("the program closed Shunt's descriptors behind libc's back");
             return NULL;
         }
-        lock_take(&turn);
+        begin_turn();
         lock_take(&service.lock);
         service.asleep_until = 0;
         lock_release(&service.lock);
@@ -218,12 +230,13 @@ bool service_is_behind(void)
 
 bool service_take_turn(uint64_t patience)
 {
-    return service_is_running() && lock_take_within(&turn, patience);
-}
-
-void service_end_turn(void)
-{
-    lock_release(&turn);
+    if (!service_is_running())
+        return false;
+    fork_gate_enter_now();
+    if (!fork_gate_is_forking() && lock_take_within(&turn, patience))
+        return true;
+    fork_gate_leave();
+    return false;
 }
 
 static int control(int operation, int fd, uint32_t events, uint64_t data)

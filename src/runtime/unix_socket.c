@@ -85,18 +85,15 @@ int unix_accept(struct own_fd *own, const struct own_fd *listener)
 {
     if (closers >= CLOSERS_MAX)
         return -ENOBUFS;
-    fork_gate_enter();
+
     long fd = sys(SYS_accept4, own_fd(listener), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    int error = fd >= 0 && listener->exposed ? take_exposed(own, (int)fd) : own_take(own, fd);
-    fork_gate_leave();
-    return error;
+    return fd >= 0 && listener->exposed ? take_exposed(own, (int)fd) : own_take(own, fd);
 }
 
 int unix_open_pair(struct own_fd *one, struct own_fd *other)
 {
     int ends[2];
 
-    fork_gate_enter();
     int error = (int)sys(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends);
     if (!error) {
         int first = guard(one, own_take(one, ends[0]));
@@ -104,7 +101,6 @@ int unix_open_pair(struct own_fd *one, struct own_fd *other)
         error = own_take(other, ends[1]);
         error = first ? first : error;
     }
-    fork_gate_leave();
     if (!error)
         sys_set_option(own_fd(other), SOL_SOCKET, SO_PASSRIGHTS, false);
     return error;
@@ -182,12 +178,7 @@ long unix_receive(struct own_fd *own, void *buffer, size_t size, struct own_fd *
         return sys(SYS_recvfrom, own_fd(own), buffer, size, MSG_DONTWAIT);
 
     long got = receive_plain(own_fd(own), buffer, size);
-    if (got != -EBADMSG || !passed)
-        return got;
-    fork_gate_enter();
-    got = receive_passed(own_fd(own), buffer, size, passed);
-    fork_gate_leave();
-    return got;
+    return got == -EBADMSG && passed ? receive_passed(own_fd(own), buffer, size, passed) : got;
 }
 
 /* A caller that was never accepted may have sent descriptors. */

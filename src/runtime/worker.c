@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <utlist.h>
 
+#include "runtime/fork_gate.h"
 #include "runtime/lock.h"
 #include "runtime/real.h"
 #include "util/clock.h"
@@ -14,6 +15,23 @@ static PER_PROCESS struct {
     struct job *running;
     _Atomic uint32_t asleep; /* a futex */
 } worker;
+
+/* A forked child inherits these. */
+static bool is_in_job, was_forked_in_job;
+
+static void run(struct job *job)
+{
+    fork_gate_enter();
+    is_in_job = true;
+    job->run(job);
+    is_in_job = false;
+    fork_gate_leave();
+}
+
+bool worker_was_forked_in_job(void)
+{
+    return was_forked_in_job;
+}
 
 static void dequeue(struct job *job)
 {
@@ -33,7 +51,7 @@ static void *work(void *unused)
         store_relaxed(&worker.asleep, !job);
         lock_release(&worker.lock);
         if (job)
-            job->run(job);
+            run(job);
         else
             sys(SYS_futex, &worker.asleep, FUTEX_WAIT_PRIVATE, true);
     }
@@ -42,8 +60,10 @@ static void *work(void *unused)
 
 enum reason worker_start(void)
 {
-    if (!worker.started)
+    if (!worker.started) {
+        was_forked_in_job |= is_in_job;
         worker.started = thread_start(work, NULL);
+    }
     return worker.started ? REASON_NONE : REASON_NO_THREAD;
 }
 

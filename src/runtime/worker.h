@@ -4,7 +4,7 @@
  * makes those calls so that neither a lock's holder nor the service thread has to.
  *
  * It runs jobs one at a time, in the order of their submission but for the urgent ones, with no
- * lock held. A job reports back by scheduling a task.
+ * lock held but a share of the fork lock. A job reports back by scheduling a task.
  */
 #pragma once
 
@@ -19,6 +19,9 @@ struct job {
 
 /* On the service thread: starts the worker unless it runs already. */
 enum reason worker_start(void);
+
+/* Whether this process comes from a fork that gave up waiting for a job. */
+bool worker_was_forked_in_job(void);
 
 /* Any thread. A job that is queued already runs once; one that is running runs again. */
 void job_submit(struct job *job);

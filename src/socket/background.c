@@ -18,7 +18,6 @@
 #include "socket/publish.h"
 #include "socket/step.h"
 #include "socket/switch.h"
-#include "socket/unseen.h"
 #include "socket/window.h"
 #include "util/clock.h"
 
@@ -181,8 +180,6 @@ static bool sweep(struct lane_owner *owner)
         window_refresh_credit(socket);
 
         enum reason reason = lane_sweep(lane, connection_spent(&socket->connection));
-        if (!reason && keepalive_must_time_reader(socket))
-            reason = REASON_OPTION;
         if (reason)
             socket_step(socket, EVENT_HAND_BACK, .reason = reason);
         window_follow_sends(socket);
@@ -251,8 +248,10 @@ static void tick(struct task *task)
     if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED)
         yield_if_evicted(socket);
 
+    if (socket->connection.unseen.state)
+        window_check_unseen_reads(socket);
+
     struct peer_work work = socket_tick(socket);
-    unseen_review(socket);
     if (work.release) {
         socket->lane = NULL;
         socket_publish_window(socket);
@@ -302,11 +301,6 @@ void background_qualify(struct socket *socket)
         return;
     }
     early_note_search(socket);
-    /* A one-shot registration may have been spent since the last look. */
-    if (socket->managed && socket->kernel_watchers) {
-        socket_update_watchers(socket);
-        socket_update(socket);
-    }
     socket_step(socket, EVENT_QUALIFIED, .reason = switch_start_service());
 }
 

@@ -9,7 +9,6 @@
 #include "socket/kernel.h"
 #include "socket/publish.h"
 #include "socket/step.h"
-#include "socket/unsent.h"
 #include "socket/wait.h"
 #include "util/clock.h"
 
@@ -136,7 +135,8 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     enum socket_watch rewatch = socket->descriptor.fd == fd ? socket->watched : WATCH_NOTHING;
     if (last) {
         dismiss_watchers(socket);
-        unsent_lift_limit(socket);
+        if (connection_limits_unsent(&socket->connection))
+            kernel_limit_unsent(fd, false);
         account_note_ending(socket);
     }
     if (rewatch)

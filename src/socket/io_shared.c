@@ -6,7 +6,6 @@
 #include "socket/background.h"
 #include "socket/close.h"
 #include "socket/step.h"
-#include "socket/unsent.h"
 
 struct kernel_call {
     struct socket *socket;
@@ -93,6 +92,8 @@ void io_qualify_ahead(struct socket *socket, const struct transfer *transfer, bo
     if (is_long_call(transfer, sending) &&
         unlikely(connection_expect_call(&socket->connection, transfer_left(transfer))))
         background_qualify(socket);
+    if (sending && connection_should_limit_unsent(&socket->connection, transfer_left(transfer)))
+        socket_step(socket, EVENT_LARGE_SEND);
 }
 
 long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
@@ -112,9 +113,6 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
 
     size_t limit =
         is_long && connection_may_upgrade_soon(&socket->connection) ? LARGE_TRANSFER : SIZE_MAX;
-    if (sending && limit == LARGE_TRANSFER && socket->connection.send.state <= SEND_OFFERED &&
-        socket->connection.send.tcp_bytes + transfer_left(transfer) > LARGE_TRANSFER)
-        unsent_limit(socket);
     ++*call.callers;
     socket->users++;
     socket_unlock(socket);

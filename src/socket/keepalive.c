@@ -85,29 +85,6 @@ void keepalive_return(struct socket *socket)
             sys_set_option(fd, options[i].level, options[i].name, own[i]);
 }
 
-bool keepalive_must_time_reader(struct socket *socket)
-{
-    const struct lane *lane = socket->lane;
-    uint64_t credited = load_relaxed(&socket->connection.send.credited);
-    /* On RDMA credit lags behind the reader, so only a full backlog shows that it has stopped. */
-    bool is_behind = lane->shares_memory
-                         ? load_relaxed(&lane->backlog.end) - credited > SMALL_BACKLOG / 2
-                         : credited < backlog_writable_at(&lane->backlog);
-    bool has_stopped = is_behind && socket->stalled_since && credited == socket->stalled_credit;
-
-    if (!has_stopped || socket->connection.send.state != SEND_FAST) {
-        socket->stalled_credit = credited;
-        socket->stalled_since = is_behind ? clock_now() : 0;
-        return false;
-    }
-
-    int timeout = socket->borrowed.kept_alive
-                      ? socket->borrowed.keepalive[TIMEOUT]
-                      : sys_get_option(socket_fd(socket), IPPROTO_TCP, TCP_USER_TIMEOUT);
-    return timeout > 0 && !time_until(socket->stalled_since +
-                                      (uint64_t)timeout * MILLISECONDS / PROBES_PER_SILENCE);
-}
-
 static size_t find(int level, int name)
 {
     size_t i = 0;

@@ -12,12 +12,6 @@
 bool keepalive_borrow(struct socket *socket);
 void keepalive_return(struct socket *socket);
 
-/*
- * At each sweep. TCP_USER_TIMEOUT also ends a connection whose reader has stopped, which only the
- * kernel can do. True once the reader has stopped for a good part of that time.
- */
-bool keepalive_must_time_reader(struct socket *socket);
-
 /* Where the program's own value is kept, if that option is borrowed; or NULL. */
 const int *keepalive_own_value(const struct socket *socket, int level, int name);
 

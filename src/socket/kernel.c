@@ -158,6 +158,20 @@ void kernel_make_room(int fd, uint64_t size)
         sys(SYS_recvfrom, fd, NULL, 1, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
 }
 
+/* No program chooses this odd number, so every holder of the socket can tell whose it is. */
+#define UNSENT_LIMIT ((int)LARGE_TRANSFER + 7)
+
+void kernel_limit_unsent(int fd, bool on)
+{
+    if (sys_get_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT) == (on ? 0 : UNSENT_LIMIT))
+        sys_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, on ? UNSENT_LIMIT : 0);
+}
+
+bool kernel_limits_unsent(int fd)
+{
+    return sys_get_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT) == UNSENT_LIMIT;
+}
+
 void kernel_disconnect(int fd)
 {
     sys(SYS_connect, fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));

@@ -8,6 +8,10 @@
 bool kernel_count(const struct socket *socket, enum direction direction, uint64_t *count);
 
 bool kernel_has_moved_bytes(const struct socket *socket); /* sent or read, by anybody */
+/* A limit of the program's own stays. The second says whether the limit is Shunt's. */
+void kernel_limit_unsent(int fd, bool on);
+bool kernel_limits_unsent(int fd);
+
 enum tcp_phase kernel_phase(int fd);
 bool kernel_is_tcp(int fd);
 bool kernel_is_connection(int fd); /* TCP, and not listening */

@@ -19,8 +19,6 @@ socket_sources = files(
   'step.c',
   'transfer.c',
   'switch.c',
-  'unseen.c',
-  'unsent.c',
   'wait.c',
   'window.c',
 )

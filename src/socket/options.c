@@ -15,7 +15,6 @@
 #include "socket/keepalive.h"
 #include "socket/kernel.h"
 #include "socket/step.h"
-#include "socket/unsent.h"
 #include "socket/window.h"
 
 static long give(void *value, socklen_t *size, const void *answer, size_t answer_size)
@@ -105,7 +104,7 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
     }
     if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE)
         socket_settle(fd, REASON_OPTION);
-    if (level == IPPROTO_TCP && name == TCP_NOTSENT_LOWAT && unsent_own_value(fd) == 0)
+    if (level == IPPROTO_TCP && name == TCP_NOTSENT_LOWAT && kernel_limits_unsent(fd))
         return give(value, size, &(int){0}, sizeof(int));
     recall_keepalive(fd, level, name);
 

@@ -8,7 +8,6 @@
 #include "socket/io_shared.h"
 #include "socket/kernel.h"
 #include "socket/step.h"
-#include "socket/unseen.h"
 #include "socket/window.h"
 #include "util/copy.h"
 
@@ -101,8 +100,8 @@ static long receive_some(struct socket *socket, struct transfer *transfer, bool 
     *from_kernel = false;
     if (unlikely(transfer->flags & MSG_PEEK))
         transfer_rewind(transfer);
-    if (unlikely(socket->unseen.is_suspected))
-        unseen_check_reads(socket);
+    if (unlikely(socket->connection.unseen.state))
+        window_check_unseen_reads(socket);
     if (connection_receives_on_tcp(&socket->connection))
         io_qualify_ahead(socket, transfer, false);
     /* That can change the path, so it is chosen only now. */

@@ -8,7 +8,6 @@
 #include "socket/io_shared.h"
 #include "socket/source.h"
 #include "socket/step.h"
-#include "socket/unseen.h"
 #include "socket/window.h"
 #include "util/copy.h"
 
@@ -168,6 +167,17 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
     return transfer->size ? MUST_WAIT : 0;
 }
 
+static void note_refusal(struct socket *socket)
+{
+    socket->readiness.shortages++;
+    if (socket->registrations) {
+        socket_notify_watchers(socket);
+    } else if (socket->connection.send.state == SEND_FAST) {
+        socket->refused_at = load_relaxed(&socket->lane->backlog.end) + 1;
+        socket_expect_tick(socket);
+    }
+}
+
 static long send_on_socket(struct socket *socket, struct transfer *transfer)
 {
     struct wait wait = {.side = FOR_ROOM};
@@ -177,10 +187,7 @@ static long send_on_socket(struct socket *socket, struct transfer *transfer)
     while (result == GO_ON) {
         result = send_some(socket, transfer, &broken);
         if (result == MUST_WAIT) {
-            socket->readiness.shortages++;
-            unseen_note_refusal(socket);
-            if (socket->registrations)
-                socket_notify_watchers(socket);
+            note_refusal(socket);
             result = io_wait(socket, transfer, &wait);
         }
     }

@@ -48,8 +48,6 @@ struct borrowed_options {
     bool kept_alive;
     struct linger linger;
     int keepalive[KEEPALIVE_OPTIONS];
-    bool has_limited_unsent;
-    uint64_t unsent_limit_until; /* 0: there is no limit of Shunt's */
 };
 
 /* SO_RCVTIMEO or SO_SNDTIMEO. */
@@ -62,20 +60,6 @@ struct timeout {
 struct stage {
     uint8_t discovery, send, receive, close;
     bool has_reset, awaits_upgrade;
-};
-
-/* See unseen.h. */
-struct unseen {
-    bool is_scheduled;
-    bool is_suspected; /* and handed back */
-    bool was_sending;  /* in the direction that had stalled */
-    bool is_judged;
-    uint8_t reactions;   /* hand-backs in a row after which the program moved at once */
-    uint64_t consumed;   /* at the last tick */
-    uint64_t refused_at; /* the backlog's end plus one, when a send last found no room */
-    uint64_t stalled_since;
-    uint64_t moved; /* bytes, at the hand-back */
-    uint64_t judged_at;
 };
 
 /* See early.h. */
@@ -122,6 +106,7 @@ struct socket {
     unsigned kernel_watchers; /* epoll registrations that the kernel serves */
     unsigned registrations;   /* all of them */
     struct watcher *watchers;
+    bool awaits_tick; /* which will notice if nobody waits for it through Shunt */
 
     enum reason obstacle;      /* a watcher's reason to keep it on TCP */
     uint64_t tcp_arrived;      /* how far the kernel's bytes have counted as edges */
@@ -139,9 +124,8 @@ struct socket {
     int node;
     struct discovery discovery; /* the service thread's, unless the connection is released */
     struct early early;
-    struct unseen unseen;
-    uint64_t stalled_credit; /* for TCP_USER_TIMEOUT, as the last sweep saw it ... */
-    uint64_t stalled_since;  /* ... first */
+    unsigned looks;      /* see struct view */
+    uint64_t refused_at; /* the backlog's end plus one, when a send last found no room */
 
     enum claim claim;
     bool watched_at_fork;

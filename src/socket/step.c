@@ -7,8 +7,6 @@
 #include "socket/kernel.h"
 #include "socket/publish.h"
 #include "socket/refill.h"
-#include "socket/unseen.h"
-#include "socket/unsent.h"
 #include "util/clock.h"
 
 /* Another holder cannot raise an edge on a full socket, so its request is looked for. */
@@ -49,6 +47,7 @@ static void look_at_lane(const struct socket *socket, struct view *view)
     }
     view->delivery = lane->shares_memory ? DELIVERY_DONE : lane->operations->delivery(lane);
     view->accepted = load_relaxed(&lane->backlog.end);
+    view->was_refused = socket->refused_at == view->accepted + 1;
     view->credited = atomic_load(lane->credited);
     view->landed = atomic_load(lane->landed);
     view->writable = view->credited >= backlog_writable_at(&lane->backlog);
@@ -68,7 +67,10 @@ static void look_at_kernel(struct socket *socket, struct view *view)
                           .is_tick = view->is_tick,
                           .shared = socket_was_forked(socket),
                           .in_kernel = directions_in_kernel(socket),
-                          .lane_in_use = socket->lane_users};
+                          .lane_in_use = socket->lane_users,
+                          .is_watched =
+                              socket->registrations || socket->lane_users > socket->room_waiters,
+                          .looks = socket->looks};
     if (view->is_tick && c->discovery.state == DISCOVERY_DUE)
         view->phase = kernel_phase(fd);
     if (socket->managed || thread.internal || connection_has_unread_replay(c))
@@ -107,6 +109,14 @@ static void set_mark(const struct lane *lane, uint64_t mark)
         atomic_store(lane->mark, mark & MARK_FLAGS ? *lane->mark | mark : mark);
 }
 
+static void listen_for_bytes(struct socket *socket)
+{
+    socket->wants_news = true;
+    lane_listen(socket->lane, 1U << FOR_BYTES, 0, &(unsigned){0});
+    if (atomic_load(socket->lane->landed) > socket->connection.receive.landed)
+        socket_expect_tick(socket);
+}
+
 /* Returns whether another step must follow, with `*result`. */
 static bool perform(struct socket *socket, struct action *action, struct event *result,
                     struct peer_work *work)
@@ -133,6 +143,15 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         return false;
     case ACTION_MAKE_ROOM:
         kernel_make_room(fd, action->value);
+        return false;
+    case ACTION_LIMIT_UNSENT:
+        kernel_limit_unsent(fd, action->value);
+        return false;
+    case ACTION_LISTEN:
+        listen_for_bytes(socket);
+        return false;
+    case ACTION_RAISE_EDGE:
+        kernel_raise_edge(fd);
         return false;
     case ACTION_SEARCH:
         account_log(socket, LOG_LEVEL_DEBUG, "looks for its other end");
@@ -206,12 +225,11 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
             !socket->lane->shares_memory && !socket->connection.activity.is_active;
     /* Either direction may just have switched. */
     if (!view->is_tick && !socket->registrations && !socket->wants_news)
-        unseen_schedule(socket);
+        socket_expect_tick(socket);
     if (socket->connection.send.state != SEND_FAST)
         keepalive_return(socket);
     else if (!socket->lane->shares_memory && !keepalive_borrow(socket))
         actions.timer = min_u64(actions.timer, view->now + SECONDS);
-    actions.timer = min_u64(actions.timer, unsent_review(socket, view->now));
     socket_publish(socket, view);
     if (socket->managed && !(view->poll & POLLOUT))
         actions.timer = min_u64(actions.timer, view->now + FULL_SOCKET_POLL);
@@ -236,6 +254,8 @@ void socket_update(struct socket *socket)
 
 struct peer_work socket_tick(struct socket *socket)
 {
+    socket->awaits_tick = false;
+    socket->wants_news = false;
     return run(socket, (struct event){.type = EVENT_NONE}, &(struct view){.is_tick = true});
 }
 

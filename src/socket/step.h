@@ -24,6 +24,22 @@ struct peer_work {
 
 struct peer_work socket_tick(struct socket *socket);
 
+INLINE void socket_expect_tick(struct socket *socket)
+{
+    if (likely(socket->awaits_tick) || !socket->managed)
+        return;
+    socket->awaits_tick = true;
+    task_schedule(&socket->owner.task, DELAY_1_S);
+}
+
+/* The program has shown that Shunt is where it looks, for now. */
+INLINE void socket_note_look(struct socket *socket)
+{
+    socket->looks++;
+    socket->refused_at = 0;
+    socket_expect_tick(socket);
+}
+
 /* Hands back for an exit that `began`, and returns whether the process need wait no longer. */
 bool socket_may_exit(struct socket *socket, uint64_t began);
 

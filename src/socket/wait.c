@@ -6,7 +6,6 @@
 #include "runtime/spin.h"
 #include "socket/close.h"
 #include "socket/step.h"
-#include "socket/unseen.h"
 
 struct sleep {
     struct interest interest;
@@ -29,7 +28,7 @@ static void leave(struct socket *socket, const struct lane *lane)
 
 void wait_exit(struct socket *socket, const struct lane *lane)
 {
-    unseen_note_look(socket);
+    socket_note_look(socket);
     leave(socket, lane);
 }
 
@@ -112,7 +111,7 @@ static void end(const struct interest *interest)
         return;
     }
     socket->room_waiters--;
-    socket->unseen.refused_at = 0;
+    socket->refused_at = 0;
     leave(socket, interest->lane);
 }
 

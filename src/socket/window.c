@@ -2,11 +2,27 @@
 
 #include "socket/kernel.h"
 #include "socket/publish.h"
-#include "socket/unseen.h"
+#include "socket/step.h"
 
 void window_fail(struct socket *socket, enum reason reason)
 {
     socket_step(socket, EVENT_WINDOW_FAILED, .reason = reason);
+}
+
+void window_check_unseen_reads(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+    uint64_t count = 0;
+
+    if (!connection_has_window(c))
+        return;
+
+    /* A FIN counts as a byte. */
+    bool has_ended = !kernel_count(socket, RECEIVING, &count);
+    if (count == UINT64_MAX || count <= c->receive.tcp_bytes + has_ended)
+        return;
+    window_fail(socket, REASON_UNSEEN_IO);
+    socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_UNSEEN_IO);
 }
 
 uint64_t window_unread(struct socket *socket)
@@ -14,7 +30,7 @@ uint64_t window_unread(struct socket *socket)
     const struct connection *c = &socket->connection;
     uint64_t in_kernel = connection_tcp_ahead(c) ? kernel_unread(socket_fd(socket)) : 0;
 
-    unseen_note_look(socket);
+    socket_note_look(socket);
     if (connection_has_window(c)) {
         lane_poll(socket->lane);
         window_refresh(socket);

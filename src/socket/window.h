@@ -58,6 +58,9 @@ INLINE void window_consume(struct socket *socket, size_t size)
     lane->operations->credit(lane, from, from + size);
 }
 
+/* After a hand-back for bytes that lay unread, the program may have read their replay unseen. */
+void window_check_unseen_reads(struct socket *socket);
+
 /* The bytes that a receive could return now, from TCP and the window together. */
 uint64_t window_unread(struct socket *socket);
 

@@ -21,6 +21,8 @@ static struct view look(enum side side)
                         .is_tick = end->is_tick,
                         .shared = end->shared,
                         .in_kernel = end->in_kernel,
+                        .is_watched =
+                            !world.programs[side].slow || !world.programs[side].is_unwatched,
                         .phase = tcp_open_directions(side) ? TCP_PHASE_OPEN : TCP_PHASE_OVER,
                         .poll = world.tcp[side].closed ? 0 : tcp_poll(side),
                         .unread = world.tcp[side].closed ? 0 : tcp_unread(side)};

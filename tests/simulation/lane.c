@@ -96,7 +96,10 @@ void lane_credit(enum side side)
 
 bool lane_can_fail(enum side side)
 {
-    return lanes[side].failure_due && !world.ends[side].gone && !world.ends[side].stopped;
+    bool has_paired_since = world.link_lost && world.ends[side].has_pairing && !lanes[side].trouble;
+
+    return (lanes[side].failure_due || has_paired_since) && !world.ends[side].gone &&
+           !world.ends[side].stopped;
 }
 
 void lane_fail(enum side side)

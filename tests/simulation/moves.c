@@ -129,6 +129,8 @@ void move_make(unsigned move)
     FOR_EACH_SIDE(side)
         world.has_stalled |= world.ends[side].connection.activity.stalled_since &&
                              world.now > world.ends[side].connection.activity.stalled_since;
+    FOR_EACH_SIDE(side)
+        world.has_stalled |= world.ends[side].connection.unseen.state;
     if (world.faults_struck || world.programs[SIDE_A].left || world.programs[SIDE_B].left)
         return;
     FOR_EACH_SIDE(side)
@@ -158,6 +160,7 @@ void judge_the_end(void)
     X("a stuck replay", c->receive.replay >= REPLAY_STUCK)                                         \
     X("a stalled reader", c->hand_back.reason == REASON_UNREAD)                                    \
     X("two ends that write before they read", c->hand_back.reason == REASON_BOTH_WRITING)          \
+    X("a reader that seemed to wait unseen", c->unseen.reactions)                                  \
     X("a refill", world.tcp[side].refilled)                                                        \
     X("a reader that left while its sender was stopped",                                           \
       world.ends[side].bypassed &&world.ends[other(side)].stopped &&                               \

@@ -39,6 +39,7 @@ static void start(void)
         world.tcp[side].receive_buffer = some_of(scale);
         world.programs[side].planned = choose(8) ? choose(PLANNED_MAX) : 0;
         world.programs[side].slow = !choose(4);
+        world.programs[side].is_unwatched = world.programs[side].slow && choose(2);
         world.ends[side].in_kernel = choose(2) ? 0 : choose(4);
     }
     for (unsigned move = 0; move < MOVES_MAX; move++)

@@ -107,6 +107,7 @@ struct program {
     enum habit habit;
     bool slow; /* reads nothing until all else has come to rest */
     bool was_slow;
+    bool is_unwatched; /* while it is slow, Shunt knows of no waiter */
     bool done_writing, done_reading, shut_read;
     bool ended_stream; /* by shutdown, close or death */
     bool left;

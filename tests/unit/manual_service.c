@@ -44,6 +44,11 @@ enum reason worker_start(void)
     return REASON_NONE;
 }
 
+bool worker_was_forked_in_job(void)
+{
+    return false;
+}
+
 void job_cancel(struct job *job)
 {
     if (job->prev)

@@ -4,18 +4,16 @@
 #include <string.h>
 
 #include "memory/budget.h"
-#include "runtime/fork_gate.h"
 #include "runtime/log.h"
+#include "runtime/worker.h"
 #include "util/newer.h"
 
 #define SYMBOL(name) LIBRARY_SYMBOL(rdma, name)
 
 struct rdma_core rdma;
 
-/* A forked child inherits these, as it does the library. */
+/* A forked child inherits this, as it does the library. */
 static bool loaded;
-static bool tracks_pages;
-static _Atomic unsigned entries;
 
 /* Older kernels give a forked child the pinned page, and leave the parent a copy. */
 static void prepare_for_fork(void)
@@ -26,9 +24,8 @@ static void prepare_for_fork(void)
     static const struct library_symbol symbols[] = {
         LIBRARY_SYMBOL(recent, ibv_is_fork_initialized)};
 
-    tracks_pages = !library_open("libibverbs.so.1", symbols, COUNT_OF(symbols)) ||
-                   recent.ibv_is_fork_initialized() != IBV_FORK_UNNEEDED;
-    if (tracks_pages)
+    if (!library_open("libibverbs.so.1", symbols, COUNT_OF(symbols)) ||
+        recent.ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
         rdma.ibv_fork_init();
 }
 
@@ -36,44 +33,18 @@ enum reason rdma_core_open(void)
 {
     static const struct library_symbol symbols[] = {VERBS_FUNCTIONS(SYMBOL)};
 
-    /* Only the worker enters, so this is the parent's, which a fork gave up waiting for. */
-    if (entries)
+    /* The library's own locks may have been taken at that moment. */
+    if (worker_was_forked_in_job())
         return REASON_FORKED;
     if (loaded)
         return REASON_NONE;
-    rdma_core_enter();
     errno = 0;
     loaded = library_open("libibverbs.so.1", symbols, COUNT_OF(symbols));
 
     enum reason reason = errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_RDMA_CORE;
     if (loaded)
         prepare_for_fork();
-    rdma_core_leave();
     return loaded ? REASON_NONE : reason;
-}
-
-void rdma_core_enter(void)
-{
-    fork_gate_enter();
-    entries++;
-}
-
-void rdma_core_leave(void)
-{
-    entries--;
-    fork_gate_leave();
-}
-
-void rdma_core_enter_pinning(void)
-{
-    if (tracks_pages)
-        rdma_core_enter();
-}
-
-void rdma_core_leave_pinning(void)
-{
-    if (tracks_pages)
-        rdma_core_leave();
 }
 
 enum reason rdma_core_failure(const char *call)

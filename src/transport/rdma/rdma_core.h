@@ -46,16 +46,5 @@ extern struct rdma_core rdma;
 /* On the worker thread. */
 enum reason rdma_core_open(void);
 
-/*
- * On the worker thread, around calls that open descriptors or take one of the library's own locks.
- * A fork waits meanwhile, since its child would find that lock taken for ever. They may nest.
- */
-void rdma_core_enter(void);
-void rdma_core_leave(void);
-
-/* The same for calls that pin or unpin memory, which take such a lock only on older kernels. */
-void rdma_core_enter_pinning(void);
-void rdma_core_leave_pinning(void);
-
 /* The reason for a failed call that makes something, from errno. */
 enum reason rdma_core_failure(const char *call);

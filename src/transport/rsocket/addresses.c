@@ -261,11 +261,9 @@ enum reason addresses_prepare(void)
 
     if (reason || loaded)
         return reason;
-    rdma_core_enter();
     errno = 0;
     loaded = library_open("librdmacm.so.1", symbols, COUNT_OF(symbols)) && redirect_install();
     reason = errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_RDMA_CORE;
-    rdma_core_leave();
     return loaded ? REASON_NONE : reason;
 }
 
@@ -277,9 +275,7 @@ enum reason addresses_probe(void)
         return reason;
     if (!time_until(host.scanned_until)) {
         host.scanned = true;
-        rdma_core_enter();
         scan();
-        rdma_core_leave();
         host.scanned_until = deadline_after((host.addresses ? 30 : 1) * SCAN_LIFETIME);
     }
     if (any_serves())

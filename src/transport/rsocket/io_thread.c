@@ -225,14 +225,14 @@ static short exchange(struct io_thread *io)
 
 static void serve(struct io_thread *io)
 {
-    struct pollfd entries[] = {{io->socket, 0, 0}, {io->waker, POLLIN, 0}};
+    struct pollfd entries[] = {{io->socket, 0, 0}, {own_fd(&io->waker), POLLIN, 0}};
 
     /* rpoll gets no timeout: one that expires leaves some versions spinning for ever. */
     while ((entries[0].events = exchange(io)) &&
            (rsockets.rpoll(entries, COUNT_OF(entries), -1) >= 0 || errno == EINTR) &&
            !(entries[0].revents & (POLLERR | POLLHUP)))
         if (entries[1].revents)
-            sys_eventfd_clear(redirect_translate(io->waker));
+            sys_eventfd_clear(own_fd(&io->waker));
 }
 
 /* Other threads may use the rsocket until the link has stopped this one. */
@@ -271,7 +271,7 @@ static void free_io_thread(struct job *job)
 
     while (io->device_count)
         cm_device_release(io->devices[--io->device_count]);
-    redirect_release(io->waker);
+    own_close(&io->waker);
     heap_delete(io);
 }
 
@@ -305,11 +305,11 @@ struct io_thread *io_thread_start(struct io_thread_client *client,
                              .prepare.run = prepare,
                              .prepared = REASON_PENDING,
                              .client = client,
-                             .waker = redirect_adopt(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
                              .finished.run = free_io_thread};
     if (invitation)
         io->invitation = *invitation;
-    if (io->waker >= 0 && thread_start(run, io))
+    if (!own_adopt(&io->waker, sys(SYS_eventfd2, 0, EFD_NONBLOCK | EFD_CLOEXEC)) &&
+        thread_start(run, io))
         return io;
     job_submit(&io->finished);
     return NULL;
@@ -317,7 +317,7 @@ struct io_thread *io_thread_start(struct io_thread_client *client,
 
 void io_thread_wake(struct io_thread *io)
 {
-    sys_eventfd_signal(redirect_translate(io->waker));
+    sys_eventfd_signal(own_fd(&io->waker));
 }
 
 void io_thread_stop(struct io_thread *io)

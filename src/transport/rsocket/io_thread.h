@@ -38,7 +38,7 @@ struct io_thread {
 
     struct lock lock; /* guards the next two, and comes before a link's lock */
     struct io_thread_client *client;
-    int waker;
+    struct own_fd waker;
 
     /* An rsocket picks its own device, so all are held until it is closed. */
     struct cm_device *devices[IO_THREAD_DEVICES_MAX];

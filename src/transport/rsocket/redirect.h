@@ -2,8 +2,7 @@
  * Keeps the descriptors behind an rsocket out of the program's way.
  *
  * librdmacm opens them on its own threads and remembers their numbers where Shunt cannot update
- * them. So its calls are redirected: each new descriptor becomes one of Shunt's own, and the
- * number that librdmacm knows is translated at every use, in case dup2 has moved it since.
+ * them. So its calls that open one are redirected, and give it one of Shunt's own.
  * Calls on threads that have not called redirect_enter pass through unchanged.
  */
 #pragma once
@@ -38,13 +37,3 @@ bool redirect_install(void);
 
 /* For the rest of this thread's life, and in the threads that librdmacm starts from it. */
 void redirect_enter(void);
-
-/* Inside the gate: takes over a new descriptor, and returns the number that rpoll knows, or -1. */
-int redirect_take(int fd);
-
-/* Evaluates `call`, which makes a close-on-exec descriptor, inside the gate, and takes that. */
-#define redirect_adopt(call) IN_GATE(redirect_take(call))
-void redirect_release(int number);
-
-/* The descriptor that has that number now. Any thread. */
-int redirect_translate(int number);

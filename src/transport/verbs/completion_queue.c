@@ -125,9 +125,7 @@ static enum reason create_queues(struct completion_queue *queue, unsigned entrie
 
     if (context->num_comp_vectors < 1)
         return REASON_NO_DEVICE;
-    fork_gate_enter();
     enum reason reason = open_doorbell(queue);
-    fork_gate_leave();
     if (reason)
         return reason;
 
@@ -155,7 +153,6 @@ static void destroy_queues(struct completion_queue *queue)
         rdma.ibv_destroy_cq(queue->cq);
     if (queue->channel && own_is_open(doorbell))
         queue->channel->fd = -1;
-    doorbell->copy = NULL;
     if (queue->channel)
         rdma.ibv_destroy_comp_channel(queue->channel);
 }

@@ -62,10 +62,10 @@ static void free_device(struct task *task)
 }
 
 /* libibverbs gets a number that it is allowed to close. */
-static void give_back(struct own_fd *own)
+static void give_back(struct own_fd *own, int *copy)
 {
     if (own_is_open(own))
-        *own->copy = (int)sys(SYS_fcntl, own_fd(own), F_DUPFD_CLOEXEC, 0);
+        *copy = (int)sys(SYS_fcntl, own_fd(own), F_DUPFD_CLOEXEC, 0);
     service_close(own);
 }
 
@@ -73,11 +73,9 @@ void device_release(struct device *device)
 {
     if (--device->holders)
         return;
-    rdma_core_enter();
-    give_back(&device->events);
-    give_back(&device->commands);
+    give_back(&device->events, &device->context->async_fd);
+    give_back(&device->commands, &device->context->cmd_fd);
     rdma.ibv_close_device(device->context);
-    rdma_core_leave();
     device->closed.run = free_device;
     task_schedule(&device->closed, DELAY_NONE);
 }
@@ -149,13 +147,11 @@ static enum reason open_device(struct ibv_device *listed)
     if (!device)
         return REASON_NO_RESOURCES;
     device->holders = 1;
-    rdma_core_enter();
     enum reason reason = open_context(device, listed);
     if (!device->context)
         heap_delete(device);
     else if (reason)
         device_release(device);
-    rdma_core_leave();
     if (reason)
         return reason;
     if (rdma.ibv_query_device(device->context, &device->limits) != 0) {
@@ -226,9 +222,7 @@ static enum reason update_devices(void)
     if (has_lost_sysfs())
         return REASON_NONE;
     errno = 0;
-    rdma_core_enter();
     struct ibv_device **list = rdma.ibv_get_device_list(NULL);
-    rdma_core_leave();
     if (!list)
         return errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_DEVICE;
     drop_unlisted(list);
@@ -244,10 +238,7 @@ static enum reason update_all_ports(void)
 
     if (!host.devices || has_lost_sysfs())
         return REASON_NONE;
-    /* getifaddrs holds a socket open meanwhile. */
-    fork_gate_enter();
     int error = getifaddrs(&interfaces) == 0 ? 0 : -errno;
-    fork_gate_leave();
     if (error)
         return reason_from_error(error);
     for (struct device *device = host.devices, *next = NULL; device; device = next) {

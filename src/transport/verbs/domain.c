@@ -18,10 +18,8 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
     if (reason)
         return reason;
 
-    rdma_core_enter_pinning();
     struct ibv_mr *region =
         rdma.ibv_reg_mr_iova2(domain->pd, slab->memory, slab->size, slab->address, ACCESS);
-    rdma_core_leave_pinning();
     if (!region) {
         reason = rdma_core_failure("ibv_reg_mr");
         pool_unmap_private(pool, slab);
@@ -39,9 +37,7 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
 static void deregister_slab(struct domain *domain, struct slab *slab)
 {
     DL_DELETE2(domain->registered, slab, prev_registered, next_registered);
-    rdma_core_enter_pinning();
     rdma.ibv_dereg_mr(slab->registration);
-    rdma_core_leave_pinning();
     slab->registration = NULL;
     counter_add(pinned_bytes, -slab->size);
 }

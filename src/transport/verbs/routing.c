@@ -61,14 +61,12 @@ static const void *find(struct message *answer, unsigned short type)
 /* The answer takes the request's place. The kernel gives it before the send returns. */
 static bool ask(struct message *message)
 {
-    fork_gate_enter();
     long fd = sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_ROUTE);
     long size = fd < 0 ? fd : sys(SYS_sendto, fd, message, message->header.nlmsg_len, MSG_DONTWAIT);
     if (size >= 0)
         size = sys(SYS_recvfrom, fd, message, sizeof *message, MSG_DONTWAIT);
     if (fd >= 0)
         own_close_number((int)fd);
-    fork_gate_leave();
     return size > 0;
 }
 
@@ -137,7 +135,6 @@ bool routing_seek_next_hop(const struct flow *flow)
     endpoint_to_sockaddr(&flow->source, &from);
 
     socklen_t size = endpoint_to_sockaddr(&discard, &to);
-    fork_gate_enter();
     int fd =
         (int)sys(SYS_socket, endpoint_family(&flow->destination), SOCK_DGRAM | SOCK_CLOEXEC, 0);
     bool sent =
@@ -147,6 +144,5 @@ bool routing_seek_next_hop(const struct flow *flow)
         sys(SYS_sendto, fd, "", 0, MSG_DONTWAIT, &to, size) == 0;
     if (fd >= 0)
         own_close_number(fd);
-    fork_gate_leave();
     return sent;
 }

@@ -14,11 +14,9 @@ enum { ATTRIBUTES = 3 };
 /* The program may use the same provider for devices of its own. */
 static void *map_queue(void *place, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    fork_gate_enter();
     void *memory = mmap(place, size, protection, flags, fd, offset);
     if (memory != MAP_FAILED && descriptor_is(fd, DESCRIPTOR_OWN))
         sys(SYS_madvise, memory, size, MADV_DONTFORK);
-    fork_gate_leave();
     return memory;
 }
 

@@ -110,11 +110,9 @@ static enum reason create_queue_pair(struct verbs_link *verbs)
              port->device->context->device->name, port->number);
     verbs->own.address = choice_describe(&verbs->user);
     note_speed(verbs);
-    rdma_core_enter_pinning();
     enum reason reason = domain_join(&route_of(verbs)->domains, port->device, &verbs->domain);
     if (!reason)
         reason = queue_pair_create(&verbs->pair, verbs->domain);
-    rdma_core_leave_pinning();
     if (!reason)
         reason = transition_to_port(verbs->pair.qp, &verbs->user, &verbs->own);
     return reason ? reason : queue_pair_post_receives(&verbs->pair);
@@ -212,11 +210,9 @@ static void release(struct job *job)
             choice_note_failure(&route_of(verbs)->failures, &verbs->own.address,
                                 &verbs->peers.address);
     }
-    rdma_core_enter_pinning();
     queue_pair_destroy(&verbs->pair);
     if (verbs->domain)
         domain_stop(&route_of(verbs)->domains, verbs->domain);
-    rdma_core_leave_pinning();
     port_leave(&verbs->user);
     task_schedule(&verbs->released, DELAY_NONE);
 }

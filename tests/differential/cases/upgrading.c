@@ -1,7 +1,9 @@
 /* Calls that are under way at the moment of the upgrade. */
 #include "rig/rig.h"
 
-/* An armed one-shot registration holds up the upgrade, so the next large call lets it in. */
+static int set;
+
+/* A one-shot registration holds up the upgrade until it is armed again. */
 static void connect_with_a_spent_shot(void)
 {
     hang_up(near);
@@ -9,23 +11,29 @@ static void connect_with_a_spent_shot(void)
     start_listening(far);
     open_socket(near);
     dial(near);
-    int set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
+    set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
     pick_up(far);
     stay_quiet();
     put(far, 1);
     see_set(set, -1);
 }
 
-CASE(a_large_send_that_lets_it_in, THREADED | STAYS_FAST)
+static void arm_again(void)
 {
-    connect_with_a_spent_shot();
-    struct task *reader = start(far, take_flood);
-    flood(near);
-    finish(reader);
-    prove_accelerated(); /* the other direction's switch may still wait for the sender's lock */
+    MUST(epoll_ctl(set, EPOLL_CTL_MOD, near->fd, &(struct epoll_event){.events = EPOLLONESHOT}));
 }
 
-CASE(a_large_receive_that_lets_it_in, THREADED | STAYS_FAST)
+CASE(during_a_large_send, THREADED | STAYS_FAST)
+{
+    connect_with_a_spent_shot();
+    struct task *writer = blocked(start(near, flood));
+    arm_again();
+    take_flood(far);
+    finish(writer);
+    prove_accelerated();
+}
+
+static void receive_flood_at_once(struct end *end)
 {
     static char bytes[FLOOD_SIZE];
     char control[64];
@@ -35,11 +43,18 @@ CASE(a_large_receive_that_lets_it_in, THREADED | STAYS_FAST)
                              .msg_controllen = sizeof control,
                              .msg_flags = -1};
 
-    connect_with_a_spent_shot();
-    struct task *writer = start(far, flood);
-    RECEIVED(near, bytes, recvmsg(near->fd, &message, MSG_WAITALL));
+    RECEIVED(end, bytes, recvmsg(end->fd, &message, MSG_WAITALL));
     SEE(message.msg_controllen);
     SEE(message.msg_flags);
+}
+
+CASE(during_a_large_receive, THREADED | STAYS_FAST)
+{
+    connect_with_a_spent_shot();
+    struct task *reader = blocked(start(near, receive_flood_at_once));
+    arm_again();
+    flood(far);
+    finish(reader);
     take(near, 1);
-    finish(writer);
+    prove_accelerated();
 }
