@@ -9,11 +9,6 @@
  */
 #include "connection/internal.h"
 
-#define REVIEW_TIME (250 * MILLISECONDS)
-
-/* A hand-back sends a window twice, so a reader that may only be computing gets longer. */
-#define BUSY_READER_TIME SECONDS
-
 static bool waits_for_reader(const struct step *step)
 {
     const struct view *view = step->view;
@@ -28,9 +23,9 @@ static void check_stall(const struct step *step)
     struct connection *c = step->c;
     const struct view *view = step->view;
     bool both_write = !view->writable && connection_window_bytes(c) &&
-                      view->now >= c->activity.used_at + REVIEW_TIME;
+                      view->now >= c->activity.used_at + REVIEW_PERIOD;
     uint64_t patience =
-        both_write || view->delivery != DELIVERY_DONE ? REVIEW_TIME : BUSY_READER_TIME;
+        both_write || view->delivery != DELIVERY_DONE ? REVIEW_PERIOD : BUSY_READER_TIME;
 
     if (!waits_for_reader(step))
         c->activity.stalled_since = 0;
@@ -56,7 +51,7 @@ static void check_quiet(const struct step *step)
 {
     struct connection *c = step->c;
 
-    if (!c->activity.is_active || step->view->now < c->activity.used_at + REVIEW_TIME ||
+    if (!c->activity.is_active || step->view->now < c->activity.used_at + REVIEW_PERIOD ||
         (c->send.state == SEND_FAST && !send_has_landed(step)))
         return;
     c->activity.is_active = false;
@@ -81,5 +76,5 @@ void activity_check(const struct step *step)
     check_stall(step);
     check_quiet(step);
     if (c->activity.is_active || (c->send.state == SEND_FAST && !view->writable))
-        set_timer(step, view->now + REVIEW_TIME);
+        set_timer(step, view->now + REVIEW_PERIOD);
 }

@@ -5,9 +5,6 @@
  */
 #include "connection/internal.h"
 
-/* A close that resets gives the last bytes this long to land, and unread ones to come over TCP. */
-#define LAST_BYTES_TIME SECONDS
-
 /* A lesser reason to leave does not replace a greater. */
 static void enter(const struct step *step, enum close_state state)
 {
@@ -73,7 +70,7 @@ static void check_abort(const struct step *step)
 
     if (view->delivery == DELIVERY_DONE || view->delivery == DELIVERY_WINDOW_FULL ||
         view->trouble || c->send.state == SEND_BACK || c->close.is_abandoned ||
-        view->now >= c->close.began + LAST_BYTES_TIME)
+        view->now >= c->close.began + DELIVERY_TIME)
         reset(step, REASON_ENDED, ECONNRESET);
     else
         poll_again(step);
@@ -94,7 +91,7 @@ static void check_deadlock(const struct step *step)
     if (c->receive.is_stuck_again) {
         reset(step, REASON_BOTH_WRITING, ECONNRESET);
     } else if (c->close.deadlock_at != FOREVER &&
-               has_waited(step, &c->close.deadlock_at, LAST_BYTES_TIME)) {
+               has_waited(step, &c->close.deadlock_at, DELIVERY_TIME)) {
         c->close.deadlock_at = FOREVER;
         emit_frame(step, &(struct frame){.type = FRAME_STUCK});
     }
@@ -124,7 +121,7 @@ static bool may_close(const struct step *step)
         return true;
     if (!connection_is_plain(c))
         return false;
-    if (!awaits_unread(c, step->view) || step->view->now >= c->close.began + LAST_BYTES_TIME)
+    if (!awaits_unread(c, step->view) || step->view->now >= c->close.began + DELIVERY_TIME)
         return true;
     poll_again(step); /* nobody watches a plain socket */
     return false;

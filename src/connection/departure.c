@@ -27,7 +27,7 @@ static bool sender_knows_the_place(const struct step *step)
     if (departure_sees_sender_stop(c, view) || view->poll & TCP_ENDED)
         return false;
     return view->outlives_sender || ((view->frames_delivered || c->hand_back.peer_gone) &&
-                                     has_waited(step, &c->receive.leave_at, OVERTAKING_TIME));
+                                     has_waited(step, &c->receive.leave_at, ANSWER_TIME));
 }
 
 void departure_advance(const struct step *step)
@@ -48,7 +48,7 @@ void departure_advance(const struct step *step)
     } else if (view->landed <= consumed(c) && sender_knows_the_place(step)) {
         receive_enter(step, RECEIVE_BACK);
     } else if (!view->outlives_sender) {
-        set_timer(step, view->now + OVERTAKING_TIME); /* an acknowledgement raises no event */
+        set_timer(step, view->now + ANSWER_TIME); /* an acknowledgement raises no event */
     }
 }
 

@@ -1,18 +1,6 @@
 /* When to search for the other end, when to try again, and when to stop. */
 #include "connection/internal.h"
 
-/* The longest pause is shorter than the life of an idle control channel, which it thereby keeps. */
-#define FIRST_PAUSE SECONDS
-#define LONGEST_PAUSE (8 * SECONDS)
-#define BETWEEN_ATTEMPTS (20 * MILLISECONDS)
-#define UNTIL_ANSWER (20 * MILLISECONDS)
-
-/* Shorter than an attempt, so that each of the other end's meets one of ours. */
-#define PAUSE_OUT_OF_TOUCH (500 * MILLISECONDS)
-
-/* A program that was only busy has cured itself. This just lets unseen.c judge it first. */
-#define PAUSE_AFTER_UNREAD (40 * MILLISECONDS)
-
 /* With SHUNT_AFTER=0 the other end may not have accepted yet, and no traffic prompts a retry. */
 enum { IDLE_ATTEMPTS_MAX = 10 };
 
@@ -141,7 +129,8 @@ static void pause_after(const struct step *step, enum reason reason)
     if (reason == REASON_UNSEEN_IO && c->discovery.retry_at)
         return;
     if (reason == REASON_UNREAD) {
-        c->discovery.retry_at = step->view->now + PAUSE_AFTER_UNREAD;
+        /* A program that was only busy has cured itself. This just lets unseen.c judge it first. */
+        c->discovery.retry_at = step->view->now + 2 * SCHEDULING_TIME;
     } else if (may_pass(reason) || has_lost_lane) {
         c->discovery.retry_pause =
             min_u64(max_u64(2 * c->discovery.retry_pause, FIRST_PAUSE), LONGEST_PAUSE);
@@ -160,14 +149,14 @@ void discovery_take_news(const struct step *step)
     if (reason == REASON_UPGRADING) {
         enter(c, DISCOVERY_SEARCHING);
     } else if (retries_at_once(step, reason)) {
-        c->discovery.retry_at = step->view->now + BETWEEN_ATTEMPTS;
+        c->discovery.retry_at = step->view->now + SCHEDULING_TIME;
         enter(c, DISCOVERY_DUE);
     } else {
         pause_after(step, reason);
         /* Two ends that retry at the same pace might otherwise miss each other for ever. */
         if (step->event->done && means_unfound(reason) && c->discovery.retry_at &&
             c->reason != REASON_PEER)
-            c->discovery.retry_at = step->view->now + PAUSE_OUT_OF_TOUCH;
+            c->discovery.retry_at = step->view->now + RETRY_PAUSE;
         enter(c, DISCOVERY_WAITING);
     }
     /* Why it left the fast path says more than that it has not got back. */
@@ -294,7 +283,7 @@ static bool may_release(const struct step *step)
 
     if (!awaits_answer || step->view->is_tick)
         return is_tick(step);
-    set_timer(step, step->view->now + UNTIL_ANSWER);
+    set_timer(step, step->view->now + SCHEDULING_TIME);
     return false;
 }
 

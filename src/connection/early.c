@@ -8,13 +8,9 @@
  */
 #include "connection/internal.h"
 
-/* The other end answers at its first calls. It may be slow to make those, but not slower. */
-#define ANSWER_TIME (20 * MILLISECONDS)
-#define ANSWER_TIME_WITH_TRAFFIC (2 * MILLISECONDS)
-
 void early_begin(const struct step *step)
 {
-    step->c->discovery.answer_due = step->view->now + ANSWER_TIME;
+    step->c->discovery.answer_due = step->view->now + SCHEDULING_TIME;
 }
 
 bool early_take_answer(const struct step *step)
@@ -42,8 +38,7 @@ void early_check(const struct step *step)
     if (!is_unanswered(c))
         return;
     if (view->unread || c->send.tcp_bytes >= LARGE_TRANSFER)
-        c->discovery.answer_due =
-            min_u64(c->discovery.answer_due, view->now + ANSWER_TIME_WITH_TRAFFIC);
+        c->discovery.answer_due = min_u64(c->discovery.answer_due, view->now + WAKE_TIME);
     if (c->hand_back.wanted & RECEIVING || view->poll & TCP_ENDED || view->trouble ||
         has_passed(step, c->discovery.answer_due))
         early_withdraw(step);

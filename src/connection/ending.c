@@ -5,9 +5,6 @@
  */
 #include "connection/internal.h"
 
-/* A reader that is waiting for the bytes gets a core within this time, even on a busy host. */
-#define READING_TIME (20 * MILLISECONDS)
-
 static bool has_only_ended(const struct step *step)
 {
     const struct connection *c = step->c;
@@ -42,7 +39,7 @@ bool ending_awaits_reader(const struct step *step)
                                                        .consumed = consumed(c),
                                                        .directions = c->hand_back.wanted}});
     }
-    return c->send.state == SEND_ENDING && !has_waited(step, &c->send.replay_at, READING_TIME);
+    return c->send.state == SEND_ENDING && !has_waited(step, &c->send.replay_at, SCHEDULING_TIME);
 }
 
 bool ending_take_last(const struct step *step, const struct frame *frame)

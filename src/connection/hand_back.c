@@ -152,7 +152,7 @@ void hand_back_check_kernel(const struct step *step)
         hand_back(step, RECEIVING, REASON_ENDED);
     if (!hand_back_has_unexplained_news(step))
         c->hand_back.explanation_due = 0;
-    else if (peer_has_finished || has_waited(step, &c->hand_back.explanation_due, OVERTAKING_TIME))
+    else if (peer_has_finished || has_waited(step, &c->hand_back.explanation_due, ANSWER_TIME))
         hand_back(step, BOTH_DIRECTIONS,
                   step->view->poll & TCP_ENDED ? REASON_ENDED : REASON_UNSEEN_IO);
 }

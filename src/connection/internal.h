@@ -7,9 +7,6 @@
 #include "protocol/mark.h"
 #include "util/clock.h"
 
-/* How long to expect a frame that TCP's own news may have overtaken, or bytes that a frame has. */
-#define OVERTAKING_TIME (250 * MILLISECONDS)
-
 #define TCP_FAILED (POLLERR | POLLHUP)
 #define TCP_ENDED (POLLRDHUP | TCP_FAILED)
 
@@ -34,7 +31,7 @@ bool has_waited(const struct step *step, uint64_t *deadline, uint64_t duration);
 /* For a change that raises no event. */
 INLINE void poll_again(const struct step *step)
 {
-    set_timer(step, step->view->now + MILLISECONDS);
+    set_timer(step, step->view->now + POLL_PERIOD);
 }
 
 INLINE uint64_t consumed(const struct connection *c)

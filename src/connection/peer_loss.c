@@ -122,7 +122,7 @@ static void check_cut(const struct step *step)
     if (!step->view->cut || (!hand_back_has_unexplained_news(step) && !is_leaving(c))) {
         c->hand_back.ending_due = c->hand_back.bytes_due = 0;
     } else if (poll & POLLERR) {
-        if (has_waited(step, &c->hand_back.ending_due, OVERTAKING_TIME))
+        if (has_waited(step, &c->hand_back.ending_due, ANSWER_TIME))
             follow_kernel(step);
     } else if (poll & TCP_ENDED && hand_back_has_unexplained_news(step)) {
         if (has_waited(step, &c->hand_back.ending_due, REDIAL_TIME) &&

@@ -10,9 +10,6 @@
  */
 #include "connection/internal.h"
 
-/* A larger buffer takes a stuck replay within this time, unless the program has fixed its size. */
-#define GROWING_TIME (50 * MILLISECONDS)
-
 void receive_enter(const struct step *step, enum receive_state state)
 {
     step->c->receive.state = state;
@@ -69,7 +66,8 @@ static bool skips_ahead(const struct step *step, uint64_t position)
     if (c->receive.replay != REPLAY_STUCK || c->receive.window_closed ||
         (is_leaving(c) && position <= consumed(c)))
         return false;
-    return has_waited(step, &c->receive.skip_at, GROWING_TIME);
+    /* A larger buffer takes the replay by then, unless the program has fixed its size. */
+    return has_waited(step, &c->receive.skip_at, 3 * SCHEDULING_TIME);
 }
 
 static void give_up_only_copy(const struct step *step, uint64_t position)
@@ -99,7 +97,7 @@ static void drain(const struct step *step)
     else if (position == consumed(c) && may_drop_window(step))
         receive_enter(step, RECEIVE_BACK);
     else if (is_ahead && c->receive.landed < c->receive.replay_end && !view->trouble)
-        set_timer(step, view->now + OVERTAKING_TIME); /* bytes that land raise no event */
+        set_timer(step, view->now + ANSWER_TIME); /* bytes that land raise no event */
 }
 
 /* The kernel answers for the bytes that it has, so the sender need neither keep nor miss them. */

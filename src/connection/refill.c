@@ -22,7 +22,7 @@ void refill_after_end(const struct step *step, uint64_t tcp_position)
 
     if ((poll & (POLLRDHUP | POLLERR)) == POLLRDHUP && !c->reset.due_at)
         refill(step, c->receive.landed - min_u64(c->receive.landed, tcp_position), false);
-    else if (poll & POLLERR || has_waited(step, &c->receive.leave_at, OVERTAKING_TIME))
+    else if (poll & POLLERR || has_waited(step, &c->receive.leave_at, ANSWER_TIME))
         reset(step, c->hand_back.reason, ECONNRESET);
     else
         receive_make_room(step); /* the FIN may be stuck behind other bytes */

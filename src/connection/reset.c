@@ -64,7 +64,7 @@ static void await_last_bytes(const struct step *step, int error, uint64_t end)
     struct connection *c = step->c;
 
     if (!c->reset.due_at) {
-        c->reset.due_at = step->view->now + OVERTAKING_TIME;
+        c->reset.due_at = step->view->now + ANSWER_TIME;
         c->reset.due_after = UINT64_MAX;
         c->reset.error = error;
     }

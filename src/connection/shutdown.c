@@ -31,7 +31,7 @@ void shutdown_advance(const struct step *step)
 
     /* What the peer sends after it has seen the FIN must find reading shut too, and reset. */
     if (pending & SENDING && c->send.state == SEND_BACK &&
-        (pending == (due | SENDING) || has_waited(step, &c->close.fin_at, OVERTAKING_TIME)))
+        (pending == (due | SENDING) || has_waited(step, &c->close.fin_at, ANSWER_TIME)))
         due |= SENDING;
     c->close.shut_done |= due;
     if (due)

@@ -8,9 +8,6 @@
  */
 #include "connection/internal.h"
 
-#define BUSY_READER_TIME SECONDS
-#define REACTION_TIME (20 * MILLISECONDS)
-
 static void judge_reaction(const struct step *step)
 {
     struct connection *c = step->c;
@@ -20,7 +17,7 @@ static void judge_reaction(const struct step *step)
     /* The kernel knows of no refusal, so it would not tell an edge-triggered waiter of room. */
     if (!c->unseen.due)
         emit(step, ACTION_RAISE_EDGE, 0);
-    if (!has_waited(step, &c->unseen.due, REACTION_TIME))
+    if (!has_waited(step, &c->unseen.due, SCHEDULING_TIME))
         return;
 
     bool has_reacted = consumed(c) + c->discovery.bytes != c->unseen.progress;

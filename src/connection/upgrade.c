@@ -31,7 +31,7 @@ static bool is_ready(const struct step *step, enum direction direction)
  */
 void upgrade_limit_unsent(const struct step *step)
 {
-    step->c->discovery.limit_until = step->view->now + OVERTAKING_TIME;
+    step->c->discovery.limit_until = step->view->now + ANSWER_TIME;
     emit(step, ACTION_LIMIT_UNSENT, true);
 }
 

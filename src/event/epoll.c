@@ -6,9 +6,6 @@
 #include "runtime/spin.h"
 #include "socket/enter.h"
 
-/* While only the items have events, the kernel's set is asked no more often than this. */
-#define KERNEL_POLL_INTERVAL (20 * MICROSECONDS)
-
 enum { QUIET_POLLS_BEFORE_SKIPPING = 64, EVENTS_MAX = INT_MAX / sizeof(struct epoll_event) };
 
 static int drop_recall(struct epoll_event *events, int count)
@@ -44,7 +41,7 @@ static void note_kernel_poll(struct set *set, bool had_events)
 
     store_relaxed(&set->quiet_polls,
                   had_events ? 0 : (unsigned)min_u64(quiet + 1, QUIET_POLLS_BEFORE_SKIPPING));
-    store_relaxed(&set->next_kernel_poll, clock_now() + KERNEL_POLL_INTERVAL);
+    store_relaxed(&set->next_kernel_poll, clock_now() + KERNEL_POLL_PERIOD);
 }
 
 static bool kernel_is_due(const struct set *set)
@@ -169,7 +166,7 @@ static int spin_for_events(struct set *set, const struct epoll_call *call, uint6
 
 static uint64_t next_look(uint64_t deadline)
 {
-    return sets_retry_stranded() ? min_u64(deadline, deadline_after(SLICE)) : deadline;
+    return sets_retry_stranded() ? min_u64(deadline, deadline_after(POLL_PERIOD)) : deadline;
 }
 
 static long sleep_in_turn(struct sleeper *sleeper, const struct epoll_call *call, uint64_t deadline)

@@ -35,7 +35,7 @@ struct poll_call {
     struct scratch *scratch;
     struct member *members;
     nfds_t managed;
-    bool sliced; /* it sleeps for at most SLICE at a time */
+    bool sliced; /* it sleeps for at most POLL_PERIOD at a time */
     bool is_asleep;
     struct pollfd *kernel; /* the entries that the kernel answers for, and room for the waiter's */
     nfds_t kernel_count;
@@ -220,9 +220,9 @@ static long sleep_for_events(struct poll_call *call, uint64_t deadline, const si
             listen_to(call, &call->members[i], call->entries[i].events);
     call->is_asleep = true;
     if (!scan_sockets(call, false))
-        slept =
-            waiter_sleep(&call->waiter, call->kernel, call->kernel_count,
-                         call->sliced ? min_u64(deadline, deadline_after(SLICE)) : deadline, mask);
+        slept = waiter_sleep(
+            &call->waiter, call->kernel, call->kernel_count,
+            call->sliced ? min_u64(deadline, deadline_after(POLL_PERIOD)) : deadline, mask);
     end_sleep(call);
     return slept < 0 && slept != -ETIMEDOUT ? slept : scan(call, slept > 0);
 }
@@ -246,7 +246,8 @@ static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask
 
         acquire_members(call);
         if (!call->managed) {
-            ready = sleep_in_kernel(call, call->sliced ? min_u64(timeout, SLICE) : timeout, mask);
+            ready =
+                sleep_in_kernel(call, call->sliced ? min_u64(timeout, POLL_PERIOD) : timeout, mask);
         } else {
             ready = scan(call, true);
             if (!ready && timeout && first)

@@ -143,7 +143,7 @@ bool sets_retry_stranded(void)
     if (likely(!load_relaxed(&stranded)))
         return false;
     if (!time_until(load_relaxed(&retry_at))) {
-        store_relaxed(&retry_at, deadline_after(SLICE));
+        store_relaxed(&retry_at, deadline_after(POLL_PERIOD));
         FOR_EACH_OBJECT(&sets, struct set, set)
             items_retry_stranded(set);
     }

@@ -112,7 +112,7 @@ void set_nest(struct set *set);
 
 /*
  * Nothing notifies a stranded item (see item.h), so the threads that wait for any set see to those.
- * Each calls this first, and sleeps for at most SLICE if it returns true.
+ * Each calls this first, and sleeps for at most POLL_PERIOD if it returns true.
  */
 bool sets_retry_stranded(void);
 

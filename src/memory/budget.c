@@ -7,11 +7,6 @@
 #include "runtime/real.h"
 #include "util/clock.h"
 
-#define REFUSAL_STANDS (30 * SECONDS)
-
-/* Long enough for a borrower to return what is recalled, and to ask for its share afresh. */
-#define CONTENTION_STANDS (2 * SECONDS)
-
 enum { ALL, PINNED };
 
 static PER_PROCESS struct account {
@@ -136,7 +131,7 @@ uint64_t budget_share(bool pinned)
             continue;
         if (!now.was_contended || now.borrowers > accounts[account].contenders)
             accounts[account].contenders = now.borrowers;
-        accounts[account].contended_until = deadline_after(CONTENTION_STANDS);
+        accounts[account].contended_until = deadline_after(2 * RECHECK_SOON);
         /*
          * Recalling a small excess would cost more than it frees. But once new peers have eaten
          * into their part, even useful windows have to go.
@@ -171,5 +166,5 @@ void budget_note_refusal(void)
 {
     budget_read_limit();
     locking.refused_at = accounts[PINNED].total;
-    locking.refused_until = deadline_after(REFUSAL_STANDS);
+    locking.refused_until = deadline_after(RECHECK_LATER);
 }

@@ -7,8 +7,6 @@
 #include "memory/heap.h"
 #include "util/clock.h"
 
-#define SUBNETS_LIFETIME (2 * SECONDS)
-
 static PER_PROCESS struct {
     struct subnet *subnets;
     size_t count;
@@ -35,7 +33,7 @@ static enum reason list_subnets(void)
     if (attached.subnets) {
         for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
             attached.count += subnet_of_interface(&attached.subnets[attached.count], entry);
-        attached.valid_until = deadline_after(SUBNETS_LIFETIME);
+        attached.valid_until = deadline_after(RECHECK_SOON);
     }
     freeifaddrs(entries);
     return attached.subnets ? REASON_NONE : REASON_NO_RESOURCES;

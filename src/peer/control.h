@@ -12,9 +12,6 @@
 #include "peer/seal.h"
 #include "runtime/service.h"
 
-/* A silence of this length cuts a channel. The other end may take as long again to find it so. */
-#define SILENCE_TIME (25 * SECONDS)
-
 struct control_channel;
 
 struct control_client {

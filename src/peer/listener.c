@@ -169,7 +169,7 @@ enum reason listener_open(const struct endpoint *address, uint16_t *port, int *s
         task_schedule(&listener->task, DELAY_1_S);
         LL_PREPEND(listeners, listener);
     }
-    listener->deadline = deadline_after(LISTENING_TIME);
+    listener->deadline = deadline_after(HANDSHAKE_TIME);
     *port = listener->endpoint.port;
     *sender = own_fd(&listener->sender);
     return REASON_NONE;

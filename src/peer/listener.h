@@ -6,9 +6,6 @@
 #include "util/address.h"
 #include "util/clock.h"
 
-/* After the last hello. */
-#define LISTENING_TIME (2 * SECONDS)
-
 /*
  * Listens for a while at `address`, or within this host if that is NULL. Gives its port, and a
  * datagram socket from which to send the hello.

@@ -165,7 +165,7 @@ static bool start_listening(void)
     if (error)
         log_debug("cannot listen in %s: %s", settings_run_dir(), error_text((int)-error));
     listener.task.run = update;
-    listener.deadline = error ? 0 : deadline_after(LISTENING_TIME);
+    listener.deadline = error ? 0 : deadline_after(HANDSHAKE_TIME);
     update(&listener.task);
     return !error;
 }
@@ -185,7 +185,7 @@ void neighbour_invite(struct neighbour_hello *hello)
     memcpy(hello->boot, boot_id(), sizeof hello->boot);
     if (!listener.is_named && !start_listening())
         return;
-    listener.deadline = deadline_after(LISTENING_TIME);
+    listener.deadline = deadline_after(HANDSHAKE_TIME);
     hello->file = listener.file;
 }
 

@@ -12,12 +12,6 @@
 /* So that one long connection does not speak for many short ones. */
 #define WORTH_MAX (8 * BREAK_EVEN)
 
-/* Tries that fail no more often than this cost nothing that anybody would notice. */
-#define FORGIVING_TIME (250 * MILLISECONDS)
-
-/* As long as an idle link stays. */
-#define KEEP_RECORD (10 * SECONDS)
-
 enum {
     FAILURES_FORGIVEN = 4, /* the first tries also have to find the peer, and make a link */
     RAREST_TRY = 6,        /* one connection in two to this power always tries */
@@ -98,9 +92,9 @@ static unsigned add_failures(unsigned failures, unsigned more)
 /* A few small files must not keep the large ones that come seconds later on TCP. */
 static void forgive(struct service_record *record)
 {
-    uint64_t count = (clock_now() - record->forgiven_at) / FORGIVING_TIME;
+    uint64_t count = (clock_now() - record->forgiven_at) / REVIEW_PERIOD;
 
-    record->forgiven_at += count * FORGIVING_TIME;
+    record->forgiven_at += count * REVIEW_PERIOD;
     record->losses -= (unsigned)min_u64(count, record->losses);
     record->early_losses -= (unsigned)min_u64(count, record->early_losses);
 }
@@ -186,7 +180,7 @@ static void learn(struct service_record *record, const struct discovery *discove
                   const struct outcome *outcome, uint64_t worth)
 {
     record->worth = (3 * record->worth + worth) / 4;
-    record->expires = deadline_after(KEEP_RECORD);
+    record->expires = deadline_after(IDLE_TIME);
     DL_DELETE(records.by_age, record);
     DL_APPEND(records.by_age, record);
     if (discovery->partner.identity)

@@ -9,9 +9,6 @@
 #include "stats/counters.h"
 #include "util/clock.h"
 
-#define GREETING_TIME (2 * SECONDS)
-#define KEEP_IDLE_PEER (12 * SECONDS)
-
 static PER_PROCESS struct {
     struct peer *all;
     unsigned greeting; /* accepted, and not yet authenticated */
@@ -42,7 +39,7 @@ void peer_send(struct peer *peer, const struct frame *frame)
 void peer_touch(struct peer *peer)
 {
     if (peer->state != PEER_GONE)
-        peer->deadline = deadline_after(KEEP_IDLE_PEER);
+        peer->deadline = deadline_after(IDLE_TIME + HANDSHAKE_TIME);
     DL_DELETE(peers.all, peer);
     DL_PREPEND(peers.all, peer);
     if (!peer->pairings)
@@ -185,7 +182,7 @@ static void resumed(struct control_channel *channel)
     log_debug("the control channel to peer %" PRIx64 " has resumed", peer->identity);
     redial_stop(peer);
     if (peer->state == PEER_GONE) {
-        peer->deadline = deadline_after(SECONDS); /* for its last frames to leave */
+        peer->deadline = deadline_after(DELIVERY_TIME); /* for its last frames to leave */
         return;
     }
     set_state(peer, PEER_OPEN);
@@ -365,7 +362,7 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
         peer->control.local = tuple->local;
     }
     own_transfer(&peer->channel.socket, socket);
-    peer->deadline = deadline_after(GREETING_TIME);
+    peer->deadline = deadline_after(HANDSHAKE_TIME);
     peer->task.run = update;
     peers.greeting += !dialled;
     DL_APPEND(peers.all, peer);

@@ -9,10 +9,6 @@
 #include "transport/transport.h"
 #include "util/clock.h"
 
-#define PROBE_LIFETIME (250 * MILLISECONDS)
-#define PREPARING_TIME (10 * SECONDS)
-#define NO_SECRET_LIFETIME (5 * SECONDS) /* each look takes a new thread */
-
 /* While `busy`, another thread has the results. */
 static PER_PROCESS struct {
     struct job job;
@@ -70,8 +66,8 @@ static void take_probe(struct task *task)
     probing.busy = false;
     /* With neither, the secret has just been read, and the probe is still to come. */
     if (probing.paths || probing.reason)
-        probing.valid_until = deadline_after(probing.reason == REASON_NO_SECRET ? NO_SECRET_LIFETIME
-                                                                                : PROBE_LIFETIME);
+        probing.valid_until =
+            deadline_after(probing.reason == REASON_NO_SECRET ? 5 * RECHECK_SOON : REVIEW_PERIOD);
     else if (refresh() == REASON_PENDING)
         return;
     probing.answers++;
@@ -137,7 +133,7 @@ void peers_prepare_fully(void)
     peers_prepare();
     probing.prepare.run = prepare;
     task_schedule(&probing.prepare, DELAY_NONE);
-    for (uint64_t deadline = deadline_after(PREPARING_TIME);
+    for (uint64_t deadline = deadline_after(SETUP_TIME);
          probing.answers == answers && time_until(deadline);)
-        thread_nap(200 * MICROSECONDS);
+        thread_nap(NAP_TIME);
 }

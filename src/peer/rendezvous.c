@@ -13,9 +13,6 @@
 #include "stats/counters.h"
 #include "util/clock.h"
 
-/* Many round trips of any network that carries RDMA. */
-#define DIALLING_TIME (40 * MILLISECONDS)
-
 enum {
     MAILBOXES_PER_SERVICE = 4, /* so that a server without Shunt cannot take them all */
     HELLOS_AT_ONCE = 8,
@@ -74,7 +71,7 @@ static bool dials_in_vain(struct search *search, const struct peer *peer)
 {
     if (!search->heard_at)
         search->heard_at = clock_now();
-    return !search->reach.local && !time_until(search->heard_at + DIALLING_TIME) &&
+    return !search->reach.local && !time_until(search->heard_at + 2 * SCHEDULING_TIME) &&
            (search->outcome == REASON_NO_PEER || search->outcome == REASON_CONTROL_BLOCKED) &&
            (peer ? peer->channel.stage == CONTROL_GREETING : !search->introductions);
 }

@@ -87,5 +87,5 @@ void dormant_enter(enum reason reason)
 void dormant_await_closing(void)
 {
     while (closer && closer != &thread)
-        thread_nap(MILLISECONDS);
+        thread_nap(NAP_TIME);
 }

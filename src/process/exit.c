@@ -9,9 +9,6 @@
 #include "socket/step.h"
 #include "util/clock.h"
 
-/* How long to wait for the last frames to leave. */
-#define FLUSH_TIME (250 * MILLISECONDS)
-
 static bool has_sockets(void)
 {
     return all_sockets.made && !process.dormant && !thread.locks && !thread.internal &&
@@ -28,7 +25,7 @@ static bool may_exit(uint64_t began)
             all &= socket_may_exit(socket, began);
         socket_unlock(socket);
     }
-    return all && (peers_flushed() || !time_until(began + FLUSH_TIME));
+    return all && (peers_flushed() || !time_until(began + ANSWER_TIME));
 }
 
 void exit_hand_back(void)

@@ -5,11 +5,7 @@
 #include "socket/step.h"
 #include "util/clock.h"
 
-#define LEAVING_TIME SECONDS
-
 /* What a stuck peer still holds after one wait is not worth a wait at each call. */
-#define PAUSE (10 * SECONDS)
-
 static PER_PROCESS _Atomic uint64_t paused_until;
 
 static bool holds_anything(void)
@@ -29,11 +25,11 @@ bool give_way(enum reason reason)
             socket_step(socket, EVENT_HAND_BACK, .reason = reason);
         socket_unlock(socket);
     }
-    for (uint64_t deadline = deadline_after(LEAVING_TIME);
+    for (uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
          holds_anything() && time_until(deadline);)
-        thread_nap(200 * MICROSECONDS);
+        thread_nap(NAP_TIME);
     if (holds_anything())
-        paused_until = deadline_after(PAUSE);
+        paused_until = deadline_after(IDLE_TIME);
     peers_leave(false);
     background_suspend(false);
     return true;

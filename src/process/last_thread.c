@@ -8,9 +8,6 @@
 #include "runtime/real.h"
 #include "util/clock.h"
 
-/* The kernel announces no thread's end. */
-#define LOOK_PERIOD (100 * MILLISECONDS)
-
 static PER_PROCESS struct {
     sigset_t signals;      /* the main thread's last mask */
     _Atomic uint32_t word; /* a futex */
@@ -34,7 +31,8 @@ static void *await_last_thread(void *unused)
             thread_restore_signals(&ending.signals);
             exit(0);
         }
-        sys_futex_wait(&ending.word, FUTEX_PRIVATE_FLAG, 0, deadline_after(LOOK_PERIOD));
+        /* The kernel announces no thread's end. */
+        sys_futex_wait(&ending.word, FUTEX_PRIVATE_FLAG, 0, deadline_after(REVIEW_PERIOD));
     }
     /* Without /proc, only libc can count the program's threads, so Shunt's have to end. */
     thread.internal = false;

@@ -38,13 +38,6 @@ enum frame_type {
     FRAME_RECEIVED, /* I have had `id` frames from you */
 };
 
-/*
- * How long a frame may take while the control channel is cut: if the network is known to work, and
- * otherwise. The second is as long as TCP tries to deliver by default.
- */
-#define REDIAL_TIME (3 * SECONDS)
-#define OUTAGE_TIME (925 * SECONDS)
-
 /* As the end that speaks sees them. */
 enum direction { SENDING = 1, RECEIVING = 2, BOTH_DIRECTIONS = 3 };
 

@@ -3,13 +3,6 @@
 #include "runtime/thread.h"
 #include "util/clock.h"
 
-/* A fork that takes longer has copied its descriptors already, or is itself waiting for us. */
-#define FORK_TIME (100 * MILLISECONDS)
-
-/* Only a disk keeps a thread inside for longer. */
-#define INSIDE_TIME SECONDS
-
-#define NAP (50 * MICROSECONDS)
 #define ONE_FORK (UINT64_C(1) << 32)
 
 static PER_PROCESS struct {
@@ -38,10 +31,10 @@ void fork_gate_enter(void)
 {
     /* Otherwise a thread that keeps coming back would keep the fork out. */
     if (!mine.depth && gate.waiting_forks)
-        thread_nap(2 * NAP);
+        thread_nap(2 * NAP_TIME);
     fork_gate_enter_now();
     while (gate.counts / ONE_FORK > mine.forks && time_until(gate.fork_deadline))
-        thread_nap(NAP);
+        thread_nap(NAP_TIME);
 }
 
 void fork_gate_leave(void)
@@ -52,13 +45,13 @@ void fork_gate_leave(void)
 
 void fork_gate_begin_fork(void)
 {
-    uint64_t deadline = deadline_after(INSIDE_TIME);
+    uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
 
     mine.forks++;
     gate.waiting_forks++;
     for (uint64_t counts = gate.counts;; counts = gate.counts) {
         if (counts % ONE_FORK > (mine.depth > 0) && time_until(deadline)) {
-            thread_nap(NAP);
+            thread_nap(NAP_TIME);
             continue;
         }
         gate.fork_deadline = deadline_after(FORK_TIME);

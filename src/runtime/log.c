@@ -16,8 +16,6 @@
 /* Lines that wait for the logger. With no room left they are counted, and lost. */
 enum { LINE_SIZE = 512, LINES_MAX = 128 };
 
-#define FLUSH_TIME (250 * MILLISECONDS)
-
 static char lines[LINES_MAX][LINE_SIZE];
 
 static PER_PROCESS struct {
@@ -111,9 +109,9 @@ void log_flush(void)
 {
     if (logger.written == logger.added || process.dormant)
         return;
-    for (uint64_t deadline = deadline_after(FLUSH_TIME);
+    for (uint64_t deadline = deadline_after(ANSWER_TIME);
          logger.written != logger.added && time_until(deadline);)
-        thread_nap(100 * MICROSECONDS);
+        thread_nap(NAP_TIME);
 }
 
 void log_write(enum log_level level, const char *format, ...)

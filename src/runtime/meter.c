@@ -6,9 +6,6 @@
 
 enum { CALIBRATIONS = 32 };
 
-/* A process that is killed has noted its whole time no longer ago than this much in sockets. */
-#define NOTING_PERIOD MILLISECONDS
-
 static uint64_t cpu_time(clockid_t clock)
 {
     struct timespec time = {0};
@@ -49,7 +46,7 @@ void meter_end(uint64_t began)
         __atomic_add_fetch(&counters_header()->cpu.in_sockets, spent, __ATOMIC_RELAXED);
 
     counter_add(cpu.metering, 2 * cost);
-    if (total % NOTING_PERIOD < spent)
+    if (total % POLL_PERIOD < spent)
         meter_note_process(0);
 }
 

@@ -110,7 +110,7 @@ bool open_files_have_ring(void)
     static _Atomic uint64_t next_look;
 
     if (!has_ring && !time_until(next_look)) {
-        next_look = deadline_after(SECONDS);
+        next_look = deadline_after(RECHECK_SOON);
         IN_GATE((open_files_each(note_if_ring, NULL), 0));
     }
     return has_ring;

@@ -13,12 +13,6 @@
 #include "stats/report_line.h"
 #include "util/clock.h"
 
-#define PERIOD (500 * MILLISECONDS)
-#define LAST_REPORT_TIME SECONDS
-
-/* Far more than this thread takes, whose own time must not be news. */
-#define CPU_WORTH_A_REPORT (50 * MILLISECONDS)
-
 /* The log gets a report when a figure has grown by this part, so a long life adds few lines. */
 enum { GROWTH_WORTH_A_LINE = 50, COPIES_MAX = 2 };
 
@@ -147,7 +141,7 @@ static void *run(void *unused)
     thread_become_resident("shunt-report", &reporter.asked);
     while (!process.dormant) {
         uint32_t asked = reporter.asked;
-        struct timespec period = to_timespec(PERIOD);
+        struct timespec period = to_timespec(REPORT_PERIOD);
 
         report();
         reporter.answered = asked;
@@ -186,7 +180,7 @@ void reporter_note_ending(bool ending)
 
     uint32_t asked = ++reporter.asked;
     sys(SYS_futex, &reporter.asked, FUTEX_WAKE_PRIVATE, 1);
-    for (uint64_t deadline = deadline_after(LAST_REPORT_TIME);
+    for (uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
          reporter.answered < asked && time_until(deadline);)
-        thread_nap(100 * MICROSECONDS);
+        thread_nap(NAP_TIME);
 }

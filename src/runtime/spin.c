@@ -4,10 +4,6 @@
 #include "runtime/real.h"
 #include "util/clock.h"
 
-/* A spin must outlast the peer's wake-up, or two sleepers would never find each other awake. */
-#define BUDGET_MIN (80 * MICROSECONDS)
-#define BUDGET_MAX (2 * MILLISECONDS)
-
 /* A thread that moves this much between its waits is on a stream. */
 #define STREAM_BYTES (24 * KIB)
 
@@ -50,7 +46,7 @@ static uint64_t budget(void)
     if (unlikely(!load_relaxed(&measured)))
         store_relaxed(
             &measured,
-            min_u64(max_u64(system_call_cost() * SYSTEM_CALLS_PER_BUDGET, BUDGET_MIN), BUDGET_MAX));
+            min_u64(max_u64(system_call_cost() * SYSTEM_CALLS_PER_BUDGET, SPIN_TIME), WAKE_TIME));
     return load_relaxed(&measured);
 }
 

@@ -13,8 +13,6 @@
 THREAD_LOCAL struct thread thread;
 struct process process;
 
-#define ENDING_TIME SECONDS
-
 enum { RESIDENTS_MAX = 5 };
 
 static PER_PROCESS struct {
@@ -155,25 +153,25 @@ static bool is_alive(pid_t id)
 
 void threads_await_end(void)
 {
-    uint64_t deadline = deadline_after(ENDING_TIME);
+    uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
     pid_t self = (pid_t)sys(SYS_gettid);
     unsigned staying = 0;
 
     while (threads.starting > 0 && time_until(deadline))
-        thread_nap(50 * MICROSECONDS);
+        thread_nap(NAP_TIME);
     for (struct resident *each = threads.residents; each < threads.residents + threads.count;
          each++) {
         staying += each->id == self;
         while (each->id != self && is_alive(each->id) && time_until(deadline)) {
             if (each->word)
                 sys(SYS_futex, each->word, FUTEX_WAKE_PRIVATE, 1);
-            thread_nap(50 * MICROSECONDS);
+            thread_nap(NAP_TIME);
         }
     }
     /* The others end by themselves, as one does whose link has been closed. */
     while ((threads.begun - threads.ended > staying || is_alive(threads.last_ended)) &&
            time_until(deadline))
-        thread_nap(50 * MICROSECONDS);
+        thread_nap(NAP_TIME);
 }
 
 void thread_block_signals(sigset_t *saved)

@@ -84,7 +84,7 @@ void job_cancel(struct job *job)
     lock_take(&worker.lock);
     while (worker.running == job) {
         lock_release(&worker.lock);
-        thread_nap(50 * MICROSECONDS);
+        thread_nap(NAP_TIME);
         lock_take(&worker.lock);
     }
     if (job->prev)

@@ -4,9 +4,6 @@
 #include "socket/socket.h"
 #include "util/clock.h"
 
-/* Longer than a thread that is running holds the lock, even to copy a whole window. */
-#define LOCK_PATIENCE (500 * MICROSECONDS)
-
 /* The socket has been accepted, or has begun to connect. */
 void background_begin(struct socket *socket, const struct sockaddr *remote);
 

@@ -7,9 +7,6 @@
 #include "stats/record.h"
 #include "util/clock.h"
 
-/* Long enough for a service thread that shares the caller's core to finish what it is doing. */
-#define TURN_PATIENCE (200 * MICROSECONDS)
-
 /* The proposal comes with the peer's first call, which may follow a greeting of ours. */
 enum { ACCEPTING_LOOKS = 4 };
 
@@ -72,7 +69,7 @@ static bool pair(struct socket *socket)
     struct partner likely = socket->early.forecast.likely;
 
     socket->early.looks--;
-    if (!service_take_turn(TURN_PATIENCE))
+    if (!service_take_turn(LOCK_PATIENCE))
         return false;
     if (!background_prepare_early(socket) ||
         !discovery_can_pair_early(&socket->discovery, &likely)) {

@@ -12,8 +12,6 @@
 #include "socket/window.h"
 #include "util/clock.h"
 
-#define REPLAY_TIME (250 * MILLISECONDS)
-
 enum caller who_calls_if_unusual(void)
 {
     if (thread.internal || thread.locks)
@@ -107,12 +105,12 @@ struct socket *socket_enter_slowly(int fd)
 /* Bytes that had arrived should not be on their way again, as far as the kernel has room. */
 static void await_replay(struct socket *socket, uint64_t unread)
 {
-    uint64_t deadline = deadline_after(REPLAY_TIME);
+    uint64_t deadline = deadline_after(ANSWER_TIME);
 
     while (unread && !socket->managed && !socket->kernel_readers &&
            kernel_unread(socket_fd(socket)) < min_u64(unread, 64 * KIB) &&
            !(sys_poll_now(socket_fd(socket)) & (POLLHUP | POLLNVAL)) && time_until(deadline))
-        wait_quietly(socket, deadline_after(100 * MICROSECONDS));
+        wait_quietly(socket, deadline_after(NAP_TIME));
 }
 
 static struct socket *settle(int fd, enum reason reason)

@@ -19,10 +19,6 @@
 #define MARK_USER (MARK_TCP + 2)
 #define MARK_OWNERS (MARK_TCP + 4) /* plus the owner's identity */
 
-/* How long an owner that cannot be reached by name has to renew MARK_ALIVE. */
-#define RENEWAL_TIME (2 * SECONDS)
-#define LONGEST_NAP (20 * MILLISECONDS)
-
 enum { REQUESTS_AT_ONCE = 16 };
 
 enum answer { OWNER_ASKED, OWNER_UNREACHABLE, OWNER_GONE };
@@ -158,22 +154,22 @@ static enum answer ask_owner(int fd, int64_t mark, enum reason reason)
 void holders_evict(int fd, enum reason reason)
 {
     struct flock request = {.l_type = F_RDLCK, .l_start = MARK_TCP - reason, .l_len = reason + 1};
-    uint64_t presumed_dead_at = deadline_after(RENEWAL_TIME);
-    uint64_t nap = 50 * MICROSECONDS;
+    uint64_t presumed_dead_at = deadline_after(HANDSHAKE_TIME);
+    uint64_t nap = NAP_TIME;
 
     sys(SYS_fcntl, fd, F_OFD_SETLK, &request);
     for (int64_t owner = find_owner(fd); owner; owner = find_owner(fd)) {
         enum answer answer = ask_owner(fd, owner, reason);
 
-        if (answer != OWNER_ASKED || nap == LONGEST_NAP)
+        if (answer != OWNER_ASKED || nap == SCHEDULING_TIME)
             kernel_raise_edge(fd);
         if (answer == OWNER_ASKED || owner == own_mark() || find_mark(fd, MARK_ALIVE, 1))
-            presumed_dead_at = deadline_after(RENEWAL_TIME);
+            presumed_dead_at = deadline_after(HANDSHAKE_TIME);
         else if (answer == OWNER_GONE)
             presumed_dead_at = 0;
         if (time_until(presumed_dead_at)) {
             call_nap(nap);
-            nap = min_u64(2 * nap, LONGEST_NAP);
+            nap = min_u64(2 * nap, SCHEDULING_TIME);
         } else if (find_owner(fd) == owner) {
             /* What the owner had sent or received is lost with it. */
             kernel_reset(fd);

@@ -9,9 +9,6 @@
 #include "socket/kernel.h"
 #include "util/clock.h"
 
-/* Loopback delivers at once, but for an acknowledgement that the kernel delays. */
-#define LOOPBACK_TIME SECONDS
-
 static size_t take_from_kernel(int fd, char *bytes, uint64_t size)
 {
     long got =
@@ -56,7 +53,7 @@ static bool connect_to_itself(int fd)
 
 static bool send_to_itself(int fd, const char *bytes, size_t size)
 {
-    uint64_t deadline = deadline_after(LOOPBACK_TIME);
+    uint64_t deadline = deadline_after(DELIVERY_TIME);
 
     kernel_make_room(fd, size);
     if (sys_get_option(fd, SOL_SOCKET, SO_RCVBUF) < (long)(2 * size))

@@ -9,15 +9,8 @@
 #include "socket/refill.h"
 #include "util/clock.h"
 
-/* Another holder cannot raise an edge on a full socket, so its request is looked for. */
-#define FULL_SOCKET_POLL (250 * MILLISECONDS)
-
 /* To replay less than this costs no more than to wake both service threads. */
 #define COSTLY_REPLAY (64 * KIB)
-
-/* How long an exit or a close waits for a peer that may be stopped. After that it goes on. */
-#define ANSWER_TIME (250 * MILLISECONDS)
-#define ANSWER_TIME_UNPARKED (2 * MILLISECONDS)
 
 static unsigned directions_in_kernel(const struct socket *socket)
 {
@@ -229,10 +222,11 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
     if (socket->connection.send.state != SEND_FAST)
         keepalive_return(socket);
     else if (!socket->lane->shares_memory && !keepalive_borrow(socket))
-        actions.timer = min_u64(actions.timer, view->now + SECONDS);
+        actions.timer = min_u64(actions.timer, view->now + DELIVERY_TIME);
     socket_publish(socket, view);
+    /* Another holder cannot raise an edge on a full socket, so its request is looked for. */
     if (socket->managed && !(view->poll & POLLOUT))
-        actions.timer = min_u64(actions.timer, view->now + FULL_SOCKET_POLL);
+        actions.timer = min_u64(actions.timer, view->now + REVIEW_PERIOD);
     if (actions.timer != FOREVER)
         task_schedule(&socket->owner.task, actions.timer > view->now
                                                ? delay_within(actions.timer - view->now)
@@ -273,8 +267,7 @@ bool socket_may_return_from_close(struct socket *socket, uint64_t began)
 
     run(socket, (struct event){.type = EVENT_NONE}, &view);
     if (!own_is_open(&socket->parked))
-        return connection_may_leave(&socket->connection, &view,
-                                    view.now < began + ANSWER_TIME_UNPARKED);
+        return connection_may_leave(&socket->connection, &view, view.now < began + WAKE_TIME);
     return connection_survives_death(&socket->connection, &view) || view.now >= began + ANSWER_TIME;
 }
 

@@ -266,7 +266,7 @@ bool wait_quietly(struct socket *socket, uint64_t deadline)
 void wait_for_kernel(struct socket *socket)
 {
     while (!connection_is_plain(&socket->connection)) {
-        wait_quietly(socket, deadline_after(SECONDS));
+        wait_quietly(socket, deadline_after(OWN_THREAD_PATIENCE));
         socket_update(socket);
     }
 }

@@ -7,10 +7,9 @@
 #include "transport/waiter.h"
 
 /*
- * While the program's threads drain a context this often, a leader would be woken for what they are
- * about to find. The service thread then only checks, once a period, that they have not stopped.
+ * While the program's threads drain a context this often in WAKE_TIME, a leader would be woken for
+ * what they are about to find. The service thread then only checks that they have not stopped.
  */
-#define PERIOD (2 * MILLISECONDS)
 enum { BUSY_DRAINS = 16 };
 
 /* A leader whose own lanes are idle makes way for a thread that has traffic. */
@@ -59,11 +58,11 @@ static bool is_busy(struct context *context)
     uint64_t now = clock_now();
 
     if (now >= context->period_end) {
-        uint64_t periods = 1 + (now - context->period_end) / PERIOD;
+        uint64_t periods = 1 + (now - context->period_end) / WAKE_TIME;
 
         context->was_busy = context->drains >= periods * BUSY_DRAINS;
         context->drains = 0;
-        context->period_end = now + PERIOD;
+        context->period_end = now + WAKE_TIME;
     }
     return context->was_busy;
 }

@@ -7,10 +7,6 @@
 #include "stats/counters.h"
 #include "util/clock.h"
 
-#define CONNECT_TIME (10 * SECONDS)
-#define KEEP_IDLE_LINK (10 * SECONDS)
-#define PAUSE_AFTER_FAILURE (500 * MILLISECONDS)
-
 const struct transport *transport_for(unsigned path)
 {
     switch (path) {
@@ -77,7 +73,7 @@ void link_ready(struct link *link)
     link->state = LINK_READY;
     if (link->context == &link->own_context)
         context_start(link->context);
-    link->deadline = clock_now() + KEEP_IDLE_LINK;
+    link->deadline = clock_now() + IDLE_TIME;
     counter_add(links, 1);
     counter_add(links_made, 1);
     log_debug("link %" PRIu64 " is ready", link->id);
@@ -100,7 +96,7 @@ void link_fail(struct link *link, enum reason reason)
             route->chosen[i] = NULL;
     if (reason != REASON_ENDED) {
         route->failure = reason;
-        route->retry_at = clock_now() + PAUSE_AFTER_FAILURE;
+        route->retry_at = clock_now() + RETRY_PAUSE;
     }
     link_halt(link, reason);
     link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);
@@ -160,7 +156,7 @@ static struct link *new_link(struct route *route, uint64_t id, bool active)
     link->active = active;
     link->first_address = route->first_address;
     link->task.run = update_link;
-    link->deadline = clock_now() + CONNECT_TIME;
+    link->deadline = clock_now() + SETUP_TIME;
     DL_APPEND(route->links, link);
     task_schedule(&link->task, DELAY_1_S);
     return link;
@@ -181,7 +177,7 @@ void link_leave(struct link *link)
     if (--link->users)
         return;
     if (link->state == LINK_READY)
-        link->deadline = clock_now() + KEEP_IDLE_LINK;
+        link->deadline = clock_now() + IDLE_TIME;
     task_schedule(&link->task, link->state == LINK_FAILED ? DELAY_NONE : DELAY_1_S);
 }
 

@@ -171,7 +171,7 @@ static long sleep_in_poll(struct waiter *waiter, struct pollfd *entries, nfds_t 
                           uint64_t deadline, const sigset_t *mask)
 {
     nfds_t all = count + add_entries(waiter, entries + count);
-    uint64_t timeout = min_u64(time_until(deadline), waiter->doorbell ? FOREVER : SLICE);
+    uint64_t timeout = min_u64(time_until(deadline), waiter->doorbell ? FOREVER : POLL_PERIOD);
     long ready = 0;
 
     thread.timeout = to_timespec(timeout);

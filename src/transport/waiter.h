@@ -19,9 +19,6 @@
 #include "transport/doorbell.h"
 #include "util/clock.h"
 
-/* How often to look again when nothing can wake the thread. */
-#define SLICE MILLISECONDS
-
 enum {
     WAITER_CONTEXTS = 32,                 /* the service thread watches any further ones */
     WAITER_ENTRIES = WAITER_CONTEXTS + 2, /* that it adds to its caller's, for ppoll */

@@ -4,11 +4,7 @@
 #include <time.h>
 
 #include "util/compiler.h"
-
-#define MICROSECONDS UINT64_C(1000)
-#define MILLISECONDS (1000 * MICROSECONDS)
-#define SECONDS (1000 * MILLISECONDS)
-#define FOREVER UINT64_MAX
+#include "util/durations.h"
 
 /* clock_gettime. The library takes libc's own, since another preload may shift or stop the time. */
 extern __attribute__((visibility("hidden"))) int (*clock_source)(clockid_t clock,
@@ -41,7 +37,7 @@ INLINE uint64_t deadline_after(uint64_t duration)
 /* How long to sleep before the next look, in a wait that `began` then and that no event ends. */
 INLINE uint64_t nap_after(uint64_t began)
 {
-    return min_u64(50 * MICROSECONDS + (clock_now() - began) / 4, 20 * MILLISECONDS);
+    return min_u64(NAP_TIME + (clock_now() - began) / 4, SCHEDULING_TIME);
 }
 
 INLINE uint64_t time_until(uint64_t deadline)

@@ -8,8 +8,6 @@
 #include "protocol/mark.h"
 #include "world.h"
 
-#define ANSWER_TIME (250 * MILLISECONDS)
-
 static struct end *const ends = world.ends;
 
 static struct view look(enum side side)

@@ -19,9 +19,6 @@ enum { QUIET_SWEEPS = 4 };
 /* The most that a reader consumes without telling the sender. */
 #define CREDIT_STEP_MAX (256 * KIB)
 
-/* What queues in switches and the waking of threads add to the shortest round trip. */
-#define DELAY_UNDER_LOAD (50 * MICROSECONDS)
-
 /* Credit goes back by quarters, so that most of a ring can be on its way. */
 static void fit_credit_step(struct rdma_lane *self, uint64_t ring_size)
 {

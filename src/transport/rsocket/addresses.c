@@ -13,8 +13,6 @@
 #include "transport/rsocket/redirect.h"
 #include "util/clock.h"
 
-#define SCAN_LIFETIME SECONDS
-
 #define SYMBOL(name) LIBRARY_SYMBOL(cm, name)
 #define CM_FUNCTIONS(X)                                                                            \
     X(rdma_create_event_channel)                                                                   \
@@ -276,7 +274,7 @@ enum reason addresses_probe(void)
     if (!time_until(host.scanned_until)) {
         host.scanned = true;
         scan();
-        host.scanned_until = deadline_after((host.addresses ? 30 : 1) * SCAN_LIFETIME);
+        host.scanned_until = deadline_after(host.addresses ? RECHECK_LATER : RECHECK_SOON);
     }
     if (any_serves())
         return REASON_NONE;

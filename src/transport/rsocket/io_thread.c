@@ -11,8 +11,6 @@
 #include "transport/rsocket/redirect.h"
 #include "util/clock.h"
 
-#define POLL_INTERVAL (2 * MILLISECONDS)
-
 /* Anyone can connect to an rsocket. The oldest that still owes a token makes way for the next. */
 enum { PENDING_MAX = 4, LISTEN_BACKLOG = 4 };
 
@@ -51,7 +49,7 @@ static bool await_progress(struct io_thread *io, struct pollfd *entries, nfds_t 
     while (is_wanted(io)) {
         if (rsockets.rpoll(entries, count, 0) > 0)
             return true;
-        thread_nap(POLL_INTERVAL);
+        thread_nap(WAKE_TIME);
     }
     return false;
 }
@@ -239,7 +237,7 @@ static void serve(struct io_thread *io)
 static void await_stop(struct io_thread *io)
 {
     while (is_wanted(io))
-        thread_nap(POLL_INTERVAL);
+        thread_nap(WAKE_TIME);
 }
 
 static void *run(void *argument)
@@ -249,7 +247,7 @@ static void *run(void *argument)
     redirect_enter();
     job_submit(&io->prepare);
     while (io->prepared == REASON_PENDING)
-        thread_nap(POLL_INTERVAL);
+        thread_nap(WAKE_TIME);
     if (io->prepared)
         io->failure = io->prepared;
     else

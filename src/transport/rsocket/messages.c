@@ -6,7 +6,6 @@
 #include "transport/rsocket/redirect.h"
 #include "util/clock.h"
 
-#define SILENCE_MAX (3 * SECONDS)
 #define WRITE_MAX (MESSAGE_PARTS * CHUNK_SIZE)
 
 /* So that a busy peer cannot keep one thread here. */
@@ -213,7 +212,7 @@ void messages_tick(struct message_link *messages)
     messages_drain(link);
     if (messages->owes_answer && messages->out.start == messages->out.end && !link->trouble)
         send_empty(messages, false);
-    if (messages->unanswered_since && clock_now() - messages->unanswered_since > SILENCE_MAX)
+    if (messages->unanswered_since && clock_now() - messages->unanswered_since > REDIAL_TIME)
         fail(messages, "the peer does not answer");
     link_unlock(link);
 }

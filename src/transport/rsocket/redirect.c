@@ -81,7 +81,8 @@ static struct ibv_comp_channel *redirect_create_comp_channel(struct ibv_context 
 static int redirect_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
                                  void **context)
 {
-    if (!redirected || poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, 250) > 0)
+    if (!redirected ||
+        poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, ANSWER_TIME / MILLISECONDS) > 0)
         return rdma.ibv_get_cq_event(channel, cq, context);
     errno = ETIMEDOUT;
     return -1;
@@ -99,7 +100,7 @@ static int redirect_sem_wait(sem_t *semaphore)
         if (tries < YIELDS_BEFORE_NAP)
             sched_yield();
         else
-            thread_nap(50 * MICROSECONDS);
+            thread_nap(NAP_TIME);
     }
     return 0;
 }

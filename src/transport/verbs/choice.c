@@ -8,8 +8,6 @@
 #include "transport/verbs/routing.h"
 #include "util/clock.h"
 
-#define REMEMBER_FAILURE (60 * SECONDS)
-
 /* What counts against a pair of addresses, from the weightiest down. */
 enum penalty {
     PORTS_FAILED,     /* how often these two ports have failed together */
@@ -216,7 +214,7 @@ void choice_note_failure(struct failures *failures, const struct port_offer *own
 {
     if (!time_until(failures->forget_at))
         failures->count = 0;
-    failures->forget_at = deadline_after(REMEMBER_FAILURE);
+    failures->forget_at = deadline_after(2 * RECHECK_LATER);
 
     struct failure *failure = &failures->each[failures->count++ % FAILURES_KEPT];
     *failure = (struct failure){

@@ -15,9 +15,6 @@
 #include "transport/verbs/soft_roce.h"
 #include "util/clock.h"
 
-#define SCAN_LIFETIME (30 * SECONDS)
-#define DOUBTED_SCAN_LIFETIME SECONDS
-
 enum { LOCAL_DISTANCE = 10, REMOTE_DISTANCE = 20 };
 
 static PER_PROCESS struct {
@@ -333,8 +330,7 @@ enum reason devices_probe(void)
         host.take_events.run = take_events;
         host.rescan.run = scan;
     }
-    if (!host.scanned_at ||
-        !time_until(host.scanned_at + (settled ? SCAN_LIFETIME : DOUBTED_SCAN_LIFETIME)))
+    if (!host.scanned_at || !time_until(host.scanned_at + (settled ? RECHECK_LATER : RECHECK_SOON)))
         scan(NULL);
     if (ports_first())
         return REASON_NONE;

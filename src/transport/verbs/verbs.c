@@ -20,9 +20,6 @@
 #include "transport/verbs/transitions.h"
 #include "util/clock.h"
 
-/* It leaves room for a second ARP request. */
-#define NEXT_HOP_TIME (1250 * MILLISECONDS)
-
 /* The worker's. */
 struct verbs_route {
     struct route route;
