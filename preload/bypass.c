@@ -12,19 +12,19 @@ int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
 
 EXPORT FILE *fdopen(int fd, const char *mode)
 {
-    RUN_AS_CALL(socket_surrender(fd, REASON_STDIO));
+    RUN_AS_CALL(socket_untrack(fd, REASON_STDIO));
     return REAL(fdopen)(fd, mode);
 }
 
 EXPORT int vdprintf(int fd, const char *format, va_list arguments)
 {
-    RUN_AS_CALL(socket_settle(fd, REASON_STDIO));
+    RUN_AS_CALL(socket_hand_back(fd, REASON_STDIO));
     return REAL(vdprintf)(fd, format, arguments);
 }
 
 EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)
 {
-    RUN_AS_CALL(socket_settle(fd, REASON_STDIO));
+    RUN_AS_CALL(socket_hand_back(fd, REASON_STDIO));
     return REAL(__vdprintf_chk)(fd, level, format, arguments);
 }
 
@@ -51,15 +51,15 @@ EXPORT int __dprintf_chk(int fd, int level, const char *format, ...)
 EXPORT ssize_t splice(int source, off64_t *source_offset, int target, off64_t *target_offset,
                       size_t size, unsigned flags)
 {
-    RUN_AS_CALL(socket_settle(source, REASON_SPLICE));
-    RUN_AS_CALL(socket_settle(target, REASON_SPLICE));
+    RUN_AS_CALL(socket_hand_back(source, REASON_SPLICE));
+    RUN_AS_CALL(socket_hand_back(target, REASON_SPLICE));
     return REAL(splice)(source, source_offset, target, target_offset, size, flags);
 }
 
 #define HOOK_AIO(name, type)                                                                       \
     EXPORT int name(struct type *request)                                                          \
     {                                                                                              \
-        RUN_AS_CALL(socket_settle(request->aio_fildes, REASON_ASYNC));                             \
+        RUN_AS_CALL(socket_hand_back(request->aio_fildes, REASON_ASYNC));                          \
         return REAL(name)(request);                                                                \
     }
 
@@ -73,7 +73,7 @@ HOOK_AIO(aio_write64, aiocb64)
     {                                                                                              \
         for (int i = 0; i < count; i++)                                                            \
             if (list[i] && list[i]->aio_lio_opcode != LIO_NOP)                                     \
-                RUN_AS_CALL(socket_settle(list[i]->aio_fildes, REASON_ASYNC));                     \
+                RUN_AS_CALL(socket_hand_back(list[i]->aio_fildes, REASON_ASYNC));                  \
         return REAL(name)(mode, list, count, event);                                               \
     }
 

@@ -37,7 +37,7 @@ EXPORT void closefrom(int first)
 
 EXPORT int dup(int fd)
 {
-    return (int)GIVING_WAY(-1, SERVE_FD(fd, files_duplicate(fd, F_DUPFD, 0), REAL(dup)(fd)));
+    return (int)RETRY_ON_EMFILE(-1, SERVE_FD(fd, files_duplicate(fd, F_DUPFD, 0), REAL(dup)(fd)));
 }
 
 EXPORT int dup2(int source, int target)
@@ -66,7 +66,7 @@ EXPORT int fcntl(int fd, int command, ...)
     va_start(arguments, command);
     long argument = va_arg(arguments, long);
     va_end(arguments);
-    return (int)GIVING_WAY(
+    return (int)RETRY_ON_EMFILE(
         -1, SERVE_FD(fd, control(fd, command, argument), REAL(fcntl)(fd, command, argument)));
 }
 

@@ -36,12 +36,12 @@ static int created(int fd)
 
 EXPORT int epoll_create(int size)
 {
-    return created(GIVING_WAY(-1, REAL(epoll_create)(size)));
+    return created(RETRY_ON_EMFILE(-1, REAL(epoll_create)(size)));
 }
 
 EXPORT int epoll_create1(int flags)
 {
-    return created(GIVING_WAY(-1, REAL(epoll_create1)(flags)));
+    return created(RETRY_ON_EMFILE(-1, REAL(epoll_create1)(flags)));
 }
 
 EXPORT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)

@@ -42,7 +42,7 @@ INLINE uint64_t timeout_from_timespec(const struct timespec *timeout)
 static inline bool is_like_vector_call(int fd, off_t offset, int flags)
 {
     if (offset == -1 && flags & ~SOCKET_RWF_FLAGS)
-        socket_settle(fd, REASON_OPTION);
+        socket_hand_back(fd, REASON_OPTION);
     return offset == -1 && !(flags & ~SOCKET_RWF_FLAGS);
 }
 
@@ -81,7 +81,7 @@ INLINE bool test_cancellation(void)
 bool free_descriptors(void);
 
 /* Evaluates `call`, which makes a descriptor, and if need be once more. */
-#define GIVING_WAY(failure, call)                                                                  \
+#define RETRY_ON_EMFILE(failure, call)                                                             \
     ({                                                                                             \
         __typeof__(call) made_;                                                                    \
         for (bool first_ = true;                                                                   \

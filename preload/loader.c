@@ -18,22 +18,22 @@
 #endif
 
 /* Such a library's calls go straight to libc, on sockets that the program may give it. */
-static __attribute__((noinline)) void forbid(void)
+static __attribute__((noinline)) void stay_on_tcp(void)
 {
-    RUN_AS_CALL(lifecycle_forbid(REASON_DEEPBIND));
+    RUN_AS_CALL(lifecycle_stay_on_tcp(REASON_DEEPBIND));
 }
 
 EXPORT JUMPS void *dlopen(const char *file, int flags)
 {
     if (flags & RTLD_DEEPBIND)
-        forbid();
+        stay_on_tcp();
     JUMP REAL(dlopen)(file, flags);
 }
 
 EXPORT JUMPS void *dlmopen(Lmid_t list, const char *file, int flags)
 {
     if (list != LM_ID_BASE || flags & RTLD_DEEPBIND)
-        forbid();
+        stay_on_tcp();
     JUMP REAL(dlmopen)(list, file, flags);
 }
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "hook.h"
-#include "process/give_way.h"
+#include "process/release.h"
 
 bool free_descriptors(void)
 {
@@ -17,7 +17,7 @@ bool free_descriptors(void)
 
     if (errno != EMFILE || process.dormant)
         return false;
-    RUN_AS_CALL(freed = give_way(REASON_NO_DESCRIPTORS));
+    RUN_AS_CALL(freed = release_peers(REASON_NO_DESCRIPTORS));
     errno = EMFILE;
     return freed;
 }
@@ -35,14 +35,14 @@ EXPORT int open(const char *path, int flags, ...)
 {
     mode_t mode = MODE_AFTER(flags);
 
-    return GIVING_WAY(-1, REAL(open)(path, flags, mode));
+    return RETRY_ON_EMFILE(-1, REAL(open)(path, flags, mode));
 }
 
 EXPORT int openat(int folder, const char *path, int flags, ...)
 {
     mode_t mode = MODE_AFTER(flags);
 
-    return GIVING_WAY(-1, REAL(openat)(folder, path, flags, mode));
+    return RETRY_ON_EMFILE(-1, REAL(openat)(folder, path, flags, mode));
 }
 
 int open64(const char *path, int flags, ...) ALIAS_OF(open);
@@ -50,32 +50,32 @@ int openat64(int folder, const char *path, int flags, ...) ALIAS_OF(openat);
 
 EXPORT FILE *fopen(const char *path, const char *mode)
 {
-    return GIVING_WAY(NULL, REAL(fopen)(path, mode));
+    return RETRY_ON_EMFILE(NULL, REAL(fopen)(path, mode));
 }
 
 FILE *fopen64(const char *path, const char *mode) ALIAS_OF(fopen);
 
 EXPORT DIR *opendir(const char *path)
 {
-    return GIVING_WAY(NULL, REAL(opendir)(path));
+    return RETRY_ON_EMFILE(NULL, REAL(opendir)(path));
 }
 
 EXPORT int pipe(int ends[2])
 {
-    return GIVING_WAY(-1, REAL(pipe)(ends));
+    return RETRY_ON_EMFILE(-1, REAL(pipe)(ends));
 }
 
 EXPORT int pipe2(int ends[2], int flags)
 {
-    return GIVING_WAY(-1, REAL(pipe2)(ends, flags));
+    return RETRY_ON_EMFILE(-1, REAL(pipe2)(ends, flags));
 }
 
 EXPORT int socketpair(int domain, int type, int protocol, int ends[2])
 {
-    return GIVING_WAY(-1, REAL(socketpair)(domain, type, protocol, ends));
+    return RETRY_ON_EMFILE(-1, REAL(socketpair)(domain, type, protocol, ends));
 }
 
 EXPORT int eventfd(unsigned count, int flags)
 {
-    return GIVING_WAY(-1, REAL(eventfd)(count, flags));
+    return RETRY_ON_EMFILE(-1, REAL(eventfd)(count, flags));
 }

@@ -118,7 +118,7 @@ EXPORT int daemon(int keep_directory, int keep_streams)
 EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int source,
                                             int target)
 {
-    RUN_AS_CALL(socket_settle(source, REASON_EXEC));
+    RUN_AS_CALL(socket_hand_back(source, REASON_EXEC));
     return REAL(posix_spawn_file_actions_adddup2)(actions, source, target);
 }
 

@@ -119,7 +119,7 @@ static long send_to(int fd, const void *buffer, size_t size, int flags, const vo
             fd, address,
             LIBC(sendto, fd, buffer, size, flags, (const struct sockaddr *)address, address_size));
     if (flags & MSG_FASTOPEN) {
-        socket_settle(fd, REASON_OPTION);
+        socket_hand_back(fd, REASON_OPTION);
         return NOT_OURS;
     }
     return send_buffer(fd, buffer, size, flags, false);
@@ -133,7 +133,7 @@ EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
 }
 
 /* Whoever receives a socket has only the kernel's to go by. */
-static void settle_passed_sockets(const struct msghdr *message)
+static void hand_back_passed_sockets(const struct msghdr *message)
 {
     if (!message || !message->msg_control)
         return;
@@ -149,14 +149,14 @@ static void settle_passed_sockets(const struct msghdr *message)
             int fd = 0;
 
             memcpy(&fd, (const char *)header + offset, sizeof fd);
-            socket_settle(fd, REASON_PASSED);
+            socket_hand_back(fd, REASON_PASSED);
         }
     }
 }
 
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    RUN_AS_CALL(settle_passed_sockets(message));
+    RUN_AS_CALL(hand_back_passed_sockets(message));
     return SERVE_IO(fd, send_message(fd, message, flags), REAL(sendmsg)(fd, message, flags));
 }
 
@@ -183,7 +183,7 @@ static long send_messages(int fd, struct mmsghdr *messages, unsigned count, int 
 EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     for (unsigned i = 0; messages && i < min_u64(count, IOV_MAX); i++)
-        RUN_AS_CALL(settle_passed_sockets(&messages[i].msg_hdr));
+        RUN_AS_CALL(hand_back_passed_sockets(&messages[i].msg_hdr));
     return (int)SERVE_IO(fd, send_messages(fd, messages, count, flags),
                          REAL(sendmmsg)(fd, messages, count, flags));
 }
@@ -199,7 +199,7 @@ static long send_file(int fd, int file, off_t *offset, size_t size)
 EXPORT ssize_t sendfile(int fd, int file, off_t *offset, size_t size)
 {
     if (size)
-        RUN_AS_CALL(socket_settle(file, REASON_SPLICE));
+        RUN_AS_CALL(socket_hand_back(file, REASON_SPLICE));
     return SERVE_FD(fd, send_file(fd, file, offset, size), REAL(sendfile)(fd, file, offset, size));
 }
 

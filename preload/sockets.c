@@ -26,7 +26,7 @@ static void track_created(int fd, int domain, int type, int protocol)
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = METERED(domain == AF_INET || domain == AF_INET6,
-                     GIVING_WAY(-1, REAL(socket)(domain, type, protocol)));
+                     RETRY_ON_EMFILE(-1, REAL(socket)(domain, type, protocol)));
 
     if (fd >= 0)
         RUN_AS_CALL(track_created(fd, domain, type, protocol));
@@ -58,8 +58,8 @@ static int accept_by(bool has_flags, int listener, __SOCKADDR_ARG address, sockl
 {
     socklen_t room = address.__sockaddr__ && size ? *size : 0;
     int fd = METERED(descriptor_get(listener),
-                     GIVING_WAY(-1, has_flags ? REAL(accept4)(listener, address, size, flags)
-                                              : REAL(accept)(listener, address, size)));
+                     RETRY_ON_EMFILE(-1, has_flags ? REAL(accept4)(listener, address, size, flags)
+                                                   : REAL(accept)(listener, address, size)));
 
     if (fd >= 0)
         RUN_AS_CALL(track_accepted(fd, listener, flags,

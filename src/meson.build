@@ -24,7 +24,7 @@ runtime_sources = files(
   'runtime/counters_file.c',
   'runtime/counters_place.c',
   'runtime/descriptors.c',
-  'runtime/fork_gate.c',
+  'runtime/fork_lock.c',
   'runtime/imports.c',
   'runtime/library.c',
   'runtime/lock.c',

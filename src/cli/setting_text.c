@@ -101,7 +101,7 @@ static void write_setting(FILE *out, enum setting_type type, const void *field)
     case SETTING_LOG_LEVEL:
         fputs(log_level_names[*(const enum log_level *)field], out);
         break;
-    case SETTING_SWITCH:
+    case SETTING_BOOLEAN:
         fputs(*(const bool *)field ? "on" : "off", out);
         break;
     case SETTING_ALLOW:

@@ -49,7 +49,7 @@ static bool says_off(const char *name, const char *value)
     bool on = true;
 
     value_trim(value, trimmed, sizeof trimmed);
-    value_switch(trimmed, &on);
+    value_boolean(trimmed, &on);
     return value_is(name + strlen(SETTING_PREFIX),
                     on ? "off disable disabled" : "on enable enabled shunt");
 }

@@ -64,17 +64,17 @@ const struct setting setting_table[] = {
      "How much to log"},
     {"SHUNT_LOG_FILE", SETTING_PATH, settings.log_file, NULL, "standard error", VALID_PATH,
      "The file to append the log to"},
-    {"SHUNT_STATS", SETTING_SWITCH, &settings.stats, "on", NULL, "on or off",
+    {"SHUNT_STATS", SETTING_BOOLEAN, &settings.stats, "on", NULL, "on or off",
      "Whether to publish counters for the shunt command"},
     {"SHUNT_STATS_DIR", SETTING_PATH, settings.stats_dir, NULL, "in memory only", VALID_PATH,
      "A directory in which to keep counters, where they outlive their process"},
     {"SHUNT_STATS_COPY", SETTING_PATH, settings.stats_copy, NULL, "none", VALID_PATH,
      "A second such directory, used only where it exists; the command sets it for executors"},
-    {"SHUNT_REPORT", SETTING_SWITCH, &settings.report, "off", NULL, "on or off",
+    {"SHUNT_REPORT", SETTING_BOOLEAN, &settings.report, "off", NULL, "on or off",
      "Whether to write the counters to the log for shunt report, as the levels from info do"},
     {"SHUNT_ROLE", SETTING_NAME, settings.role, NULL, "from the command line",
      "a name of under 64 bytes", "What shunt report calls this process"},
-    {"SHUNT_ESTIMATE", SETTING_SWITCH, &settings.estimate, "off", NULL, "on or off",
+    {"SHUNT_ESTIMATE", SETTING_BOOLEAN, &settings.estimate, "off", NULL, "on or off",
      "Whether to leave every connection on TCP, and measure what socket calls cost"},
     {0},
 };
@@ -289,8 +289,8 @@ static bool parse_trimmed(const struct setting *setting, const char *text)
         return parse_spin(text, setting->field);
     case SETTING_LOG_LEVEL:
         return parse_log_level(text, setting->field);
-    case SETTING_SWITCH:
-        return value_switch(text, setting->field);
+    case SETTING_BOOLEAN:
+        return value_boolean(text, setting->field);
     case SETTING_ALLOW:
     case SETTING_DENY:
         return parse_rules(text, setting->field, setting->type == SETTING_ALLOW);

@@ -13,7 +13,7 @@ enum setting_type {
     SETTING_SIZE,          /* uint64_t */
     SETTING_SPIN,          /* int64_t */
     SETTING_LOG_LEVEL,     /* enum log_level */
-    SETTING_SWITCH,        /* bool */
+    SETTING_BOOLEAN,       /* bool */
     SETTING_ALLOW,         /* struct rules */
     SETTING_DENY,          /* struct rules */
     SETTING_SUBNETS,       /* struct rules */

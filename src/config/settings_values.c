@@ -58,7 +58,7 @@ bool value_starts_with(const char *text, const char *prefix)
     return text[0] == prefix[0] && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-bool value_switch(const char *text, bool *on)
+bool value_boolean(const char *text, bool *on)
 {
     if (value_is(text, "on yes y true 1 enable enabled"))
         *on = true;

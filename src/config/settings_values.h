@@ -13,7 +13,7 @@ bool value_is(const char *text, const char *words);
 
 bool value_has_typography(const char *text); /* as a word processor puts in */
 bool value_starts_with(const char *text, const char *prefix);
-bool value_switch(const char *text, bool *on);
+bool value_boolean(const char *text, bool *on);
 bool value_count(const char *text, uint64_t max, uint64_t *count);
 
 /* "4096", "64M", "64 MiB", "1.5gb". Every unit is a power of 1024. */

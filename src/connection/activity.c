@@ -4,8 +4,8 @@
  *
  * - If the reader has stalled, the connection hands back. The kernel's buffers then take what they
  *   would have taken on TCP.
- * - If it has gone quiet on RDMA, the guard is lifted and the peer is told how much was read. A
- *   death then ends the connection as it would on TCP.
+ * - If it has gone quiet on RDMA, reset on close is lifted and the peer is told how much was read.
+ * A death then ends the connection as it would on TCP.
  */
 #include "connection/internal.h"
 

@@ -41,10 +41,10 @@ void close_take_event(const struct step *step)
     struct connection *c = step->c;
     const struct event *event = step->event;
 
-    if (event->type == EVENT_YIELD) {
+    if (event->type == EVENT_HAND_BACK_NOW) {
         if (c->close.state < CLOSE_FINISHING)
-            discovery_forbid(step, event->reason);
-        enter(step, CLOSE_YIELDING);
+            discovery_stay_on_tcp(step, event->reason);
+        enter(step, CLOSE_HANDING_BACK);
     } else if (event->type == EVENT_EXIT) {
         enter(step, CLOSE_EXITING);
     } else if (event->type == EVENT_RESUME) {
@@ -147,7 +147,7 @@ bool connection_survives_death(const struct connection *c, const struct view *vi
     if (c->close.state == CLOSE_ABORTING || connection_is_reset(c))
         return true;
     if (c->send.state != SEND_REPLAYING)
-        return !c->send.guarded;
+        return !c->send.resets_on_close;
     /* The reader must have the window, and be able to tell that the stream ends there. */
     return view->delivery == DELIVERY_DONE && !c->send.tentative &&
            (view->outlives_sender || c->send.replay_at);

@@ -56,11 +56,11 @@ enum receive_state {
 /* Each of the middle four outranks those before it. */
 enum close_state {
     CLOSE_OPEN,
-    CLOSE_EXITING,   /* the process is about to exit or exec */
-    CLOSE_YIELDING,  /* something needs the kernel's socket to be the whole truth */
-    CLOSE_FINISHING, /* the program has closed it, and the peer is still owed something */
-    CLOSE_ABORTING,  /* the same, but it ends with a reset */
-    CLOSE_CLOSED,    /* the kernel's socket may be closed */
+    CLOSE_EXITING,      /* the process is about to exit or exec */
+    CLOSE_HANDING_BACK, /* something needs the kernel's socket to be the whole truth */
+    CLOSE_FINISHING,    /* the program has closed it, and the peer is still owed something */
+    CLOSE_ABORTING,     /* the same, but it ends with a reset */
+    CLOSE_CLOSED,       /* the kernel's socket may be closed */
 };
 
 /* How far a sender has come with its replay, as both ends know it. */
@@ -89,8 +89,8 @@ struct connection {
         uint64_t peer_consumed;    /* as the peer last said in a frame */
         uint64_t tcp_bytes_known;  /* at the last start or end of a replay */
         uint64_t replay_at;        /* in SEND_ENDING, at the latest */
-        bool tentative;            /* the offer is, so only a guard makes the sender's death loud */
-        bool guarded;              /* closing the kernel's socket would reset it */
+        bool tentative;            /* the offer is, so only a reset makes the sender's death loud */
+        bool resets_on_close;      /* closing the kernel's socket would reset it */
     } send;
 
     struct {
@@ -106,7 +106,7 @@ struct connection {
         uint64_t last;       /* where the peer's stream ends, once it has said so ... */
         unsigned then_back;  /* ... and the directions to hand back there */
         uint64_t skip_at;    /* when a replay that is still stuck is skipped ahead of the program */
-        uint64_t leave_at;   /* when a reader that is leaving has waited for news on its way */
+        uint64_t leave_at;   /* when a reader that is leaving has waited for a frame on its way */
         bool window_closed;  /* no more of it can be read */
         bool is_stuck_again; /* the peer has said that it finds both replays stuck */
         bool has_made_room;  /* in the kernel's buffer */
@@ -136,7 +136,7 @@ struct connection {
         unsigned by_peer;
         enum reason reason;
         bool peer_gone;
-        uint64_t explanation_due; /* for news on TCP that no frame has accounted for */
+        uint64_t explanation_due; /* for an event on TCP that no frame has accounted for */
         uint64_t ending_due;      /* the same while the control channel is cut, for an ending ... */
         uint64_t bytes_due;       /* ... and for bytes */
     } hand_back;

@@ -38,7 +38,8 @@ void departure_advance(const struct step *step)
     if (!is_leaving(c) || c->send.state != SEND_BACK || !(c->hand_back.announced & RECEIVING) ||
         (c->receive.state != RECEIVE_OFFERING && c->receive.state != RECEIVE_FAST))
         return;
-    /* On shm no guard is up, so a sender must replay any further bytes before its send returns. */
+    /* On shm reset on close is not set, so a sender must replay any further bytes before its send
+     * returns. */
     if (view->outlives_sender && has_successor(step) && !c->receive.has_marked_leaving) {
         c->receive.has_marked_leaving = true;
         emit(step, ACTION_MARK_LEAVING, 0);

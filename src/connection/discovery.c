@@ -28,7 +28,7 @@ static bool is_looking(const struct connection *c)
     return c->discovery.state >= DISCOVERY_DUE && c->discovery.state <= DISCOVERY_WAITING;
 }
 
-static bool is_hopeless(const struct connection *c)
+static bool cannot_upgrade(const struct connection *c)
 {
     return c->tcp_only || c->close.state == CLOSE_CLOSED || connection_is_reset(c);
 }
@@ -41,7 +41,7 @@ static bool means_unfound(enum reason reason)
 
 bool connection_wants_lane(const struct connection *c)
 {
-    return is_looking(c) && !is_hopeless(c);
+    return is_looking(c) && !cannot_upgrade(c);
 }
 
 void discovery_begin(const struct step *step)
@@ -139,7 +139,7 @@ static void pause_after(const struct step *step, enum reason reason)
     c->discovery.wait_until = 0;
 }
 
-void discovery_take_news(const struct step *step)
+void discovery_take_result(const struct step *step)
 {
     struct connection *c = step->c;
     enum reason reason = step->event->reason;
@@ -199,7 +199,7 @@ void discovery_take_lane(const struct step *step)
     hand_back(step, c->close.shut_wanted, REASON_ENDED);
 }
 
-void discovery_forbid(const struct step *step, enum reason reason)
+void discovery_stay_on_tcp(const struct step *step, enum reason reason)
 {
     struct connection *c = step->c;
     bool has_ended = c->hand_back.wanted == BOTH_DIRECTIONS && c->reason == REASON_ENDED &&
@@ -259,19 +259,19 @@ static void release(const struct step *step)
 
     c->hand_back.announced = 0;
     emit(step, ACTION_RELEASE, c->reset.done || connection_is_reset(c) ? REASON_PEER_DIED : reason);
-    enter(c, is_hopeless(c) ? DISCOVERY_GIVEN_UP : DISCOVERY_IDLE);
+    enter(c, cannot_upgrade(c) ? DISCOVERY_GIVEN_UP : DISCOVERY_IDLE);
     /* If it has been connected anew meanwhile, it may qualify without a call. */
     if (!c->discovery.next_calls)
         discovery_qualify(step, REASON_NONE);
-    else if (!is_hopeless(c))
+    else if (!cannot_upgrade(c))
         pause_after(step, c->reason);
 }
 
-static bool is_tick(const struct step *step)
+static bool is_timer(const struct step *step)
 {
-    if (!step->view->is_tick)
+    if (!step->view->is_timer)
         set_timer(step, step->view->now);
-    return step->view->is_tick;
+    return step->view->is_timer;
 }
 
 /* The peer's answer to a close is about to wake the service thread, so the close need not. */
@@ -281,8 +281,8 @@ static bool may_release(const struct step *step)
     bool awaits_answer = c->close.state == CLOSE_CLOSED && c->hand_back.announced &&
                          !(c->hand_back.by_peer & RECEIVING) && step->event->type != EVENT_FRAME;
 
-    if (!awaits_answer || step->view->is_tick)
-        return is_tick(step);
+    if (!awaits_answer || step->view->is_timer)
+        return is_timer(step);
     set_timer(step, step->view->now + SCHEDULING_TIME);
     return false;
 }
@@ -308,14 +308,14 @@ void discovery_advance(const struct step *step)
     bool was_due = c->discovery.state == DISCOVERY_DUE;
 
     /* A peer that was paired with a process which has silently gone would have to assume loss. */
-    if (is_hopeless(c) && c->discovery.state == DISCOVERY_IDLE)
+    if (cannot_upgrade(c) && c->discovery.state == DISCOVERY_IDLE)
         enter(c, DISCOVERY_GIVEN_UP);
-    else if ((is_hopeless(c) || step->event->type == EVENT_EXIT) && is_looking(c))
+    else if ((cannot_upgrade(c) || step->event->type == EVENT_EXIT) && is_looking(c))
         enter(c, DISCOVERY_STOPPING);
     if (c->discovery.state == DISCOVERY_STOPPING && !step->view->lane_in_use && may_release(step))
         release(step);
     check_deadlines(step);
-    if (c->discovery.state != DISCOVERY_DUE || c->discovery.retry_at || !is_tick(step))
+    if (c->discovery.state != DISCOVERY_DUE || c->discovery.retry_at || !is_timer(step))
         return;
     /* The view has the phase only if a search was due. A connect that ends raises an event. */
     if (!was_due)

@@ -4,7 +4,7 @@
  * then the lane is not looked at, TCP's ending is believed, and the offer can be withdrawn.
  *
  * That is safe because a sender that acts on such an offer gets no credit. So its replay starts at
- * the switch, and TCP holds the whole stream. It keeps its guard up, in case it dies first.
+ * the switch, and TCP holds the whole stream. It keeps reset on close set, in case it dies first.
  */
 #include "connection/internal.h"
 

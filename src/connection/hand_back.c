@@ -83,10 +83,10 @@ bool hand_back_take(const struct step *step, const struct frame *frame)
     struct connection *c = step->c;
     unsigned directions = directions_reversed(frame->hand_back.directions);
     unsigned known_by_mark = step->view->outlives_sender ? c->hand_back.by_peer & RECEIVING : 0;
-    unsigned news = directions & ~known_by_mark;
+    unsigned fresh = directions & ~known_by_mark;
 
-    if (!directions || news & c->hand_back.by_peer ||
-        (news & RECEIVING && !take_replay(step, frame->hand_back.from, frame->hand_back.end)))
+    if (!directions || fresh & c->hand_back.by_peer ||
+        (fresh & RECEIVING && !take_replay(step, frame->hand_back.from, frame->hand_back.end)))
         return false;
     /* Its mark gave no reason. */
     if (c->hand_back.reason == REASON_PEER && c->reason == REASON_PEER)
@@ -112,7 +112,7 @@ bool hand_back_take_release(const struct step *step, const struct frame *frame)
 }
 
 /* Whether the kernel's socket has ended, or has bytes, in a way that no frame accounts for. */
-bool hand_back_has_unexplained_news(const struct step *step)
+bool hand_back_has_unexplained_event(const struct step *step)
 {
     const struct connection *c = step->c;
     const struct view *view = step->view;
@@ -150,7 +150,7 @@ void hand_back_check_kernel(const struct step *step)
         return;
     if (c->receive.state == RECEIVE_TCP && step->view->poll & POLLRDHUP)
         hand_back(step, RECEIVING, REASON_ENDED);
-    if (!hand_back_has_unexplained_news(step))
+    if (!hand_back_has_unexplained_event(step))
         c->hand_back.explanation_due = 0;
     else if (peer_has_finished || has_waited(step, &c->hand_back.explanation_due, ANSWER_TIME))
         hand_back(step, BOTH_DIRECTIONS,

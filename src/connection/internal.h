@@ -50,7 +50,7 @@ INLINE bool has_successor(const struct step *step)
 {
     enum close_state state = step->c->close.state;
 
-    return state == CLOSE_YIELDING ||
+    return state == CLOSE_HANDING_BACK ||
            (step->view->shared && (state == CLOSE_EXITING || state == CLOSE_FINISHING));
 }
 
@@ -70,10 +70,10 @@ void discovery_begin(const struct step *step);
 void discovery_postpone(const struct step *step);
 void discovery_search_early(const struct step *step);
 void discovery_qualify(const struct step *step, enum reason obstacle);
-void discovery_take_news(const struct step *step);
+void discovery_take_result(const struct step *step);
 void discovery_take_suspicion(const struct step *step);
 void discovery_take_lane(const struct step *step);
-void discovery_forbid(const struct step *step, enum reason reason);
+void discovery_stay_on_tcp(const struct step *step, enum reason reason);
 void discovery_drop_lane(const struct step *step);
 void discovery_forget(const struct step *step);
 void discovery_advance(const struct step *step);
@@ -120,7 +120,7 @@ void ending_check(const struct step *step);
 void hand_back(const struct step *step, unsigned directions, enum reason reason);
 bool hand_back_take(const struct step *step, const struct frame *frame);
 bool hand_back_take_release(const struct step *step, const struct frame *frame);
-bool hand_back_has_unexplained_news(const struct step *step);
+bool hand_back_has_unexplained_event(const struct step *step);
 void hand_back_check_kernel(const struct step *step);
 void hand_back_advance(const struct step *step);
 
@@ -128,7 +128,7 @@ void hand_back_advance(const struct step *step);
 void send_enter(const struct step *step, enum send_state state);
 void send_begin_replay(const struct step *step);
 void send_take_replay_result(const struct step *step);
-void send_set_guard(const struct step *step, bool on);
+void send_set_reset_on_close(const struct step *step, bool on);
 bool send_has_landed(const struct step *step);
 void send_advance(const struct step *step);
 

@@ -40,7 +40,7 @@ static void survive_peer(const struct step *step)
     }
 }
 
-/* On RDMA only the kernel can tell whether all had landed: see the guard in send.c. */
+/* On RDMA only the kernel can tell whether all had landed: see reset on close in send.c. */
 static void judge_by_kernel(const struct step *step)
 {
     struct connection *c = step->c;
@@ -119,12 +119,12 @@ static void check_cut(const struct step *step)
     struct connection *c = step->c;
     unsigned poll = step->view->poll;
 
-    if (!step->view->cut || (!hand_back_has_unexplained_news(step) && !is_leaving(c))) {
+    if (!step->view->cut || (!hand_back_has_unexplained_event(step) && !is_leaving(c))) {
         c->hand_back.ending_due = c->hand_back.bytes_due = 0;
     } else if (poll & POLLERR) {
         if (has_waited(step, &c->hand_back.ending_due, ANSWER_TIME))
             follow_kernel(step);
-    } else if (poll & TCP_ENDED && hand_back_has_unexplained_news(step)) {
+    } else if (poll & TCP_ENDED && hand_back_has_unexplained_event(step)) {
         if (has_waited(step, &c->hand_back.ending_due, REDIAL_TIME) &&
             has_passed(step, step->view->cut + REDIAL_TIME))
             peer_loss_take(step, PEER_LOSS_EXITED);

@@ -53,7 +53,7 @@ void refill_take_result(const struct step *step)
     }
     if (!c->tcp_only)
         c->tcp_only = REASON_ENDED;
-    send_set_guard(step, false);
+    send_set_reset_on_close(step, false);
     c->receive.replay_end = 0;
     c->reset = (__typeof__(c->reset)){.done = true};
     discovery_drop_lane(step);

@@ -36,7 +36,7 @@ void reset(const struct step *step, enum reason reason, int error)
     bool complete = c->hand_back.by_peer & RECEIVING && !c->receive.window_closed &&
                     c->receive.landed >= c->receive.replay_end;
     /* Should we die before the kernel's reset, the peer must still not see a clean end. */
-    send_set_guard(step, true);
+    send_set_reset_on_close(step, true);
     emit_frame(step, &(struct frame){.type = FRAME_RESET,
                                      .reason = (uint8_t)reason,
                                      .reset = {step->view->accepted, c->send.tcp_bytes}});
@@ -138,7 +138,7 @@ void reset_kernel(const struct step *step)
         return;
     c->reset.done = true;
     emit(step, ACTION_RESET, reason != REASON_PEER && reason != REASON_ENDED);
-    send_set_guard(step, false);
+    send_set_reset_on_close(step, false);
 }
 
 void reset_advance(const struct step *step)

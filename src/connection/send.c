@@ -2,16 +2,16 @@
  * The sending direction. To hand back, it writes the uncredited part of its backlog again on TCP,
  * without waiting for the reader.
  *
- * A FIN must mean that the stream is whole, even if its sender was killed. So the guard is up
+ * A FIN must mean that the stream is whole, even if its sender was killed. So reset on close is set
  * whenever the reader might lack a byte: during a replay, and on RDMA until all has landed.
  */
 #include "connection/internal.h"
 
-void send_set_guard(const struct step *step, bool on)
+void send_set_reset_on_close(const struct step *step, bool on)
 {
-    if (on != step->c->send.guarded)
-        emit(step, ACTION_SET_GUARD, on);
-    step->c->send.guarded = on;
+    if (on != step->c->send.resets_on_close)
+        emit(step, ACTION_RESET_ON_CLOSE, on);
+    step->c->send.resets_on_close = on;
 }
 
 /* A frame that is waiting may say that the reader has left its window. */
@@ -20,7 +20,7 @@ bool send_has_landed(const struct step *step)
     return step->view->delivery == DELIVERY_DONE && !step->view->frames_waiting;
 }
 
-static bool needs_guard(const struct step *step)
+static bool must_reset_on_close(const struct step *step)
 {
     const struct connection *c = step->c;
 
@@ -28,13 +28,13 @@ static bool needs_guard(const struct step *step)
     case SEND_FAST:
         return c->send.tentative || c->activity.is_active;
     case SEND_ENDING:
-        return c->send.guarded && (c->send.tentative || !send_has_landed(step));
+        return c->send.resets_on_close && (c->send.tentative || !send_has_landed(step));
     case SEND_REPLAYING:
         return true;
     case SEND_BACK: /* the kernel cannot know that it has to reset for these unread bytes */
         return is_leaving(c) && !has_successor(step) && connection_window_bytes(c);
     default:
-        return c->send.guarded;
+        return c->send.resets_on_close;
     }
 }
 
@@ -43,11 +43,11 @@ void send_enter(const struct step *step, enum send_state state)
     struct connection *c = step->c;
     enum send_state before = c->send.state;
 
-    /* The guard comes first, since a reader that sees a mark may rely on TCP. */
+    /* Reset on close comes first, since a reader that sees a mark may rely on TCP. */
     if (before == SEND_FAST)
-        send_set_guard(step, needs_guard(step));
+        send_set_reset_on_close(step, must_reset_on_close(step));
     c->send.state = state;
-    send_set_guard(step, needs_guard(step));
+    send_set_reset_on_close(step, must_reset_on_close(step));
     if (state == SEND_FAST) {
         if (c->send.tcp_bytes)
             emit(step, ACTION_PUSH, 0);
@@ -101,7 +101,7 @@ void send_advance(const struct step *step)
     struct connection *c = step->c;
     int error = step->event->type == EVENT_REPLAYED ? step->event->error : 0;
 
-    send_set_guard(step, needs_guard(step));
+    send_set_reset_on_close(step, must_reset_on_close(step));
     if (c->send.state != SEND_REPLAYING)
         return;
     if (c->send.replayed == c->send.end) {

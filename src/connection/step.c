@@ -117,9 +117,9 @@ static void take_event(const struct step *step)
         shutdown_take_event(step);
         break;
     case EVENT_TCP_ONLY:
-        discovery_forbid(step, event->reason);
+        discovery_stay_on_tcp(step, event->reason);
         break;
-    case EVENT_YIELD:
+    case EVENT_HAND_BACK_NOW:
     case EVENT_EXIT:
     case EVENT_CLOSE:
     case EVENT_RESUME:
@@ -133,8 +133,8 @@ static void take_event(const struct step *step)
     case EVENT_TCP_ERROR:
         reset_take_tcp_error(step);
         break;
-    case EVENT_SEARCH_NEWS:
-        discovery_take_news(step);
+    case EVENT_SEARCH_RESULT:
+        discovery_take_result(step);
         break;
     case EVENT_SUSPICION:
         discovery_take_suspicion(step);
@@ -213,7 +213,7 @@ static void drop_unused_lane(const struct step *step)
 
     if (c->send.state != SEND_BACK || c->receive.state != RECEIVE_BACK || c->reset.due_at)
         return;
-    send_set_guard(step, false);
+    send_set_reset_on_close(step, false);
     discovery_drop_lane(step);
 }
 

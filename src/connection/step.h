@@ -21,12 +21,12 @@ enum event_type {
                         wait for the upgrade until `time` */
     EVENT_POSTPONED, /* it qualifies `count` postponements later, or for `reason` at its next call
                       */
-    EVENT_EARLY_SEARCH, /* the caller starts one, although it has not qualified */
-    EVENT_QUALIFIED,    /* `reason`, if there is no service thread to search with */
-    EVENT_LARGE_SEND,   /* see connection_should_limit_unsent */
-    EVENT_SHUTDOWN,     /* of `directions`; `done` if the kernel has been told */
-    EVENT_TCP_ONLY,     /* `reason` keeps it on TCP for good */
-    EVENT_YIELD,        /* the same, and the kernel's socket is needed as soon as can be */
+    EVENT_EARLY_SEARCH,  /* the caller starts one, although it has not qualified */
+    EVENT_QUALIFIED,     /* `reason`, if there is no service thread to search with */
+    EVENT_LARGE_SEND,    /* see connection_should_limit_unsent */
+    EVENT_SHUTDOWN,      /* of `directions`; `done` if the kernel has been told */
+    EVENT_TCP_ONLY,      /* `reason` keeps it on TCP for good */
+    EVENT_HAND_BACK_NOW, /* the same, and the kernel's socket is needed as soon as can be */
     EVENT_EXIT,
     EVENT_CLOSE,        /* with SO_LINGER as in `linger` */
     EVENT_RESUME,       /* the exit or the close has come to nothing */
@@ -36,11 +36,11 @@ enum event_type {
     EVENT_TCP_ERROR,    /* a call took `error` from the kernel; `done` if it returns it */
 
     /* From the peer and the lane. */
-    EVENT_SEARCH_NEWS, /* `reason` is REASON_UPGRADING, or why the search failed; `done` if it
+    EVENT_SEARCH_RESULT, /* `reason` is REASON_UPGRADING, or why the search failed; `done` if it
                           looked for a peer whose control channel it has lost */
-    EVENT_SUSPICION,   /* the search goes on, but will most likely fail for `reason` */
-    EVENT_PAIRED,      /* there is a lane; `reason`, if this end cannot use it; `tentative` until
-                          the peer's FRAME_LANE shows that it holds the other end */
+    EVENT_SUSPICION,     /* the search goes on, but will most likely fail for `reason` */
+    EVENT_PAIRED,        /* there is a lane; `reason`, if this end cannot use it; `tentative` until
+                            the peer's FRAME_LANE shows that it holds the other end */
     EVENT_FRAME,
     EVENT_PEER_LOST,     /* after the last of its frames */
     EVENT_HAND_BACK,     /* `reason` hands both directions back, but it may upgrade again */
@@ -75,14 +75,14 @@ enum tcp_phase { TCP_PHASE_CONNECTING, TCP_PHASE_OPEN, TCP_PHASE_OVER };
 /* The world outside the connection. Whoever fills it in must look in this order. */
 struct view {
     uint64_t now;
-    bool is_tick;          /* this is the service thread, which alone may search and release */
+    bool is_timer;         /* this is the service thread, which alone may search and release */
     bool shared;           /* other processes may hold the socket */
     unsigned in_kernel;    /* directions on which a thread may be asleep in the kernel */
     bool lane_in_use;      /* by a thread that waits */
     bool is_watched;       /* for bytes, by a thread or an epoll set that Shunt knows of */
     unsigned looks;        /* how often the program has waited or asked for bytes through Shunt */
     bool was_refused;      /* its last send found no room, and it has not waited since */
-    enum tcp_phase phase;  /* only on a tick in DISCOVERY_DUE; open in one direction is open */
+    enum tcp_phase phase;  /* only for the timer in DISCOVERY_DUE; open in one direction is open */
     unsigned poll;         /* what the kernel's socket reports */
     uint64_t unread;       /* in the kernel's socket */
     bool timed_out;        /* it has ended while the peer's host was not answering */
@@ -102,13 +102,13 @@ struct view {
 
 enum action_type {
     ACTION_SEND_FRAME,
-    ACTION_SET_MARK,     /* to `value`; MARK_REPLAYED is added instead */
-    ACTION_SET_GUARD,    /* while `value` is 1, closing the kernel's socket resets it */
-    ACTION_CREDIT,       /* the window, up to `value` */
-    ACTION_PUSH,         /* send what Nagle's rule or a cork holds back */
+    ACTION_SET_MARK,       /* to `value`; MARK_REPLAYED is added instead */
+    ACTION_RESET_ON_CLOSE, /* while `value` is 1, closing the kernel's socket resets it */
+    ACTION_CREDIT,         /* the window, up to `value` */
+    ACTION_PUSH,           /* send what Nagle's rule or a cork holds back */
     ACTION_MAKE_ROOM,    /* for `value` more bytes in the kernel's receive buffer, if it may grow */
     ACTION_LIMIT_UNSENT, /* while `value` is 1, the kernel takes little that it cannot yet send */
-    ACTION_LISTEN,       /* have the lane's next bytes bring a tick */
+    ACTION_LISTEN,       /* have the lane's next bytes start the timer */
     ACTION_RAISE_EDGE,   /* on the kernel's socket, if it has room */
     ACTION_SEARCH,       /* for the other end */
     ACTION_RELEASE,      /* the search and the lane; `value` is the reason */
@@ -149,7 +149,7 @@ struct action {
 enum { ACTIONS_MAX = 20 };
 
 struct actions {
-    uint64_t timer; /* when the service thread must tick at the latest, or FOREVER */
+    uint64_t timer; /* when the service thread must step at the latest, or FOREVER */
     unsigned count;
     struct action list[ACTIONS_MAX];
 };

@@ -60,7 +60,7 @@ void unseen_check(const struct step *step)
 
     if (c->unseen.state == UNSEEN_SUSPECTED)
         judge_reaction(step);
-    else if (step->view->is_tick && is_working(c) && !is_unanswered(c) && !is_leaving(c) &&
+    else if (step->view->is_timer && is_working(c) && !is_unanswered(c) && !is_leaving(c) &&
              c->hand_back.wanted != BOTH_DIRECTIONS && !step->view->is_watched)
         look_for_stall(step);
 }

@@ -69,7 +69,7 @@ void upgrade_take_count(const struct step *step)
         *ours = counted->count;
     c->discovery.uncounted &= ~counted->directions;
     if (*ours != counted->count) {
-        discovery_forbid(step, REASON_UNSEEN_IO);
+        discovery_stay_on_tcp(step, REASON_UNSEEN_IO);
     } else if (counted->directions == RECEIVING) {
         receive_enter(step, RECEIVE_OFFERING);
     } else {

@@ -188,7 +188,7 @@ static void remove_closing(struct item *item)
     lock_take(&item->set->lock);
     if (item->in_kernel && socket->managed) /* a parked duplicate would keep it alive */
         set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);
-    else if ((item->state == ITEM_SPENT || item->is_stranded) && socket->surrendered_fd)
+    else if ((item->state == ITEM_SPENT || item->is_stranded) && socket->untracked_fd)
         add_to_kernel(item, registration_of(item)); /* the socket lives on */
     lock_release(&item->set->lock);
     free_item(item);
@@ -400,12 +400,12 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
     if (inner && inner != set && operation == EPOLL_CTL_ADD)
         set_nest(inner);
     if (set && unlikely(set->is_nested) && operation == EPOLL_CTL_ADD)
-        socket_settle(fd, REASON_EPOLL);
+        socket_hand_back(fd, REASON_EPOLL);
     if (!set) {
         long result = sys(SYS_epoll_ctl, set_fd, operation, fd, event);
 
         if (result == 0 && operation == EPOLL_CTL_ADD)
-            socket_settle(fd, REASON_EPOLL);
+            socket_hand_back(fd, REASON_EPOLL);
         return result;
     }
     for (;;) {
@@ -419,7 +419,7 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
         socket_unlock(socket);
         if (!obstacle)
             return result;
-        socket_settle(fd, obstacle);
+        socket_hand_back(fd, obstacle);
     }
 }
 

@@ -17,9 +17,9 @@
 #define RESCAN (LONG_MIN + 1)
 
 enum role {
-    ROLE_NONE,    /* the kernel answers */
-    ROLE_HELD,    /* the same, and the socket may not upgrade meanwhile */
-    ROLE_MANAGED, /* Shunt answers */
+    ROLE_NONE,        /* the kernel answers */
+    ROLE_KERNEL_POLL, /* the same, and the socket may not upgrade meanwhile */
+    ROLE_MANAGED,     /* Shunt answers */
 };
 
 struct member {
@@ -46,8 +46,9 @@ static void acquire_socket(struct poll_call *call, struct member *member, int fd
 {
     struct socket *socket = member->interest.socket = socket_peek(fd);
 
-    if (socket && !socket_was_forked(socket) && !settings.wait_ms && socket_hold(socket)) {
-        member->role = ROLE_HELD;
+    if (socket && !socket_was_forked(socket) && !settings.wait_ms &&
+        socket_begin_kernel_poll(socket)) {
+        member->role = ROLE_KERNEL_POLL;
         return;
     }
     socket = member->interest.socket = socket_enter(fd);
@@ -59,8 +60,8 @@ static void acquire_socket(struct poll_call *call, struct member *member, int fd
         member->interest.lane = wait_enter(socket);
         member->role = ROLE_MANAGED;
         call->managed++;
-    } else if (socket_hold(socket)) {
-        member->role = ROLE_HELD;
+    } else if (socket_begin_kernel_poll(socket)) {
+        member->role = ROLE_KERNEL_POLL;
         call->sliced |= socket->connection.discovery.wait_until != 0;
     }
     socket_unlock(socket);
@@ -90,8 +91,8 @@ static void release_member(struct member *member)
 {
     struct socket *socket = member->interest.socket;
 
-    if (member->role == ROLE_HELD) {
-        socket_drop_hold(socket);
+    if (member->role == ROLE_KERNEL_POLL) {
+        socket_end_kernel_poll(socket);
     } else if (member->role != ROLE_NONE) {
         socket_lock(socket);
         wait_exit(socket, member->interest.lane);
@@ -283,7 +284,7 @@ long poll_serve(struct pollfd *entries, nfds_t count, uint64_t timeout, const si
         scratch_take(count * sizeof(struct member) + (count + WAITER_ENTRIES) * sizeof *entries);
     if (!scratch) {
         for (nfds_t i = 0; i < count; i++)
-            socket_settle(entries[i].fd, REASON_NO_RESOURCES);
+            socket_hand_back(entries[i].fd, REASON_NO_RESOURCES);
         return NOT_OURS;
     }
 

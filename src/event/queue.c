@@ -30,12 +30,12 @@ static unsigned edge_events(const struct item *item, unsigned wanted, struct edg
 
     unsigned mask = readiness_of(item, ~0U);
     bool lacked_room = item->seen.lacks_room || seen->shortages != item->seen.shortages;
-    unsigned news = (seen->landed != item->seen.landed ? READABLE : 0) |
-                    (lacked_room ? WRITABLE : 0) |
-                    (item->seen.fresh || seen->edges != item->seen.edges ? ~0U : 0);
+    unsigned fresh = (seen->landed != item->seen.landed ? READABLE : 0) |
+                     (lacked_room ? WRITABLE : 0) |
+                     (item->seen.fresh || seen->edges != item->seen.edges ? ~0U : 0);
 
     seen->lacks_room = !(mask & POLLOUT);
-    return mask & wanted & news ? mask & wanted : 0;
+    return mask & wanted & fresh ? mask & wanted : 0;
 }
 
 /* The events to report. If there are some, `*seen` is what reporting them would account for. */

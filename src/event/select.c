@@ -115,7 +115,7 @@ long select_serve(int count, fd_set *const sets[SETS], uint64_t timeout, const s
     struct scratch *scratch = scratch_take(used * sizeof(struct pollfd));
     if (!scratch) {
         for (int fd = next_fd(sets, 0, count); fd < count; fd = next_fd(sets, fd + 1, count))
-            socket_settle(fd, REASON_NO_RESOURCES);
+            socket_hand_back(fd, REASON_NO_RESOURCES);
         return NOT_OURS;
     }
 

@@ -111,7 +111,7 @@ void set_claim_inherited(struct set *set)
 {
     for (int fd = 0; fd < descriptor_end(); fd++)
         if (was_watched_at_fork(fd))
-            socket_settle(fd, REASON_SHARED);
+            socket_hand_back(fd, REASON_SHARED);
     /* The parent returns no spent item, and none at all once it has closed its socket or set. */
     for (const struct item *item = set->inherited; item; item = item->next_member)
         if ((item->state == ITEM_ARMED || item->state == ITEM_SPENT) &&
@@ -127,7 +127,7 @@ void set_nest(struct set *set)
         return;
     for (int fd = 0; fd < descriptor_end(); fd++)
         if (items_have_socket(set, fd))
-            socket_settle(fd, REASON_EPOLL);
+            socket_hand_back(fd, REASON_EPOLL);
 }
 
 void set_count_stranded(struct set *set, int change)

@@ -69,7 +69,7 @@ static void send_count(struct control_channel *channel)
 
 static enum reason take_count(struct control_channel *channel, uint64_t count)
 {
-    struct frame_history *history = &channel->history;
+    struct sent_frames *history = &channel->history;
     bool resumes = channel->stage == CONTROL_RESUMING;
 
     lock_take(&channel->lock);
@@ -77,7 +77,7 @@ static enum reason take_count(struct control_channel *channel, uint64_t count)
                          : resumes && count < history->first ? REASON_NO_RESOURCES
                                                              : REASON_NONE;
     if (!reason)
-        history_forget(history, count);
+        sent_frames_forget(history, count);
     if (!reason && resumes) {
         for (const struct sent_frame *sent = history->frames; sent; sent = sent->next)
             control_send_frame(channel, &sent->frame, -1);
@@ -331,7 +331,7 @@ void control_close(struct control_channel *channel)
     lock_take(&channel->lock);
     drop_socket(channel);
     channel->holding = false;
-    history_forget(&channel->history, channel->history.end);
+    sent_frames_forget(&channel->history, channel->history.end);
     lock_release(&channel->lock);
     channel->stage = CONTROL_CLOSED;
     task_cancel(&channel->task);

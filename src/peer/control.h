@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "peer/history.h"
 #include "peer/seal.h"
+#include "peer/sent_frames.h"
 #include "runtime/service.h"
 
 struct control_channel;
@@ -58,7 +58,7 @@ struct control_channel {
 
     struct lock lock; /* guards these, and is the last in the order but for the heap's */
     struct seal outgoing;
-    struct frame_history history;
+    struct sent_frames history;
     bool holding; /* frames go only to the history, from a cut until it is resumed */
     struct outgoing *queue;
     size_t queued;

@@ -184,7 +184,7 @@ void control_send(struct control_channel *channel, const struct frame *frame, in
 {
     lock_take(&channel->lock);
     if (channel->sealed && (own_is_open(&channel->socket) || channel->holding))
-        history_add(&channel->history, frame);
+        sent_frames_add(&channel->history, frame);
     if (!channel->holding)
         control_send_frame(channel, frame, fd);
     /* The program may put bytes in the window at once, and be killed. */

@@ -1,7 +1,8 @@
 /*
  * Finds the process at the other end of a TCP connection, and pairs the two ends on a lane.
- * Only the service thread uses a discovery, or a thread that has its turn. It holds no lock when it
- * starts one or is called back. It stops one under the socket's lock, so stopping never calls back.
+ * Only the service thread uses a discovery, or a thread that has the service lock. It holds no lock
+ * when it starts one or is called back. It stops one under the socket's lock, so stopping never
+ * calls back.
  */
 #pragma once
 
@@ -39,7 +40,7 @@ struct discovery {
     const struct discovery_client *client;
     struct tuple tuple;
     bool connector;   /* this end called connect */
-    unsigned context; /* thread_context and NUMA node of the thread that uses the connection */
+    unsigned context; /* thread_number and NUMA node of the thread that uses the connection */
     int node;
     bool introduces; /* later connections need the peer, even if this one ends first */
 
@@ -59,7 +60,7 @@ void discovery_start(struct discovery *discovery);
  * An early upgrade needs no search. The connecting end proposes a lane to the `likely` partner, and
  * the accepting end takes a proposal that has arrived, from that one or any other. The first
  * function says whether that can be done now, and calls back only for other connections. The second
- * must follow in the same turn, in place of discovery_start.
+ * must follow under the same lock, in place of discovery_start.
  */
 bool discovery_can_pair_early(const struct discovery *discovery, const struct partner *likely);
 void discovery_pair_early(struct discovery *discovery, const struct partner *likely);

@@ -33,15 +33,15 @@ bool discovery_can_pair_early(const struct discovery *discovery, const struct pa
     if (discovery->connector)
         return ready_link(peer, discovery, likely);
     /* The proposal came just before the first bytes, so the service thread may still be waking. */
-    if (peer && !pairing_find_held(&discovery->tuple))
+    if (peer && !pairing_find_unclaimed(&discovery->tuple))
         control_poll(&peer->channel, is_about_a_connection);
-    return pairing_find_held(&discovery->tuple);
+    return pairing_find_unclaimed(&discovery->tuple);
 }
 
 bool search_take_proposal(struct search *search)
 {
     struct pairing *pairing =
-        search->discovery->connector ? NULL : pairing_find_held(&search->tuple);
+        search->discovery->connector ? NULL : pairing_find_unclaimed(&search->tuple);
 
     if (!pairing)
         return false;
@@ -54,7 +54,7 @@ bool search_take_proposal(struct search *search)
         return false;
     }
     control_cork(&peer->channel);
-    pairing_take_held(pairing, search);
+    pairing_claim(pairing, search);
     control_uncork(&peer->channel);
     return true;
 }

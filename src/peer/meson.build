@@ -3,7 +3,7 @@ peer_sources = files(
   'control.c',
   'control_output.c',
   'early.c',
-  'history.c',
+  'sent_frames.c',
   'introduction.c',
   'listener.c',
   'locality.c',

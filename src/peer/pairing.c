@@ -48,7 +48,7 @@ static void update(struct task *task)
     peer_touch(peer);
 }
 
-static void stop_holding(struct pairing *pairing)
+static void forget_unclaimed(struct pairing *pairing)
 {
     HASH_DELETE(by_tuple, held, pairing);
     pairing->peer->pairings_unused--;
@@ -59,8 +59,8 @@ void pairing_release(struct pairing *pairing, enum reason reason)
 {
     if (pairing->search)
         pairing->search->pairing = NULL;
-    if (pairing->state == PAIRING_HELD)
-        stop_holding(pairing);
+    if (pairing->state == PAIRING_UNCLAIMED)
+        forget_unclaimed(pairing);
     pairing->search = NULL;
     pairing->state = PAIRING_QUIESCING;
     pairing->peer->pairings_unused++;
@@ -113,7 +113,7 @@ static void proceed(struct pairing *pairing)
 
     if (pairing->state >= PAIRING_PAIRED)
         return;
-    if (pairing->state != PAIRING_HELD && pairing->search->has_ended)
+    if (pairing->state != PAIRING_UNCLAIMED && pairing->search->has_ended)
         reason = REASON_NO_PEER;
     else if (pairing->link->state == LINK_FAILED)
         reason =
@@ -221,7 +221,7 @@ static struct pairing *find(const struct peer *peer, uint64_t id)
     return pairing;
 }
 
-struct pairing *pairing_find_held(const struct tuple *ours)
+struct pairing *pairing_find_unclaimed(const struct tuple *ours)
 {
     struct tuple theirs = tuple_reversed(ours);
     struct pairing *pairing = NULL;
@@ -230,9 +230,9 @@ struct pairing *pairing_find_held(const struct tuple *ours)
     return pairing;
 }
 
-void pairing_take_held(struct pairing *pairing, struct search *search)
+void pairing_claim(struct pairing *pairing, struct search *search)
 {
-    stop_holding(pairing);
+    forget_unclaimed(pairing);
     begin(pairing, search);
 }
 
@@ -245,7 +245,7 @@ static void hold(struct pairing *pairing, const struct tuple *tuple)
         pairing_release(pairing, REASON_NO_RESOURCES);
         return;
     }
-    pairing->state = PAIRING_HELD;
+    pairing->state = PAIRING_UNCLAIMED;
     pairing->peer->pairings_unused++;
 }
 

@@ -10,9 +10,9 @@
 struct search;
 
 enum pairing_state {
-    PAIRING_HELD,    /* an early proposal, for a connection that has no search yet */
-    PAIRING_WAITING, /* for its link, or for buffers */
-    PAIRING_OPEN,    /* for the peer's FRAME_LANE */
+    PAIRING_UNCLAIMED, /* an early proposal, for a connection that has no search yet */
+    PAIRING_WAITING,   /* for its link, or for buffers */
+    PAIRING_OPEN,      /* for the peer's FRAME_LANE */
     PAIRING_PAIRED,
     PAIRING_QUIESCING, /* given up, but something of ours may still be on its way */
     PAIRING_RELEASED,  /* waiting for the peer's FRAME_RELEASE */
@@ -43,8 +43,8 @@ void pairing_propose_early(struct peer *peer, struct search *search, struct link
 bool pairing_accept(struct peer *peer, struct search *search, const struct frame *pair);
 
 /* The proposal that is held for this end of a connection, or NULL. */
-struct pairing *pairing_find_held(const struct tuple *ours);
-void pairing_take_held(struct pairing *pairing, struct search *search);
+struct pairing *pairing_find_unclaimed(const struct tuple *ours);
+void pairing_claim(struct pairing *pairing, struct search *search);
 
 /* Parts it from its search. It is freed later, by its own task. */
 void pairing_release(struct pairing *pairing, enum reason reason);

@@ -20,13 +20,13 @@ enum {
 };
 
 /* The other host, and the accepting end's port. */
-struct service {
+struct server {
     struct endpoint endpoint;
     uint16_t connector;
 };
 
-struct service_record {
-    struct service service;
+struct server_record {
+    struct server server;
     uint64_t worth; /* a moving average */
     unsigned losses;
     unsigned early_losses;
@@ -35,39 +35,39 @@ struct service_record {
     struct partner partner;
     uint64_t forgiven_at;
     uint64_t expires;
-    struct service_record *prev, *next;
+    struct server_record *prev, *next;
     UT_hash_handle hh;
 };
 
 static PER_PROCESS struct {
     struct lock lock;
-    struct service_record *by_service;
-    struct service_record *by_age;
+    struct server_record *by_server;
+    struct server_record *by_age;
     _Atomic unsigned count;
 } records;
 
-static struct service service_of(const struct discovery *discovery)
+static struct server server_of(const struct discovery *discovery)
 {
-    struct service service = {discovery->tuple.remote, discovery->connector};
+    struct server server = {discovery->tuple.remote, discovery->connector};
 
     if (!discovery->connector)
-        service.endpoint.port = discovery->tuple.local.port;
-    return service;
+        server.endpoint.port = discovery->tuple.local.port;
+    return server;
 }
 
-static struct service_record *find(const struct service *service)
+static struct server_record *find(const struct server *server)
 {
-    struct service_record *record = NULL;
+    struct server_record *record = NULL;
 
     while (records.by_age &&
            (records.count > RECORDS_MAX || !time_until(records.by_age->expires))) {
         record = records.by_age;
         DL_DELETE(records.by_age, record);
-        HASH_DELETE(hh, records.by_service, record);
+        HASH_DELETE(hh, records.by_server, record);
         heap_delete(record);
         records.count--;
     }
-    HASH_FIND(hh, records.by_service, service, sizeof *service, record);
+    HASH_FIND(hh, records.by_server, server, sizeof *server, record);
     return record;
 }
 
@@ -90,7 +90,7 @@ static unsigned add_failures(unsigned failures, unsigned more)
 }
 
 /* A few small files must not keep the large ones that come seconds later on TCP. */
-static void forgive(struct service_record *record)
+static void forgive(struct server_record *record)
 {
     uint64_t count = (clock_now() - record->forgiven_at) / REVIEW_PERIOD;
 
@@ -100,12 +100,12 @@ static void forgive(struct service_record *record)
 }
 
 /* Searches for such a service outlive their connections, so a peer that is there is soon found. */
-static bool is_unanswered(const struct service_record *record)
+static bool is_unanswered(const struct server_record *record)
 {
     return record->worth >= BREAK_EVEN && !record->partner.identity;
 }
 
-static enum reason obstacle_of(const struct service_record *record)
+static enum reason obstacle_of(const struct server_record *record)
 {
     return !record->obstacle && is_unanswered(record) ? REASON_SEARCHING : record->obstacle;
 }
@@ -117,11 +117,11 @@ bool payoff_has_records(void)
 
 struct forecast payoff_forecast(const struct discovery *discovery)
 {
-    struct service service = service_of(discovery);
+    struct server server = server_of(discovery);
     struct forecast forecast = {0};
 
     lock_take(&records.lock);
-    struct service_record *record = find(&service);
+    struct server_record *record = find(&server);
     if (record) {
         bool would_pay = record->worth >= BREAK_EVEN;
 
@@ -144,15 +144,14 @@ struct forecast payoff_forecast(const struct discovery *discovery)
     return forecast;
 }
 
-static struct service_record *add(const struct service *service, uint64_t worth)
+static struct server_record *add(const struct server *server, uint64_t worth)
 {
-    struct service_record *record = heap_new(struct service_record);
+    struct server_record *record = heap_new(struct server_record);
 
     if (!record)
         return NULL;
-    *record =
-        (struct service_record){.service = *service, .worth = worth, .forgiven_at = clock_now()};
-    HASH_ADD(hh, records.by_service, service, sizeof *service, record);
+    *record = (struct server_record){.server = *server, .worth = worth, .forgiven_at = clock_now()};
+    HASH_ADD(hh, records.by_server, server, sizeof *server, record);
     if (!record->hh.tbl) {
         heap_delete(record);
         return NULL;
@@ -168,7 +167,7 @@ static uint64_t worth_of(uint64_t bytes, uint64_t calls)
 }
 
 /* A search that its connection's end has cut short must not erase what a longer one found out. */
-static void learn_obstacle(struct service_record *record, enum reason reason)
+static void learn_obstacle(struct server_record *record, enum reason reason)
 {
     bool ended_first = reason == REASON_ENDED || reason == REASON_SHORT;
 
@@ -176,7 +175,7 @@ static void learn_obstacle(struct service_record *record, enum reason reason)
         record->obstacle = ended_first || reason == REASON_UPGRADING ? REASON_NONE : reason;
 }
 
-static void learn(struct service_record *record, const struct discovery *discovery,
+static void learn(struct server_record *record, const struct discovery *discovery,
                   const struct outcome *outcome, uint64_t worth)
 {
     record->worth = (3 * record->worth + worth) / 4;
@@ -206,14 +205,14 @@ static void learn(struct service_record *record, const struct discovery *discove
 
 void payoff_record(const struct discovery *discovery, const struct outcome *outcome)
 {
-    struct service service = service_of(discovery);
+    struct server server = server_of(discovery);
     uint64_t worth = worth_of(outcome->on_tcp.bytes + outcome->on_lane.bytes,
                               outcome->on_tcp.calls + outcome->on_lane.calls);
 
     lock_take(&records.lock);
-    struct service_record *record = find(&service);
+    struct server_record *record = find(&server);
     if (!record && outcome->tried)
-        record = add(&service, worth);
+        record = add(&server, worth);
     if (record)
         learn(record, discovery, outcome, worth);
     lock_release(&records.lock);
@@ -221,10 +220,10 @@ void payoff_record(const struct discovery *discovery, const struct outcome *outc
 
 void payoff_note_partner(const struct discovery *discovery)
 {
-    struct service service = service_of(discovery);
+    struct server server = server_of(discovery);
 
     lock_take(&records.lock);
-    struct service_record *record = find(&service);
+    struct server_record *record = find(&server);
     if (record)
         record->partner = discovery->partner;
     lock_release(&records.lock);

@@ -67,7 +67,7 @@ static enum reason dial(struct search *search, const struct hello *hello)
 }
 
 /* The other end keeps calling, and so would have answered a dial that reached it. */
-static bool dials_in_vain(struct search *search, const struct peer *peer)
+static bool dial_has_timed_out(struct search *search, const struct peer *peer)
 {
     if (!search->heard_at)
         search->heard_at = clock_now();
@@ -124,7 +124,7 @@ static enum reason take_hello(struct search *owner, const union any_hello *any, 
     search->introduced = hello->identity;
     if (peer && peer->state == PEER_OPEN)
         search_ask(search, peer);
-    if (!from_neighbour && dials_in_vain(search, peer))
+    if (!from_neighbour && dial_has_timed_out(search, peer))
         return REASON_CONTROL_BLOCKED;
     if (peer || !search->introductions)
         return REASON_NONE;
@@ -168,7 +168,7 @@ static bool has_room_for(const struct search *search)
 
     for (const struct search *other = waiting; other; other = other->next_waiting) {
         all++;
-        same += searches_share_service(other, search);
+        same += searches_share_server(other, search);
     }
     return same < MAILBOXES_PER_SERVICE && all < own_allowance();
 }

@@ -6,7 +6,7 @@
 
 #include "config/secret.h"
 #include "runtime/call.h"
-#include "runtime/fork_gate.h"
+#include "runtime/fork_lock.h"
 #include "runtime/library.h"
 #include "runtime/lock.h"
 #include "runtime/log.h"
@@ -34,11 +34,11 @@ enum reason seal_read_secret(void)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&secret_lock);
     if (!has_secret) {
-        fork_gate_enter();
+        fork_lock_share();
         reason = secret_read(&secrets[0]);
 
         bool second_is_faulty = !reason && secret_read_second(&secrets[1], &secrets[0]);
-        fork_gate_leave();
+        fork_lock_release();
         if (second_is_faulty)
             log_warn("%s", secrets[1].problem);
     }

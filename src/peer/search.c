@@ -110,7 +110,7 @@ static unsigned ask_known_peers(struct search *search)
 }
 
 /* A host that lacks Shunt says that the port is closed, and one that has it dials. */
-static bool has_met_silence(struct search *search)
+static bool had_no_reply(struct search *search)
 {
     for (struct peer *peer = peer_first(); peer; peer = peer->next)
         if (search_trusts(search, peer))
@@ -124,7 +124,7 @@ static void take_step(struct task *task)
     struct search *search = CONTAINER_OF(task, struct search, task);
 
     if (search->step == COUNT_OF(steps)) {
-        bool is_blocked = search->outcome == REASON_NO_PEER && has_met_silence(search);
+        bool is_blocked = search->outcome == REASON_NO_PEER && had_no_reply(search);
 
         search_fail(search, is_blocked ? REASON_UDP_BLOCKED : search->outcome);
         return;
@@ -262,7 +262,7 @@ bool searches_admit_neighbour(void)
     return false;
 }
 
-bool searches_share_service(const struct search *a, const struct search *b)
+bool searches_share_server(const struct search *a, const struct search *b)
 {
     return memcmp(&a->tuple.remote, &b->tuple.remote, sizeof a->tuple.remote) == 0;
 }
@@ -291,7 +291,7 @@ void searches_meet(struct peer *peer)
         return_introduction(peer);
     DL_SEARCH_SCALAR(searches.attempting, introduced, introduced, peer->identity);
     for (struct search *search = searches.attempting; introduced && search; search = search->next)
-        if ((search->introduced == peer->identity || searches_share_service(search, introduced)) &&
+        if ((search->introduced == peer->identity || searches_share_server(search, introduced)) &&
             search_trusts(search, peer))
             search_ask(search, peer);
 }

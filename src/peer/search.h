@@ -46,7 +46,7 @@ bool search_trusts_user(struct search *search, uid_t user);
 bool search_trusts(struct search *search, const struct peer *peer);
 void search_ask(struct search *search, struct peer *peer);
 
-bool searches_share_service(const struct search *a, const struct search *b);
+bool searches_share_server(const struct search *a, const struct search *b);
 
 /* Starts the attempts that were waiting for reach_find. */
 void searches_resume(void);

@@ -3,7 +3,7 @@
 #include <sys/select.h>
 
 #include "process/exit.h"
-#include "process/give_way.h"
+#include "process/release.h"
 #include "runtime/counters_file.h"
 #include "runtime/log.h"
 #include "runtime/real.h"
@@ -51,12 +51,12 @@ static void abandon_parked_sockets(void)
     }
 }
 
-static void surrender_sockets(enum reason reason)
+static void untrack_sockets(enum reason reason)
 {
-    background_forbid(reason);
+    background_stay_on_tcp(reason);
     for (int fd = 0; fd < descriptor_end(); fd++) {
         dormant_note_socket(fd, socket_peek(fd) || descriptor_is(fd, DESCRIPTOR_INHERITED));
-        socket_surrender(fd, reason);
+        socket_untrack(fd, reason);
     }
 }
 
@@ -67,10 +67,10 @@ void dormant_enter(enum reason reason)
     log_info("every connection stays on TCP: %s", reason_meaning(reason));
     if (all_sockets.made)
         counters_prepare();
-    surrender_sockets(reason);
+    untrack_sockets(reason);
     exit_hand_back();
     abandon_parked_sockets();
-    give_way(reason);
+    release_peers(reason);
     log_flush();
     settings.log = LOG_LEVEL_OFF;
     settings.estimate = false;

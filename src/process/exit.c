@@ -12,7 +12,7 @@
 static bool has_sockets(void)
 {
     return all_sockets.made && !process.dormant && !thread.locks && !thread.internal &&
-           !process_is_borrowed();
+           !process_is_vfork_child();
 }
 
 static bool may_exit(uint64_t began)

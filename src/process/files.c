@@ -41,7 +41,7 @@ long files_close(int fd)
         own_close_foreign(fd);
         return 0;
     }
-    if (caller == CALLER_BORROWER || caller == CALLER_SHUNT)
+    if (caller == CALLER_VFORK_CHILD || caller == CALLER_SHUNT)
         return NOT_OURS;
     if (own)
         return -EBADF;
@@ -92,9 +92,9 @@ static void add_alias(int source, int alias)
     else
         set_add_alias(source, alias);
     if (alias <= STDERR_FILENO)
-        socket_settle(alias, REASON_STDIO);
+        socket_hand_back(alias, REASON_STDIO);
     else if (descriptor_get(alias) != descriptor_get(source))
-        socket_settle(source, REASON_UNSEEN_IO);
+        socket_hand_back(source, REASON_UNSEEN_IO);
 }
 
 long files_duplicate(int source, int command, int lowest)
@@ -127,10 +127,10 @@ static bool may_be_shunts(int fd)
 /* NOT_OURS unless the number is free, since a file of the program's may be slow to close. */
 static long replace_if_free(int source, int target, int flags)
 {
-    fork_gate_begin_fork();
+    fork_lock_take_exclusive();
     long result =
         sys(SYS_fcntl, target, F_GETFD) < 0 ? sys(SYS_dup3, source, target, flags) : NOT_OURS;
-    fork_gate_end_fork();
+    fork_lock_release_exclusive();
     own_finish_closing();
     return result;
 }

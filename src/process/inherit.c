@@ -28,9 +28,9 @@ static bool holds_sockets(void)
 static void hand_back(int fd)
 {
     if (socket_peek(fd) && who_changes() == CALLER_PROGRAM)
-        socket_settle(fd, REASON_EXEC);
+        socket_hand_back(fd, REASON_EXEC);
     else
-        holders_evict(fd, REASON_EXEC);
+        holders_ask_for_tcp(fd, REASON_EXEC);
 }
 
 /* stdio reaches its three descriptors unseen, and an owner that has gone cannot be asked. */
@@ -61,7 +61,7 @@ static void pass_all_on(const struct program *program, bool is_exec)
     if (!thread.locks && holds_sockets())
         open_files_each(pass_on,
                         &(struct heir){.program = program,
-                                       .replaces_owner = is_exec && !process_is_borrowed()});
+                                       .replaces_owner = is_exec && !process_is_vfork_child()});
 }
 
 void inherit_before_exec(const struct program *program)
@@ -74,14 +74,14 @@ void inherit_before_spawn(const struct program *program)
     pass_all_on(program, false);
 }
 
-static void evict_if_connection(int fd, void *unused)
+static void ask_for_tcp_if_connection(int fd, void *unused)
 {
     (void)unused;
     if (kernel_is_connection(fd))
-        holders_evict(fd, REASON_EXEC);
+        holders_ask_for_tcp(fd, REASON_EXEC);
 }
 
 void inherit_hand_back_all(void)
 {
-    open_files_each(evict_if_connection, NULL);
+    open_files_each(ask_for_tcp_if_connection, NULL);
 }

@@ -24,7 +24,7 @@ static THREAD_LOCAL struct {
     sigset_t signals;
 } forking;
 
-static void mark_if_inherited(int fd, void *unused)
+static void note_if_inherited(int fd, void *unused)
 {
     (void)unused;
     if (!descriptor_get(fd) && kernel_is_tcp(fd))
@@ -61,7 +61,7 @@ static const void *other_copy_at(const void *address)
 }
 
 /* The last of several copies does the work, unless an earlier one is too old to leave it that. */
-static bool yields_to_other_copy(void)
+static bool defers_to_other_copy(void)
 {
     const void *first = other_copy_at(dlsym(RTLD_DEFAULT, "read"));
 
@@ -80,7 +80,7 @@ static bool hides_other_hooks(void)
 
 static enum reason reason_to_stay_out(void)
 {
-    if (is_off() || yields_to_other_copy())
+    if (is_off() || defers_to_other_copy())
         return REASON_DISABLED;
     if (has_blind_sanitizer())
         return REASON_SANITIZER;
@@ -94,14 +94,14 @@ static void load(void)
     enum reason reason = reason_to_stay_out();
     if (reason) {
         /* The parent has seen the environment, but neither a file of settings nor the libraries. */
-        if (!settings_are_off_in(environ) && !yields_to_other_copy())
+        if (!settings_are_off_in(environ) && !defers_to_other_copy())
             inherit_hand_back_all();
         dormant_from_the_start(reason);
         return;
     }
     real_bind_clock();
     process.pid = (pid_t)sys(SYS_getpid);
-    open_files_each(mark_if_inherited, NULL);
+    open_files_each(note_if_inherited, NULL);
     program_prepare();
     last_thread_prepare();
     pthread_atfork(lifecycle_begin_fork, lifecycle_end_fork, lifecycle_forked);
@@ -153,14 +153,14 @@ void lifecycle_begin_fork(void)
     if (process.dormant)
         return;
     hold_signals();
-    fork_gate_begin_fork();
+    fork_lock_take_exclusive();
     lifecycle_share();
 }
 
 void lifecycle_end_fork(void)
 {
     lifecycle_share();
-    fork_gate_end_fork();
+    fork_lock_release_exclusive();
     own_finish_closing();
     release_signals();
 }
@@ -185,7 +185,7 @@ void lifecycle_forked(void)
     }
     own_close_all();
     process_forked();
-    fork_gate_forked();
+    fork_lock_forked();
     last_thread_prepare();
     for (int fd = 0; fd < descriptor_end(); fd++) {
         if (socket_peek(fd) && can_be_forgotten(socket_peek(fd)))
@@ -208,12 +208,12 @@ void lifecycle_forked(void)
     release_signals();
 }
 
-void lifecycle_forbid(enum reason reason)
+void lifecycle_stay_on_tcp(enum reason reason)
 {
     static PER_PROCESS _Atomic bool settled;
 
-    background_forbid(reason);
+    background_stay_on_tcp(reason);
     for (int fd = 0; !settled && fd < descriptor_end(); fd++)
-        socket_settle(fd, reason);
+        socket_hand_back(fd, reason);
     settled = true;
 }

@@ -20,4 +20,4 @@ void lifecycle_end_fork(void);
 void lifecycle_forked(void);
 
 /* The process can reach its sockets unseen from now on, so all of them stay on TCP. */
-void lifecycle_forbid(enum reason reason);
+void lifecycle_stay_on_tcp(enum reason reason);

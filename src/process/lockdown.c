@@ -4,7 +4,7 @@
 #include "process/dormant.h"
 #include "runtime/counters_file.h"
 #include "socket/enter.h"
-#include "socket/switch.h"
+#include "socket/off_switch.h"
 
 /* Others, such as a tool that only enters the new root to run a program, get no thread. */
 static bool may_upgrade_later(void)
@@ -25,11 +25,12 @@ void lockdown_prepare(void)
 {
     if (process.dormant || who_changes() != CALLER_PROGRAM)
         return;
-    switch_prepare();
+    off_switch_prepare();
     if (!may_upgrade_later())
         return;
     counters_prepare();
-    if (settings.transports.count && !settings.estimate && switch_start_service() == REASON_NONE)
+    if (settings.transports.count && !settings.estimate &&
+        off_switch_start_service() == REASON_NONE)
         peers_prepare_fully();
 }
 

@@ -97,7 +97,7 @@ long ring_set_up(unsigned entries, void *parameters)
         return fd;
     open_files_note_ring();
     if (layout->flags & SETUP_POLLING_THREAD)
-        lifecycle_forbid(REASON_IO_URING);
+        lifecycle_stay_on_tcp(REASON_IO_URING);
     else
         track((int)fd, layout);
     return fd;
@@ -132,9 +132,9 @@ static void judge(const struct request *request)
         socket_unlock(socket);
     if (request->flags & FIXED_FILE || request->operation == OPERATION_EPOLL_CTL ||
         request->operation == OPERATION_SPLICE || descriptor_is(request->fd, DESCRIPTOR_EPOLL))
-        lifecycle_forbid(REASON_IO_URING);
+        lifecycle_stay_on_tcp(REASON_IO_URING);
     else if (may_be_fast || descriptor_is(request->fd, DESCRIPTOR_INHERITED))
-        socket_settle(request->fd, REASON_IO_URING);
+        socket_hand_back(request->fd, REASON_IO_URING);
 }
 
 void ring_submit(int fd)
@@ -142,7 +142,7 @@ void ring_submit(int fd)
     const struct ring *ring = ring_peek(fd);
 
     if (!ring) {
-        lifecycle_forbid(REASON_IO_URING);
+        lifecycle_stay_on_tcp(REASON_IO_URING);
         return;
     }
 

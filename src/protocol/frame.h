@@ -53,7 +53,7 @@ struct window_place {
 };
 
 /* One address of one port of an RDMA device. */
-struct port_offer {
+struct port_candidate {
     uint8_t gid[16];
     uint32_t megabits;
     uint16_t port; /* a new number each time that a port comes up */
@@ -70,11 +70,11 @@ struct port_offer {
 
 /* The FRAME_LINKs that make a verbs link, in order. */
 enum verbs_step {
-    VERBS_OFFER,      /* passive end: one of my addresses */
-    VERBS_LAST_OFFER, /* passive end: the last of them */
-    VERBS_CHOICE,     /* active end: I take this offer, from this address and queue pair */
-    VERBS_ANSWER,     /* passive end: here is my queue pair, which is ready to receive */
-    VERBS_CONFIRM,    /* active end: a write has reached it */
+    VERBS_CANDIDATE,      /* passive end: one of my addresses */
+    VERBS_LAST_CANDIDATE, /* passive end: the last of them */
+    VERBS_CHOICE,         /* active end: I take this offer, from this address and queue pair */
+    VERBS_ANSWER,         /* passive end: here is my queue pair, which is ready to receive */
+    VERBS_CONFIRM,        /* active end: a write has reached it */
 };
 
 struct frame {
@@ -94,7 +94,7 @@ struct frame {
         } seek;
         struct {
             struct window_place window;
-            uint64_t ready_map; /* shm: where the sender wants to hear of news */
+            uint64_t ready_map; /* shm: where the sender wants to hear of events */
             uint32_t slot;
         } lane;
         struct {
@@ -121,7 +121,7 @@ struct frame {
             uint8_t token[16];
         } link;
         struct {
-            struct port_offer address;
+            struct port_candidate address;
             uint32_t queue_pair;
             uint32_t first_packet; /* its sequence number */
             uint8_t step;          /* enum verbs_step */

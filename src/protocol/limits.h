@@ -12,7 +12,8 @@
 /* A backlog holds one chunk more than its window, since the oldest may be partly credited ... */
 #define BACKLOG_USUAL (WINDOW_USUAL + CHUNK_SIZE)
 
-/* ... except at the very top, where a note could not tell a whole window's credit from none. */
+/* ... except at the very top, where immediate data could not tell a whole window's credit from
+ * none. */
 #define BACKLOG_MAX (WINDOW_MAX - CHUNK_SIZE)
 
 /* As many as a page of bits can name. Slot 0 is no lane. */

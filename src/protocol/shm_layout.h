@@ -38,7 +38,7 @@ struct shm_block {
 
 enum { SLOTS_PER_WORD = 64, WORDS_PER_GROUP = 8, GROUP_SLOTS = SLOTS_PER_WORD * WORDS_PER_GROUP };
 
-/* Which of a link's lanes have news, in the file of the process that reads it. */
+/* Which of a link's lanes have events, in the file of the process that reads it. */
 struct shm_ready_map {
     APART _Atomic uint64_t groups; /* a bit for each line of `slots` */
     _Atomic uint32_t armed;        /* somebody sleeps on the doorbell */

@@ -35,7 +35,7 @@ static bool stderr_is_a_connection(void)
 /* Opened for each line, so the log holds no descriptor and follows a rotation. */
 static bool append_to_file(const char *line)
 {
-    fork_gate_enter();
+    fork_lock_share();
     long fd =
         sys(SYS_openat, AT_FDCWD, settings.log_file,
             O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, S_IRUSR | S_IWUSR);
@@ -43,7 +43,7 @@ static bool append_to_file(const char *line)
         sys(SYS_write, fd, line, strlen(line));
         own_close_number((int)fd);
     }
-    fork_gate_leave();
+    fork_lock_release();
     return fd >= 0;
 }
 

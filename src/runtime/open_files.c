@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 
 #include "runtime/descriptors.h"
-#include "runtime/fork_gate.h"
+#include "runtime/fork_lock.h"
 #include "runtime/real.h"
 #include "util/clock.h"
 
@@ -111,7 +111,7 @@ bool open_files_have_ring(void)
 
     if (!has_ring && !time_until(next_look)) {
         next_look = deadline_after(RECHECK_SOON);
-        IN_GATE((open_files_each(note_if_ring, NULL), 0));
+        WITH_FORK_LOCK((open_files_each(note_if_ring, NULL), 0));
     }
     return has_ring;
 }

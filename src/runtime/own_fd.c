@@ -61,9 +61,9 @@ void own_finish_closing(void)
 {
     if (!any_closed_during_fork)
         return;
-    fork_gate_enter_now();
+    fork_lock_share_now();
     lock_take(&adoption);
-    if (!fork_gate_is_forking() && atomic_exchange(&any_closed_during_fork, false)) {
+    if (!fork_lock_is_exclusive() && atomic_exchange(&any_closed_during_fork, false)) {
         for (int fd = 0; fd < descriptor_end(); fd++) {
             if (descriptor_get(fd) == &closed_during_fork.descriptor) {
                 descriptor_set(fd, NULL);
@@ -72,12 +72,12 @@ void own_finish_closing(void)
         }
     }
     lock_release(&adoption);
-    fork_gate_leave();
+    fork_lock_release();
 }
 
 void own_close_number(int fd)
 {
-    if (!fork_gate_is_forking()) {
+    if (!fork_lock_is_exclusive()) {
         if (descriptor_is(fd, DESCRIPTOR_OWN))
             descriptor_set(fd, NULL);
         sys(SYS_close, fd);
@@ -92,7 +92,7 @@ void own_close_number(int fd)
 
 int own_duplicate(struct own_fd *own, int fd)
 {
-    fork_gate_enter();
+    fork_lock_share();
     lock_take(&adoption);
     int high = duplicate_high(fd);
     if (high >= 0) {
@@ -101,7 +101,7 @@ int own_duplicate(struct own_fd *own, int fd)
         enter(own, high);
     }
     lock_release(&adoption);
-    fork_gate_leave();
+    fork_lock_release();
     if (high < 0)
         return high;
     counter_add(descriptors, 1);
@@ -182,7 +182,7 @@ void own_close(struct own_fd *own)
         return;
 
     bool may_block = own->exposed && unix_may_block(own_fd(own));
-    fork_gate_enter_now();
+    fork_lock_share_now();
     int fd = own_fd(own);
     own->descriptor.aliases = 0;
     own->exposed = false;
@@ -193,7 +193,7 @@ void own_close(struct own_fd *own)
         own_close_number(fd);
         counter_add(descriptors, -1);
     }
-    fork_gate_leave();
+    fork_lock_release();
 }
 
 void own_close_foreign(int fd)
@@ -206,12 +206,12 @@ void own_close_foreign(int fd)
 
 bool own_read_text(const char *path, char *text, size_t size)
 {
-    fork_gate_enter();
+    fork_lock_share();
     long fd = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     long length = fd < 0 ? fd : sys(SYS_read, fd, text, size - 1);
     if (fd >= 0)
         own_close_number((int)fd);
-    fork_gate_leave();
+    fork_lock_release();
     text[length > 0 ? length : 0] = '\0';
     return length > 0;
 }
@@ -240,11 +240,11 @@ long own_close_around(unsigned first, unsigned last)
 
     if (result || last < high)
         return result;
-    fork_gate_enter_now();
+    fork_lock_share_now();
     lock_take(&adoption);
     result = close_others((unsigned)max_u64(first, high), last);
     lock_release(&adoption);
-    fork_gate_leave();
+    fork_lock_release();
     return result;
 }
 

@@ -1,12 +1,12 @@
 /*
  * Descriptors that Shunt holds. They sit above the numbers that programs use, and survive a
  * program that closes everything. A dup2 onto one makes the process dormant, which closes them all.
- * None reaches a forked child, whenever the fork comes: see fork_gate.h.
+ * None reaches a forked child, whenever the fork comes: see fork_lock.h.
  */
 #pragma once
 
 #include "runtime/descriptors.h"
-#include "runtime/fork_gate.h"
+#include "runtime/fork_lock.h"
 
 struct own_fd {
     struct descriptor descriptor; /* all zero: closed */
@@ -38,11 +38,11 @@ INLINE struct own_fd *own_peek(int fd)
 /* How many may serve one brief purpose at once: a sixteenth of the limit, from 16 to 1024. */
 unsigned own_allowance(void);
 
-/* Takes over a descriptor that was made inside the gate. These return 0 or a negative errno. */
+/* Takes over a descriptor that was made under the fork lock. These return 0 or a negative errno. */
 int own_take(struct own_fd *own, long fd);
 
-/* Evaluates `call`, which makes a descriptor, inside the gate, and takes over its result. */
-#define own_adopt(own, call) IN_GATE(own_take(own, call))
+/* Evaluates `call`, which makes a descriptor, under the fork lock, and takes over its result. */
+#define own_adopt(own, call) WITH_FORK_LOCK(own_take(own, call))
 
 int own_duplicate(struct own_fd *own, int fd);
 
@@ -66,7 +66,7 @@ void own_close(struct own_fd *own);
 /* rdma-core is closing one that Shunt has taken over. */
 void own_close_foreign(int fd);
 
-/* Closes a descriptor that was made inside the gate, before leaving it. */
+/* Closes a descriptor that was made under the fork lock, before releasing that. */
 void own_close_number(int fd);
 
 /* In the parent after a fork: frees the numbers of those that were closed during it. */

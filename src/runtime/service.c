@@ -19,7 +19,7 @@ static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECOND
                                            250 * MILLISECONDS, SECONDS};
 
 static PER_PROCESS struct {
-    struct lock lock;
+    struct lock queue_lock;
     _Atomic bool started;
     struct own_fd epoll;
     struct own_fd wake;
@@ -28,26 +28,26 @@ static PER_PROCESS struct {
     uint64_t asleep_until;    /* 0 while it is awake */
 } service;
 
-/* The service thread holds it while it is awake. */
-static PER_PROCESS struct lock turn;
+/* The service lock. The service thread holds it while it is awake. */
+static PER_PROCESS struct lock awake;
 
-static void begin_turn(void)
+static void service_lock(void)
 {
-    fork_gate_enter();
-    lock_take(&turn);
+    fork_lock_share();
+    lock_take(&awake);
 }
 
-void service_end_turn(void)
+void service_unlock(void)
 {
-    lock_release(&turn);
-    fork_gate_leave();
+    lock_release(&awake);
+    fork_lock_release();
 }
 
 /* Between two callbacks. It sends their wake-ups, and lets in a thread or a fork that waits. */
-static void pause_turn(void)
+static void let_others_in(void)
 {
-    service_end_turn();
-    begin_turn();
+    service_unlock();
+    service_lock();
 }
 
 static struct task *earliest_task(void)
@@ -80,7 +80,7 @@ void task_schedule(struct task *task, enum delay delay)
 {
     uint64_t due = clock_now() + durations[delay];
 
-    lock_take(&service.lock);
+    lock_take(&service.queue_lock);
     if (task->prev && due < task->due)
         dequeue(task);
     if (!task->prev) {
@@ -93,17 +93,17 @@ void task_schedule(struct task *task, enum delay delay)
     bool wake = due < service.asleep_until;
     if (wake)
         service.asleep_until = 0;
-    lock_release(&service.lock);
+    lock_release(&service.queue_lock);
     if (wake)
         service_wake();
 }
 
 void task_cancel(struct task *task)
 {
-    lock_take(&service.lock);
+    lock_take(&service.queue_lock);
     if (task->prev)
         dequeue(task);
-    lock_release(&service.lock);
+    lock_release(&service.queue_lock);
 }
 
 enum delay delay_within(uint64_t duration)
@@ -121,19 +121,19 @@ static int run_tasks(void)
     for (unsigned count = 0; count < TASKS_AT_ONCE; count++) {
         uint64_t now = clock_now();
 
-        lock_take(&service.lock);
+        lock_take(&service.queue_lock);
         struct task *task = earliest_task();
         uint64_t due = task ? task->due : FOREVER;
         service.asleep_until = due > now ? due : 0;
         if (task && due <= now)
             dequeue(task);
-        lock_release(&service.lock);
+        lock_release(&service.queue_lock);
         if (!task)
             return -1;
         if (due > now)
             return (int)((due - now + MILLISECONDS - 1) / MILLISECONDS);
         task->run(task);
-        pause_turn();
+        let_others_in();
     }
     return 0;
 }
@@ -158,12 +158,12 @@ static void *serve(void *unused)
     (void)unused;
     thread_become_resident("shunt", NULL);
     log_prepare();
-    begin_turn();
+    service_lock();
     for (;;) {
         struct epoll_event events[EVENTS_AT_ONCE];
         int timeout = run_tasks();
 
-        service_end_turn();
+        service_unlock();
         if (process.dormant)
             return NULL;
 
@@ -172,13 +172,13 @@ static void *serve(void *unused)
             log_error("the program closed Shunt's descriptors behind libc's back");
             return NULL;
         }
-        begin_turn();
-        lock_take(&service.lock);
+        service_lock();
+        lock_take(&service.queue_lock);
         service.asleep_until = 0;
-        lock_release(&service.lock);
+        lock_release(&service.queue_lock);
         for (long i = 0; i < count; i++) {
             dispatch(events[i].data);
-            pause_turn();
+            let_others_in();
         }
     }
 }
@@ -211,10 +211,10 @@ enum reason service_start(void)
         return REASON_NONE;
     if (signal_handler_is_running())
         return REASON_SHORT;
-    lock_take(&service.lock);
+    lock_take(&service.queue_lock);
     enum reason reason = service.started ? REASON_NONE : start();
     service.started = reason == REASON_NONE;
-    lock_release(&service.lock);
+    lock_release(&service.queue_lock);
     return reason;
 }
 
@@ -228,14 +228,14 @@ bool service_is_behind(void)
     return load_relaxed(&service.backlog) > BACKLOG_TOLERATED;
 }
 
-bool service_take_turn(uint64_t patience)
+bool service_try_lock(uint64_t patience)
 {
     if (!service_is_running())
         return false;
-    fork_gate_enter_now();
-    if (!fork_gate_is_forking() && lock_take_within(&turn, patience))
+    fork_lock_share_now();
+    if (!fork_lock_is_exclusive() && lock_take_within(&awake, patience))
         return true;
-    fork_gate_leave();
+    fork_lock_release();
     return false;
 }
 

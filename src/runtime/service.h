@@ -1,7 +1,7 @@
 /*
  * The service thread: it runs tasks and watches descriptors, one callback at a time and with no
- * lock held but its turn. Any thread may schedule and watch. Whatever a callback uses is freed only
- * by the service thread itself.
+ * lock held but the service lock. Any thread may schedule and watch. Whatever a callback uses is
+ * freed only by the service thread itself.
  */
 #pragma once
 
@@ -33,8 +33,8 @@ void service_wake(void);
  * Lets one of the program's threads stand in for the service thread, for a few system calls that
  * would not be worth a wake-up. False if that thread has not started, or stays busy.
  */
-bool service_take_turn(uint64_t patience);
-void service_end_turn(void);
+bool service_try_lock(uint64_t patience);
+void service_unlock(void);
 
 /* A task that is already scheduled runs once, at the earlier of the two times. */
 void task_schedule(struct task *task, enum delay delay);

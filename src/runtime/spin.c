@@ -22,7 +22,7 @@ static THREAD_LOCAL struct {
     unsigned skips;  /* waits left until the next try */
     unsigned backoff;
     bool shares_core; /* the last success came from giving way */
-} history;
+} recent;
 
 static uint64_t system_call_cost(void)
 {
@@ -52,16 +52,16 @@ static uint64_t budget(void)
 
 static bool is_worth_trying(uint64_t now, uint64_t length)
 {
-    uint64_t period = min_u64(now - history.last_wait, 4 * BUSY_PERIOD * length);
+    uint64_t period = min_u64(now - recent.last_wait, 4 * BUSY_PERIOD * length);
 
-    history.last_wait = now;
-    history.period = (7 * history.period + period) / 8;
-    history.bytes = (7 * history.bytes + min_u64(thread.bytes_moved, 4 * STREAM_BYTES)) / 8;
+    recent.last_wait = now;
+    recent.period = (7 * recent.period + period) / 8;
+    recent.bytes = (7 * recent.bytes + min_u64(thread.bytes_moved, 4 * STREAM_BYTES)) / 8;
     thread.bytes_moved = 0;
-    if (history.period > BUSY_PERIOD * length || history.bytes > STREAM_BYTES)
+    if (recent.period > BUSY_PERIOD * length || recent.bytes > STREAM_BYTES)
         return false;
-    if (history.skips) {
-        history.skips--;
+    if (recent.skips) {
+        recent.skips--;
         return false;
     }
     return true;
@@ -75,7 +75,7 @@ bool spin_begin(struct spin *spin, uint64_t deadline)
     *spin = (struct spin){.began = now,
                           .end = min_u64(now + length, deadline),
                           .now = now,
-                          .yielding = history.shares_core};
+                          .yielding = recent.shares_core};
     return length && (settings.spin_us != SPIN_AUTO || is_worth_trying(now, length));
 }
 
@@ -97,11 +97,11 @@ bool spin_check_time(struct spin *spin)
 void spin_end(const struct spin *spin, bool found)
 {
     if (found)
-        history.shares_core = spin->gave_way;
+        recent.shares_core = spin->gave_way;
     if (found && spin->now - spin->began <= budget() / SLEEP_SHARE) {
-        history.backoff /= 2;
+        recent.backoff /= 2;
         return;
     }
-    history.skips = history.backoff / 2;
-    history.backoff = (unsigned)min_u64(2 * history.backoff + 1, 2 * SKIPS_MAX);
+    recent.skips = recent.backoff / 2;
+    recent.backoff = (unsigned)min_u64(2 * recent.backoff + 1, 2 * SKIPS_MAX);
 }

@@ -5,7 +5,7 @@
  *
  *     if (spin_begin(&spin, deadline)) {
  *         while (!found && spin_again(&spin))
- *             found = has_news();
+ *             found = has_events();
  *         spin_end(&spin, found);
  *     }
  */

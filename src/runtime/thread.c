@@ -35,7 +35,7 @@ static PER_PROCESS _Atomic uint64_t identity;
 extern char __start_shunt_per_process[] __attribute__((visibility("hidden")));
 extern char __stop_shunt_per_process[] __attribute__((visibility("hidden")));
 
-unsigned thread_context(void)
+unsigned thread_number(void)
 {
     if (!thread.context)
         thread.context = atomic_fetch_add(&contexts, 1) + 1;
@@ -205,7 +205,7 @@ void thread_nap(uint64_t duration)
     sys(SYS_nanosleep, &time);
 }
 
-bool process_is_borrowed(void)
+bool process_is_vfork_child(void)
 {
     if (process.dormant)
         return false;

@@ -39,7 +39,7 @@ struct thread {
     unsigned wakes;       /* that are pending: see wake.h */
     uint64_t bytes_moved; /* on lanes, since the last wait */
     uint64_t last_ticks;  /* see ticks.h */
-    unsigned context;     /* 0 until thread_context assigns one */
+    unsigned context;     /* 0 until thread_number assigns one */
 };
 
 struct process {
@@ -53,7 +53,7 @@ extern THREAD_LOCAL struct thread thread;
 extern struct process process;
 
 /* A small number for this thread. Connections of one context share links, and others' do not. */
-unsigned thread_context(void);
+unsigned thread_number(void);
 
 /* For a thread that has been created, and will call thread_become_internal. */
 void thread_count_start(void);
@@ -99,7 +99,7 @@ INLINE void thread_cut_sleep_short(void)
 }
 
 /* Whether this is a vfork child, which runs in its parent's memory and must not change it. */
-bool process_is_borrowed(void);
+bool process_is_vfork_child(void);
 
 /* A random number of IDENTITY_BITS that names this process to others. Never 0. */
 enum { IDENTITY_BITS = 60 };

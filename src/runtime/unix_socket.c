@@ -51,7 +51,7 @@ static void expose(struct own_fd *own)
     sys_set_option(own_fd(own), SOL_SOCKET, SO_PEEK_OFF, -1);
 }
 
-static int guard(struct own_fd *own, int error)
+static int refuse_descriptors(struct own_fd *own, int error)
 {
     if (!error && sys_set_option(own_fd(own), SOL_SOCKET, SO_PASSRIGHTS, false) < 0)
         expose(own);
@@ -62,7 +62,8 @@ int unix_open(struct own_fd *own, int type)
 {
     if (closers >= CLOSERS_MAX)
         return -ENOBUFS;
-    return guard(own, own_adopt(own, sys(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC, 0)));
+    return refuse_descriptors(own,
+                              own_adopt(own, sys(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC, 0)));
 }
 
 /* Takes over a Unix socket that may have descriptors in flight, also if it gets no high number. */
@@ -96,7 +97,7 @@ int unix_open_pair(struct own_fd *one, struct own_fd *other)
 
     int error = (int)sys(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends);
     if (!error) {
-        int first = guard(one, own_take(one, ends[0]));
+        int first = refuse_descriptors(one, own_take(one, ends[0]));
 
         error = own_take(other, ends[1]);
         error = first ? first : error;
@@ -184,13 +185,13 @@ long unix_receive(struct own_fd *own, void *buffer, size_t size, struct own_fd *
 /* A caller that was never accepted may have sent descriptors. */
 static bool has_callers(int listener)
 {
-    fork_gate_enter();
+    fork_lock_share();
     long caller = sys(SYS_accept4, listener, NULL, NULL, SOCK_CLOEXEC);
     if (caller >= 0) {
         counter_add(descriptors, 1);
         unix_close_elsewhere((int)caller);
     }
-    fork_gate_leave();
+    fork_lock_release();
     return caller != -EAGAIN && caller != -EINVAL;
 }
 

@@ -3,7 +3,7 @@
 #include <linux/futex.h>
 #include <utlist.h>
 
-#include "runtime/fork_gate.h"
+#include "runtime/fork_lock.h"
 #include "runtime/lock.h"
 #include "runtime/real.h"
 #include "util/clock.h"
@@ -21,11 +21,11 @@ static bool is_in_job, was_forked_in_job;
 
 static void run(struct job *job)
 {
-    fork_gate_enter();
+    fork_lock_share();
     is_in_job = true;
     job->run(job);
     is_in_job = false;
-    fork_gate_leave();
+    fork_lock_release();
 }
 
 bool worker_was_forked_in_job(void)

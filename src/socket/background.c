@@ -1,6 +1,6 @@
 /*
  * A thread of the program's may hold a socket's lock while it waits for a disk or a page fault. So
- * the service thread never waits long for one: it keeps the socket's news, and comes back.
+ * the service thread never waits long for one: it keeps the socket's events, and comes back.
  */
 #include "socket/background.h"
 
@@ -15,154 +15,155 @@
 #include "socket/holders.h"
 #include "socket/keepalive.h"
 #include "socket/kernel.h"
+#include "socket/off_switch.h"
 #include "socket/publish.h"
 #include "socket/step.h"
-#include "socket/switch.h"
 #include "socket/window.h"
 #include "util/clock.h"
 
 /* An honest peer says far less about one connection without waiting for an answer. */
-enum { NEWS_KEPT_MAX = 64 };
+enum { PENDING_EVENTS_MAX = 64 };
 
 /* A call from src/peer. */
-struct news {
+struct pending_event {
     struct event event;
     struct frame frame;
     struct lane *lane;
-    struct news *next;
+    struct pending_event *next;
 };
 
-static _Atomic enum reason forbidden;
+static _Atomic enum reason tcp_only;
 static PER_PROCESS _Atomic int suspended;
 
-static void yield_if_evicted(struct socket *socket)
+static void hand_back_if_asked(struct socket *socket)
 {
     enum reason reason = socket->managed ? holders_want_tcp(socket_fd(socket)) : REASON_NONE;
 
     if (reason) {
         socket->claim = CLAIM_SHARED;
-        socket_step(socket, EVENT_YIELD, .reason = reason);
+        socket_step(socket, EVENT_HAND_BACK_NOW, .reason = reason);
     }
 }
 
-/* The evictor asks again until it is answered. */
-static void evict(uint64_t inode)
+/* The other holder asks again until it is answered. */
+static void look_for_requests(uint64_t inode)
 {
     FOR_EACH_OBJECT(&all_sockets, struct socket, socket) {
         if (load_relaxed(&socket->inode) == inode &&
             lock_take_within(&socket->lock, LOCK_PATIENCE)) {
-            yield_if_evicted(socket);
+            hand_back_if_asked(socket);
             socket_unlock(socket);
         }
     }
 }
 
-static void take_lane(struct socket *socket, const struct news *news)
+static void take_lane(struct socket *socket, const struct pending_event *pending)
 {
-    enum reason obstacle = forbidden;
-    enum reason reason = !obstacle && switch_is_off() ? REASON_SWITCHED_OFF : obstacle;
+    enum reason obstacle = tcp_only;
+    enum reason reason = !obstacle && off_switch_is_set() ? REASON_SWITCHED_OFF : obstacle;
 
     if (!reason &&
         (!connection_wants_lane(&socket->connection) || !socket->descriptor.aliases || suspended))
         reason = REASON_ENDED;
     if (!reason)
-        reason = holders_listen(evict);
+        reason = holders_listen(look_for_requests);
     if (!reason)
-        reason = socket_manage(socket, news->lane);
+        reason = socket_manage(socket, pending->lane);
     if (obstacle || reason == REASON_SHARED)
         socket_step(socket, EVENT_TCP_ONLY, .reason = reason);
-    socket_step(socket, EVENT_PAIRED, .reason = reason, .tentative = news->event.tentative);
+    socket_step(socket, EVENT_PAIRED, .reason = reason, .tentative = pending->event.tentative);
     if (socket->kernel_watchers && socket->managed) {
         socket_update_watchers(socket);
         socket_update(socket);
     }
 }
 
-static void take_news(struct socket *socket, struct news *news)
+static void take_event(struct socket *socket, struct pending_event *pending)
 {
     struct lane *lane = connection_is_reset(&socket->connection) ? NULL : socket_lane(socket);
 
-    news->event.frame = &news->frame;
-    if (news->event.type == EVENT_PAIRED)
-        take_lane(socket, news);
-    else if (news->event.type != EVENT_FRAME || news->frame.type < FRAME_WINDOW_WANTED ||
+    pending->event.frame = &pending->frame;
+    if (pending->event.type == EVENT_PAIRED)
+        take_lane(socket, pending);
+    else if (pending->event.type != EVENT_FRAME || pending->frame.type < FRAME_WINDOW_WANTED ||
              is_unanswered(&socket->connection))
-        socket_take_event(socket, &news->event);
-    else if (lane &&
-             (!lane->operations->take_frame || !lane->operations->take_frame(lane, &news->frame)))
+        socket_take_event(socket, &pending->event);
+    else if (lane && (!lane->operations->take_frame ||
+                      !lane->operations->take_frame(lane, &pending->frame)))
         window_fail(socket, REASON_PROTOCOL);
 }
 
-static void take_kept_news(struct socket *socket)
+static void take_pending_events(struct socket *socket)
 {
-    while (socket->news) {
-        struct news *news = socket->news;
+    while (socket->pending_events) {
+        struct pending_event *pending = socket->pending_events;
 
-        socket->news = news->next;
-        socket->has_news = socket->news;
-        take_news(socket, news);
-        heap_delete(news);
+        socket->pending_events = pending->next;
+        socket->has_pending_events = socket->pending_events;
+        take_event(socket, pending);
+        heap_delete(pending);
     }
 }
 
-static bool keep_news(struct socket *socket, const struct news *news)
+static bool keep_event(struct socket *socket, const struct pending_event *pending)
 {
-    struct news *kept = NULL;
+    struct pending_event *kept = NULL;
     unsigned count = 0;
 
-    LL_COUNT(socket->news, kept, count);
-    kept = count > NEWS_KEPT_MAX ? NULL : heap_new(struct news);
+    LL_COUNT(socket->pending_events, kept, count);
+    kept = count > PENDING_EVENTS_MAX ? NULL : heap_new(struct pending_event);
     if (kept) {
-        *kept = *news;
-        if (count == NEWS_KEPT_MAX)
-            *kept = (struct news){.event = {EVENT_WINDOW_FAILED, .reason = REASON_PROTOCOL}};
-        LL_APPEND(socket->news, kept);
-        socket->has_news = true;
+        *kept = *pending;
+        if (count == PENDING_EVENTS_MAX)
+            *kept =
+                (struct pending_event){.event = {EVENT_WINDOW_FAILED, .reason = REASON_PROTOCOL}};
+        LL_APPEND(socket->pending_events, kept);
+        socket->has_pending_events = true;
         task_schedule(&socket->owner.task, DELAY_2_MS);
     }
-    return kept || count > NEWS_KEPT_MAX;
+    return kept || count > PENDING_EVENTS_MAX;
 }
 
-static void deliver(struct discovery *discovery, struct news *news)
+static void deliver(struct discovery *discovery, struct pending_event *pending)
 {
     struct socket *socket = CONTAINER_OF(discovery, struct socket, discovery);
 
-    if (socket->news || !lock_take_within(&socket->lock, LOCK_PATIENCE)) {
-        if (keep_news(socket, news))
+    if (socket->pending_events || !lock_take_within(&socket->lock, LOCK_PATIENCE)) {
+        if (keep_event(socket, pending))
             return;
-        socket_lock(socket); /* with no memory, waiting is better than losing the news */
+        socket_lock(socket); /* with no memory, waiting is better than losing the event */
     }
-    take_kept_news(socket);
-    take_news(socket, news);
+    take_pending_events(socket);
+    take_event(socket, pending);
     close_parked(socket);
     socket_unlock(socket);
 }
 
 static void on_report(struct discovery *discovery, enum reason reason)
 {
-    deliver(discovery, &(struct news){.event = {EVENT_SEARCH_NEWS, .reason = reason,
-                                                .done = discovery->out_of_touch}});
+    deliver(discovery, &(struct pending_event){.event = {EVENT_SEARCH_RESULT, .reason = reason,
+                                                         .done = discovery->out_of_touch}});
 }
 
 static void on_suspicion(struct discovery *discovery, enum reason reason)
 {
-    deliver(discovery, &(struct news){.event = {EVENT_SUSPICION, .reason = reason}});
+    deliver(discovery, &(struct pending_event){.event = {EVENT_SUSPICION, .reason = reason}});
 }
 
 static void on_paired(struct discovery *discovery, struct lane *lane, bool tentative)
 {
     deliver(discovery,
-            &(struct news){.event = {EVENT_PAIRED, .tentative = tentative}, .lane = lane});
+            &(struct pending_event){.event = {EVENT_PAIRED, .tentative = tentative}, .lane = lane});
 }
 
 static void on_frame(struct discovery *discovery, const struct frame *frame)
 {
-    deliver(discovery, &(struct news){.event = {.type = EVENT_FRAME}, .frame = *frame});
+    deliver(discovery, &(struct pending_event){.event = {.type = EVENT_FRAME}, .frame = *frame});
 }
 
 static void on_peer_lost(struct discovery *discovery, enum peer_loss loss)
 {
-    deliver(discovery, &(struct news){.event = {EVENT_PEER_LOST, .loss = loss}});
+    deliver(discovery, &(struct pending_event){.event = {EVENT_PEER_LOST, .loss = loss}});
 }
 
 static bool sweep(struct lane_owner *owner)
@@ -199,7 +200,7 @@ static bool prepare_search(struct socket *socket)
 
     if (!discovery->search && !socket->early.has_tuple &&
         !kernel_tuple(socket_fd(socket), &discovery->tuple)) {
-        socket_step(socket, EVENT_SEARCH_NEWS, .reason = REASON_ENDED);
+        socket_step(socket, EVENT_SEARCH_RESULT, .reason = REASON_ENDED);
         return false;
     }
     socket->record->tuple = discovery->tuple;
@@ -208,8 +209,8 @@ static bool prepare_search(struct socket *socket)
         socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_RULE);
         return false;
     }
-    if (switch_is_off()) {
-        socket_step(socket, EVENT_SEARCH_NEWS, .reason = REASON_SWITCHED_OFF);
+    if (off_switch_is_set()) {
+        socket_step(socket, EVENT_SEARCH_RESULT, .reason = REASON_SWITCHED_OFF);
         return false;
     }
     discovery->client = &client;
@@ -219,7 +220,8 @@ static bool prepare_search(struct socket *socket)
     return true;
 }
 
-/* A connect that is under way, and a reader that waits for the upgrade, need the kernel's news. */
+/* A connect that is under way, and a reader that waits for the upgrade, need the kernel's events.
+ */
 static void watch_plain_socket(struct socket *socket)
 {
     const struct connection *c = &socket->connection;
@@ -230,7 +232,7 @@ static void watch_plain_socket(struct socket *socket)
         task_schedule(&socket->owner.task, DELAY_2_MS);
 }
 
-static void tick(struct task *task)
+static void on_timer(struct task *task)
 {
     struct socket *socket = CONTAINER_OF(task, struct socket, owner.task);
 
@@ -244,14 +246,14 @@ static void tick(struct task *task)
         socket_unlock(socket);
         return;
     }
-    take_kept_news(socket);
+    take_pending_events(socket);
     if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED)
-        yield_if_evicted(socket);
+        hand_back_if_asked(socket);
 
     if (socket->connection.unseen.state)
         window_check_unseen_reads(socket);
 
-    struct peer_work work = socket_tick(socket);
+    struct peer_work work = socket_run_timer(socket);
     if (work.release) {
         socket->lane = NULL;
         socket_publish_window(socket);
@@ -274,16 +276,16 @@ static bool involve_service(struct socket *socket)
         return false;
     if (!socket->owner.task.run) {
         socket->owner.sweep = sweep;
-        socket->owner.task.run = tick;
+        socket->owner.task.run = on_timer;
     }
-    socket->context = thread_context();
+    socket->context = thread_number();
     socket->node = placement_current_node();
     return true;
 }
 
 bool background_prepare_early(struct socket *socket)
 {
-    return !forbidden && !suspended && involve_service(socket) && prepare_search(socket);
+    return !tcp_only && !suspended && involve_service(socket) && prepare_search(socket);
 }
 
 void background_qualify(struct socket *socket)
@@ -301,12 +303,12 @@ void background_qualify(struct socket *socket)
         return;
     }
     early_note_search(socket);
-    socket_step(socket, EVENT_QUALIFIED, .reason = switch_start_service());
+    socket_step(socket, EVENT_QUALIFIED, .reason = off_switch_start_service());
 }
 
 void background_begin(struct socket *socket, const struct sockaddr *remote)
 {
-    enum reason reason = settings.transports.count ? forbidden : REASON_DISABLED;
+    enum reason reason = settings.transports.count ? tcp_only : REASON_DISABLED;
 
     socket->phase = PHASE_CONNECTED;
     account_open(socket, remote);
@@ -325,9 +327,9 @@ void background_begin_in_child(struct socket *socket)
         socket_step(socket, EVENT_POSTPONED, .count = 1);
 }
 
-void background_forbid(enum reason reason)
+void background_stay_on_tcp(enum reason reason)
 {
-    forbidden = reason;
+    tcp_only = reason;
 }
 
 void background_suspend(bool on)

@@ -13,11 +13,11 @@ void background_begin_in_child(struct socket *socket);
 /* It has carried enough to be worth a search. */
 void background_qualify(struct socket *socket);
 
-/* With the service thread's turn: whether the calling thread may pair it now. */
+/* Under the service lock: whether the calling thread may pair it now. */
 bool background_prepare_early(struct socket *socket);
 
 /* Keeps every socket that is made or paired from now on off the fast path. */
-void background_forbid(enum reason reason);
+void background_stay_on_tcp(enum reason reason);
 
-/* The same for the time being, during an exit, an exec or give_way. Calls nest. */
+/* The same for the time being, during an exit, an exec or release_peers. Calls nest. */
 void background_suspend(bool on);

@@ -31,7 +31,7 @@ void close_parked(struct socket *socket)
 {
     if (!is_closed(socket) || !own_is_open(&socket->parked))
         return;
-    if (!socket->borrowed.guarded && lingers_a_while(socket)) /* this thread must not block */
+    if (!socket->saved.resets_on_close && lingers_a_while(socket)) /* this thread must not block */
         sys(SYS_setsockopt, socket_fd(socket), SOL_SOCKET, SO_LINGER, &(struct linger){0},
             sizeof(struct linger));
     own_close(&socket->parked);
@@ -160,7 +160,8 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     /* The call has dropped this process's record locks, which the service thread renews. */
     if (socket->managed && socket_was_forked(socket))
         task_schedule(&socket->owner.task, DELAY_NONE);
-    if (socket->connection.close.state == CLOSE_FINISHING && socket->connection.send.guarded)
+    if (socket->connection.close.state == CLOSE_FINISHING &&
+        socket->connection.send.resets_on_close)
         wait_until_safe(socket);
     socket_leave(socket);
     return result;

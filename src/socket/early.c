@@ -69,11 +69,11 @@ static bool pair(struct socket *socket)
     struct partner likely = socket->early.forecast.likely;
 
     socket->early.looks--;
-    if (!service_take_turn(LOCK_PATIENCE))
+    if (!service_try_lock(LOCK_PATIENCE))
         return false;
     if (!background_prepare_early(socket) ||
         !discovery_can_pair_early(&socket->discovery, &likely)) {
-        service_end_turn();
+        service_unlock();
         return false;
     }
     socket->early.tried = socket->early.paired = true;
@@ -82,7 +82,7 @@ static bool pair(struct socket *socket)
     socket->users++;
     socket_unlock(socket);
     discovery_pair_early(&socket->discovery, &likely);
-    service_end_turn();
+    service_unlock();
     socket_lock(socket);
     socket->users--;
     return true;

@@ -17,8 +17,8 @@ enum caller who_calls_if_unusual(void)
     if (thread.internal || thread.locks)
         return CALLER_SHUNT;
     if (thread.vforked) {
-        if (process_is_borrowed())
-            return CALLER_BORROWER;
+        if (process_is_vfork_child())
+            return CALLER_VFORK_CHILD;
         thread.vforked = false;
     }
     return CALLER_PROGRAM;
@@ -26,17 +26,17 @@ enum caller who_calls_if_unusual(void)
 
 enum caller who_changes(void)
 {
-    if (thread.internal || !process_is_borrowed())
+    if (thread.internal || !process_is_vfork_child())
         return who_calls();
     thread.vforked = true;
-    return CALLER_BORROWER;
+    return CALLER_VFORK_CHILD;
 }
 
-static void evict_unlocked(struct socket *socket, int fd, enum reason reason)
+static void ask_for_tcp_unlocked(struct socket *socket, int fd, enum reason reason)
 {
     socket->users++;
     socket_unlock(socket);
-    holders_evict(fd, reason);
+    holders_ask_for_tcp(fd, reason);
     socket_lock(socket);
     socket->users--;
     socket->claim = CLAIM_SHARED;
@@ -52,7 +52,7 @@ static void claim(struct socket *socket, int fd)
         socket->connection.discovery.uncounted = BOTH_DIRECTIONS;
     } else {
         socket_step(socket, EVENT_TCP_ONLY, .reason = REASON_SHARED);
-        evict_unlocked(socket, fd, REASON_SHARED);
+        ask_for_tcp_unlocked(socket, fd, REASON_SHARED);
     }
     /* A forked child counts the connection only once it uses it. */
     if (socket->phase == PHASE_CONNECTED && socket->record == &socket->private_record)
@@ -64,8 +64,8 @@ static void adopt_inherited(int fd)
     bool connection = kernel_is_connection(fd);
 
     if (connection)
-        holders_evict(fd, REASON_SHARED);
-    if (process_is_borrowed() || !descriptor_replace(fd, &descriptor_inherited, NULL) ||
+        holders_ask_for_tcp(fd, REASON_SHARED);
+    if (process_is_vfork_child() || !descriptor_replace(fd, &descriptor_inherited, NULL) ||
         !connection)
         return;
 
@@ -86,8 +86,8 @@ struct socket *socket_enter_slowly(int fd)
         return NULL;
 
     enum caller caller = who_calls();
-    if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
-        holders_evict(fd, REASON_SHARED);
+    if (caller == CALLER_VFORK_CHILD && kernel_is_tcp(fd))
+        holders_ask_for_tcp(fd, REASON_SHARED);
     if (caller != CALLER_PROGRAM)
         return NULL;
     if (inherited)
@@ -113,12 +113,12 @@ static void await_replay(struct socket *socket, uint64_t unread)
         wait_quietly(socket, deadline_after(NAP_TIME));
 }
 
-static struct socket *settle(int fd, enum reason reason)
+static struct socket *hand_back(int fd, enum reason reason)
 {
     enum caller caller = who_changes();
 
-    if (caller == CALLER_BORROWER && kernel_is_tcp(fd))
-        holders_evict(fd, reason);
+    if (caller == CALLER_VFORK_CHILD && kernel_is_tcp(fd))
+        holders_ask_for_tcp(fd, reason);
     if (caller != CALLER_PROGRAM)
         return NULL;
     if (descriptor_is(fd, DESCRIPTOR_INHERITED))
@@ -129,29 +129,29 @@ static struct socket *settle(int fd, enum reason reason)
         return socket;
 
     uint64_t unread = socket->managed ? window_unread(socket) : 0;
-    socket_step(socket, EVENT_YIELD, .reason = reason);
+    socket_step(socket, EVENT_HAND_BACK_NOW, .reason = reason);
     wait_for_kernel(socket);
     await_replay(socket, unread);
     socket_wake(socket);
     if (socket_was_forked(socket) && socket->claim != CLAIM_SHARED && socket_is_named(socket, fd))
-        evict_unlocked(socket, fd, reason);
+        ask_for_tcp_unlocked(socket, fd, reason);
     return socket;
 }
 
-void socket_settle(int fd, enum reason reason)
+void socket_hand_back(int fd, enum reason reason)
 {
-    struct socket *socket = descriptor_get(fd) || thread.vforked ? settle(fd, reason) : NULL;
+    struct socket *socket = descriptor_get(fd) || thread.vforked ? hand_back(fd, reason) : NULL;
 
     if (socket)
         socket_leave(socket);
 }
 
-void socket_surrender(int fd, enum reason reason)
+void socket_untrack(int fd, enum reason reason)
 {
-    struct socket *socket = descriptor_get(fd) ? settle(fd, reason) : NULL;
+    struct socket *socket = descriptor_get(fd) ? hand_back(fd, reason) : NULL;
 
     if (socket && socket_is_named(socket, fd)) {
-        socket->surrendered_fd = fd + 1;
+        socket->untracked_fd = fd + 1;
         close_forget(socket, fd);
     } else if (socket) {
         socket_leave(socket);

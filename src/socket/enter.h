@@ -5,8 +5,8 @@
 
 enum caller {
     CALLER_PROGRAM,
-    CALLER_SHUNT,    /* rdma-core or libc, on one of Shunt's threads or under its locks */
-    CALLER_BORROWER, /* a vfork child, for which the table is not true */
+    CALLER_SHUNT,       /* rdma-core or libc, on one of Shunt's threads or under its locks */
+    CALLER_VFORK_CHILD, /* a vfork child, for which the table is not true */
 };
 
 enum caller who_calls_if_unusual(void);
@@ -43,7 +43,7 @@ INLINE struct socket *socket_enter(int fd)
  * Puts the socket that `fd` names, if any, on TCP for good, and waits until the kernel's socket is
  * the whole truth for every process. Bytes that are owed can make that wait for a stopped peer.
  */
-void socket_settle(int fd, enum reason reason);
+void socket_hand_back(int fd, enum reason reason);
 
-/* Settles it, and stops tracking this number, which libc will use and close unseen. */
-void socket_surrender(int fd, enum reason reason);
+/* Hands it back, and stops tracking this number, which libc will use and close unseen. */
+void socket_untrack(int fd, enum reason reason);

@@ -14,16 +14,16 @@
 #include "util/clock.h"
 
 /* Offsets that no program locks. They lie apart, since the kernel merges neighbouring locks. */
-#define MARK_TCP (INT64_C(1) << 61) /* it reaches down from here by the reason's number */
-#define MARK_ALIVE (MARK_TCP - 1024)
-#define MARK_USER (MARK_TCP + 2)
-#define MARK_OWNERS (MARK_TCP + 4) /* plus the owner's identity */
+#define LOCK_TCP (INT64_C(1) << 61) /* it reaches down from here by the reason's number */
+#define LOCK_ALIVE (LOCK_TCP - 1024)
+#define LOCK_USER (LOCK_TCP + 2)
+#define LOCK_OWNERS (LOCK_TCP + 4) /* plus the owner's identity */
 
 enum { REQUESTS_AT_ONCE = 16 };
 
 enum answer { OWNER_ASKED, OWNER_UNREACHABLE, OWNER_GONE };
 
-/* Anybody can send one, so it only makes the owner look at the socket's marks. */
+/* Anybody can send one, so it only makes the owner look at the socket's locks. */
 struct request {
     uint64_t inode;
     uint64_t reason; /* only the first release reads it */
@@ -34,7 +34,7 @@ static PER_PROCESS struct {
     void (*on_request)(uint64_t inode);
 } listener;
 
-static bool change_mark(int fd, int command, short type, int64_t offset)
+static bool change_lock(int fd, int command, short type, int64_t offset)
 {
     struct flock lock = {.l_type = type, .l_start = offset, .l_len = 1};
 
@@ -42,7 +42,7 @@ static bool change_mark(int fd, int command, short type, int64_t offset)
 }
 
 /* The open file's own locks are invisible to F_OFD_GETLK, but not to F_GETLK. 0: none. */
-static int64_t find_mark(int fd, int64_t offset, int64_t length)
+static int64_t find_lock(int fd, int64_t offset, int64_t length)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = offset, .l_len = length};
 
@@ -51,23 +51,23 @@ static int64_t find_mark(int fd, int64_t offset, int64_t length)
 
 static int64_t find_owner(int fd)
 {
-    return find_mark(fd, MARK_OWNERS, INT64_C(1) << IDENTITY_BITS);
+    return find_lock(fd, LOCK_OWNERS, INT64_C(1) << IDENTITY_BITS);
 }
 
-static int64_t own_mark(void)
+static int64_t own_lock(void)
 {
-    return MARK_OWNERS + (int64_t)process_identity();
+    return LOCK_OWNERS + (int64_t)process_identity();
 }
 
-static socklen_t owner_address(struct sockaddr_un *address, int64_t mark)
+static socklen_t owner_address(struct sockaddr_un *address, int64_t owner)
 {
-    return abstract_address(address, "shunt/owner/%" PRIx64, (uint64_t)(mark - MARK_OWNERS));
+    return abstract_address(address, "shunt/owner/%" PRIx64, (uint64_t)(owner - LOCK_OWNERS));
 }
 
 static enum reason find_request(int fd)
 {
-    int64_t start = find_mark(fd, MARK_TCP, 1);
-    int64_t reason = MARK_TCP - start;
+    int64_t start = find_lock(fd, LOCK_TCP, 1);
+    int64_t reason = LOCK_TCP - start;
 
     if (!start)
         return REASON_NONE;
@@ -76,22 +76,22 @@ static enum reason find_request(int fd)
 
 enum reason holders_want_tcp(int fd)
 {
-    if (find_owner(fd) == own_mark())
-        change_mark(fd, F_SETLK, F_RDLCK, MARK_ALIVE);
+    if (find_owner(fd) == own_lock())
+        change_lock(fd, F_SETLK, F_RDLCK, LOCK_ALIVE);
     return find_request(fd);
 }
 
 bool holders_use_alone(int fd)
 {
-    return change_mark(fd, F_SETLK, F_WRLCK, MARK_USER) && !find_owner(fd) && !find_request(fd);
+    return change_lock(fd, F_SETLK, F_WRLCK, LOCK_USER) && !find_owner(fd) && !find_request(fd);
 }
 
-/* Each side marks first and looks second, so an owner and an evictor cannot miss each other. */
+/* Each side locks first and looks second, so an owner and another holder cannot miss each other. */
 bool holders_own(int fd)
 {
-    if (!holders_use_alone(fd) || !change_mark(fd, F_OFD_SETLK, F_RDLCK, own_mark()))
+    if (!holders_use_alone(fd) || !change_lock(fd, F_OFD_SETLK, F_RDLCK, own_lock()))
         return false;
-    change_mark(fd, F_SETLK, F_RDLCK, MARK_ALIVE);
+    change_lock(fd, F_SETLK, F_RDLCK, LOCK_ALIVE);
     if (!find_request(fd))
         return true;
     holders_disown(fd);
@@ -105,8 +105,8 @@ bool holders_have_owner(int fd)
 
 void holders_disown(int fd)
 {
-    change_mark(fd, F_OFD_SETLK, F_UNLCK, own_mark());
-    change_mark(fd, F_SETLK, F_UNLCK, MARK_ALIVE);
+    change_lock(fd, F_OFD_SETLK, F_UNLCK, own_lock());
+    change_lock(fd, F_SETLK, F_UNLCK, LOCK_ALIVE);
 }
 
 uint64_t holders_inode(int fd)
@@ -125,14 +125,14 @@ static uint64_t network_of(int fd)
     return cookie;
 }
 
-static enum answer ask_owner(int fd, int64_t mark, enum reason reason)
+static enum answer ask_owner(int fd, int64_t owner, enum reason reason)
 {
     struct request request = {holders_inode(fd), reason};
     struct sockaddr_un address;
-    socklen_t size = owner_address(&address, mark);
+    socklen_t size = owner_address(&address, owner);
     enum answer answer = OWNER_UNREACHABLE;
 
-    fork_gate_enter();
+    fork_lock_share();
     int sender = (int)sys(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (sender >= 0) {
         long sent = sys(SYS_sendto, sender, &request, sizeof request, MSG_NOSIGNAL, &address, size);
@@ -142,18 +142,18 @@ static enum answer ask_owner(int fd, int64_t mark, enum reason reason)
         else if (sent == -ECONNREFUSED && network_of(fd) && network_of(fd) == network_of(sender))
             answer = OWNER_GONE;
         /* A vfork child's numbers are not those of the table. */
-        if (process_is_borrowed())
+        if (process_is_vfork_child())
             sys(SYS_close, sender);
         else
             own_close_number(sender);
     }
-    fork_gate_leave();
+    fork_lock_release();
     return answer;
 }
 
-void holders_evict(int fd, enum reason reason)
+void holders_ask_for_tcp(int fd, enum reason reason)
 {
-    struct flock request = {.l_type = F_RDLCK, .l_start = MARK_TCP - reason, .l_len = reason + 1};
+    struct flock request = {.l_type = F_RDLCK, .l_start = LOCK_TCP - reason, .l_len = reason + 1};
     uint64_t presumed_dead_at = deadline_after(HANDSHAKE_TIME);
     uint64_t nap = NAP_TIME;
 
@@ -163,7 +163,7 @@ void holders_evict(int fd, enum reason reason)
 
         if (answer != OWNER_ASKED || nap == SCHEDULING_TIME)
             kernel_raise_edge(fd);
-        if (answer == OWNER_ASKED || owner == own_mark() || find_mark(fd, MARK_ALIVE, 1))
+        if (answer == OWNER_ASKED || owner == own_lock() || find_lock(fd, LOCK_ALIVE, 1))
             presumed_dead_at = deadline_after(HANDSHAKE_TIME);
         else if (answer == OWNER_GONE)
             presumed_dead_at = 0;
@@ -173,7 +173,7 @@ void holders_evict(int fd, enum reason reason)
         } else if (find_owner(fd) == owner) {
             /* What the owner had sent or received is lost with it. */
             kernel_reset(fd);
-            change_mark(fd, F_OFD_SETLK, F_UNLCK, owner);
+            change_lock(fd, F_OFD_SETLK, F_UNLCK, owner);
             return;
         }
     }
@@ -202,7 +202,7 @@ enum reason holders_listen(void (*on_request)(uint64_t inode))
         return REASON_NONE;
 
     struct sockaddr_un address;
-    socklen_t size = owner_address(&address, own_mark());
+    socklen_t size = owner_address(&address, own_lock());
     long error = unix_open(&listener.socket, SOCK_DGRAM);
 
     listener.on_request = on_request;

@@ -1,10 +1,10 @@
 /*
  * Agreement among the processes that hold one socket, of which only one may own its fast path.
  *
- * They leave marks on the socket itself, as record locks, so the marks reach every holder, also
+ * They leave record locks on the socket itself, which reach every holder, also
  * across exec and namespaces, and go when the socket does. A vfork child may call all of this.
  *
- *   Mark    Held by         Says
+ *   Lock    Held by         Says
  *   USER    a process       it alone has used the socket since the socket was shared
  *   OWNERS  the open file   which process owns the fast path; it outlasts that process
  *   ALIVE   a process       the owner lives; any close by the owner drops it until it is renewed
@@ -13,7 +13,7 @@
  * A holder that sets TCP tells the owner by a datagram to its abstract name. Names do not cross
  * network namespaces, so failing that it raises an EPOLLOUT edge on the socket itself.
  *
- * Marks and requests are a format: processes of two releases may hold one socket.
+ * Locks and requests are a format: processes of two releases may hold one socket.
  */
 #pragma once
 
@@ -23,14 +23,14 @@
 /* Whether this process is the only one that uses the socket. Any close of it gives that up. */
 bool holders_use_alone(int fd);
 
-/* Marks this process as the owner, unless a holder has asked for TCP. */
+/* Records this process as the owner, unless a holder has asked for TCP. */
 bool holders_own(int fd);
 void holders_disown(int fd);
 
 bool holders_have_owner(int fd);
 
 /* Asks for TCP for good, and waits until any owner has handed back. If it is dead, it resets. */
-void holders_evict(int fd, enum reason reason);
+void holders_ask_for_tcp(int fd, enum reason reason);
 
 /*
  * Why a holder has asked for TCP, if one has. It also renews ALIVE. The owner of a shared socket
@@ -39,7 +39,7 @@ void holders_evict(int fd, enum reason reason);
  */
 enum reason holders_want_tcp(int fd);
 
-/* On the service thread, before owning: calls `on_request` when some process evicts a socket. */
+/* On the service thread, before owning: calls `on_request` when some process asks for TCP. */
 enum reason holders_listen(void (*on_request)(uint64_t inode));
 
 uint64_t holders_inode(int fd);

@@ -75,7 +75,7 @@ INLINE long receive_quickly(int fd, void *buffer, size_t size, int flags)
             window_consume(socket, count);
             window_follow_call(socket);
             result = (long)count;
-        } else if (!count && socket->steady && wait_is_forbidden(socket, flags) &&
+        } else if (!count && socket->steady && wait_is_nonblocking(socket, flags) &&
                    !window_may_have_ended(socket)) {
             result = -EAGAIN;
         }

@@ -101,11 +101,11 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
     struct kernel_call call = {socket, sending ? &socket->kernel_writers : &socket->kernel_readers};
     bool is_long = is_long_call(transfer, sending);
 
-    if (!socket_is_named(socket, transfer->fd) && socket->surrendered_fd != transfer->fd + 1)
+    if (!socket_is_named(socket, transfer->fd) && socket->untracked_fd != transfer->fd + 1)
         return closed_meanwhile(socket, transfer);
     if (unlikely(socket->withheld_error) && sending)
         return transfer->done ? 0 : -io_take_withheld_error(socket);
-    if (unlikely(thread.signal) && !wait_is_forbidden(socket, transfer->flags) &&
+    if (unlikely(thread.signal) && !wait_is_nonblocking(socket, transfer->flags) &&
         !(sys_poll_now(transfer->fd) & (sending ? POLLOUT : POLLIN)))
         return wait_interruption(socket, &(struct wait){.side = sending ? FOR_ROOM : FOR_BYTES});
     if (unlikely(settings.estimate))
@@ -141,7 +141,7 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending)
 
 long io_wait(struct socket *socket, const struct transfer *transfer, struct wait *wait)
 {
-    if (wait_is_forbidden(socket, transfer->flags))
+    if (wait_is_nonblocking(socket, transfer->flags))
         return -EAGAIN;
     if (unlikely(!socket_is_named(socket, transfer->fd)))
         return closed_meanwhile(socket, transfer);

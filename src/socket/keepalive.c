@@ -48,13 +48,13 @@ static void choose_values(const int *own, int *values)
     values[ENABLED] = true;
 }
 
-bool keepalive_borrow(struct socket *socket)
+bool keepalive_override(struct socket *socket)
 {
-    int *own = socket->borrowed.keepalive;
+    int *own = socket->saved.keepalive;
     int values[KEEPALIVE_OPTIONS];
     int fd = socket_fd(socket);
 
-    if (socket->borrowed.kept_alive)
+    if (socket->saved.kept_alive)
         return true;
     if (kernel_unacknowledged(fd))
         return false;
@@ -64,20 +64,20 @@ bool keepalive_borrow(struct socket *socket)
     for (size_t i = 0; i < KEEPALIVE_OPTIONS; i++)
         if (values[i] != own[i])
             sys_set_option(fd, options[i].level, options[i].name, values[i]);
-    socket->borrowed.kept_alive = true;
+    socket->saved.kept_alive = true;
     return true;
 }
 
 /* A value that another holder of the socket has set meanwhile stays. */
-void keepalive_return(struct socket *socket)
+void keepalive_restore(struct socket *socket)
 {
-    const int *own = socket->borrowed.keepalive;
+    const int *own = socket->saved.keepalive;
     int values[KEEPALIVE_OPTIONS];
     int fd = socket_fd(socket);
 
-    if (!socket->borrowed.kept_alive)
+    if (!socket->saved.kept_alive)
         return;
-    socket->borrowed.kept_alive = false;
+    socket->saved.kept_alive = false;
     choose_values(own, values);
     for (size_t i = KEEPALIVE_OPTIONS; i-- > 0;)
         if (values[i] != own[i] &&
@@ -99,14 +99,14 @@ bool keepalive_is_option(int level, int name)
     return find(level, name) < KEEPALIVE_OPTIONS;
 }
 
-bool keepalive_looks_borrowed(int fd)
+bool keepalive_looks_overridden(int fd)
 {
     return sys_get_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT) > 0;
 }
 
 const int *keepalive_own_value(const struct socket *socket, int level, int name)
 {
-    return socket->borrowed.kept_alive && keepalive_is_option(level, name)
-               ? &socket->borrowed.keepalive[find(level, name)]
+    return socket->saved.kept_alive && keepalive_is_option(level, name)
+               ? &socket->saved.keepalive[find(level, name)]
                : NULL;
 }

@@ -189,8 +189,8 @@ struct linger kernel_linger(const struct socket *socket)
 {
     struct linger linger = {0};
 
-    if (socket->borrowed.guarded)
-        return socket->borrowed.linger;
+    if (socket->saved.resets_on_close)
+        return socket->saved.linger;
     sys(SYS_getsockopt, socket_fd(socket), SOL_SOCKET, SO_LINGER, &linger,
         &(socklen_t){sizeof linger});
     return linger;
@@ -201,18 +201,18 @@ static void set_linger(int fd, struct linger linger)
     sys(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
-void kernel_guard(struct socket *socket, bool on)
+void kernel_set_reset_on_close(struct socket *socket, bool on)
 {
-    struct borrowed_options *borrowed = &socket->borrowed;
+    struct saved_options *saved = &socket->saved;
 
-    if (on == borrowed->guarded)
+    if (on == saved->resets_on_close)
         return;
-    borrowed->linger = kernel_linger(socket);
-    borrowed->guarded = on;
+    saved->linger = kernel_linger(socket);
+    saved->resets_on_close = on;
     /* The kernel stores the time only while lingering is on. */
-    set_linger(socket_fd(socket), (struct linger){1, on ? 0 : borrowed->linger.l_linger});
-    if (!on && !borrowed->linger.l_onoff)
-        set_linger(socket_fd(socket), borrowed->linger);
+    set_linger(socket_fd(socket), (struct linger){1, on ? 0 : saved->linger.l_linger});
+    if (!on && !saved->linger.l_onoff)
+        set_linger(socket_fd(socket), saved->linger);
 }
 
 /* Turning this option on sends what is pending, even past a cork. */

@@ -44,8 +44,8 @@ void kernel_reset(int fd);
 /* Wakes whoever watches the socket for EPOLLOUT, if it is writable. */
 void kernel_raise_edge(int fd);
 
-/* Borrows SO_LINGER, so that closing resets. */
-void kernel_guard(struct socket *socket, bool on);
+/* Overrides SO_LINGER, so that closing resets. */
+void kernel_set_reset_on_close(struct socket *socket, bool on);
 
 /* SO_LINGER as the program set it. */
 struct linger kernel_linger(const struct socket *socket);

@@ -18,7 +18,7 @@ socket_sources = files(
   'source.c',
   'step.c',
   'transfer.c',
-  'switch.c',
+  'off_switch.c',
   'wait.c',
   'window.c',
 )

@@ -53,9 +53,9 @@ static long give_info(const struct socket *socket, void *value, socklen_t *size)
     return give(value, size, &info, sizeof info);
 }
 
-static bool is_guarded(const struct socket *socket, int level, int name)
+static bool is_linger_overridden(const struct socket *socket, int level, int name)
 {
-    return level == SOL_SOCKET && name == SO_LINGER && socket->borrowed.guarded;
+    return level == SOL_SOCKET && name == SO_LINGER && socket->saved.resets_on_close;
 }
 
 static long give_error(struct socket *socket, void *value, socklen_t *size)
@@ -75,7 +75,8 @@ static long give_error(struct socket *socket, void *value, socklen_t *size)
     return result;
 }
 
-/* Another process that owns the socket may have borrowed the option, and must return it first. */
+/* Another process that owns the socket may have overridden the option, and must restore it first.
+ */
 static void recall_keepalive(int fd, int level, int name)
 {
     if (!keepalive_is_option(level, name))
@@ -86,8 +87,8 @@ static void recall_keepalive(int fd, int level, int name)
                                  : descriptor_is(fd, DESCRIPTOR_INHERITED);
     if (socket)
         socket_unlock(socket);
-    if (may_have_owner && keepalive_looks_borrowed(fd) && holders_have_owner(fd))
-        socket_settle(fd, REASON_SHARED);
+    if (may_have_owner && keepalive_looks_overridden(fd) && holders_have_owner(fd))
+        socket_hand_back(fd, REASON_SHARED);
 }
 
 long options_get(int fd, int level, int name, void *value, socklen_t *size)
@@ -103,7 +104,7 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
         return give(value, size, &info, sizeof info);
     }
     if (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE)
-        socket_settle(fd, REASON_OPTION);
+        socket_hand_back(fd, REASON_OPTION);
     if (level == IPPROTO_TCP && name == TCP_NOTSENT_LOWAT && kernel_limits_unsent(fd))
         return give(value, size, &(int){0}, sizeof(int));
     recall_keepalive(fd, level, name);
@@ -114,8 +115,8 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
         return NOT_OURS;
     if (is_info)
         result = give_info(socket, value, size);
-    else if (is_guarded(socket, level, name))
-        result = give(value, size, &socket->borrowed.linger, sizeof(struct linger));
+    else if (is_linger_overridden(socket, level, name))
+        result = give(value, size, &socket->saved.linger, sizeof(struct linger));
     else if (keepalive_own_value(socket, level, name))
         result = give(value, size, keepalive_own_value(socket, level, name), sizeof(int));
     else if ((socket->managed || socket->withheld_error) && level == SOL_SOCKET && name == SO_ERROR)
@@ -200,7 +201,7 @@ static long set_timeout(int fd, int name, const void *value, socklen_t size)
         socket_unlock(socket);
     }
     if (needs_tcp)
-        socket_settle(fd, REASON_OPTION);
+        socket_hand_back(fd, REASON_OPTION);
     return 0;
 }
 
@@ -215,7 +216,7 @@ long options_set(int fd, int level, int name, const void *value, socklen_t size)
     if (value && is_timeout(level, name))
         return set_timeout(fd, name, value, size);
     if (needs_kernel(level, name, number)) {
-        socket_settle(fd, REASON_OPTION);
+        socket_hand_back(fd, REASON_OPTION);
         return NOT_OURS;
     }
     recall_keepalive(fd, level, name);
@@ -228,25 +229,25 @@ long options_set(int fd, int level, int name, const void *value, socklen_t size)
     if (!socket)
         return NOT_OURS;
 
-    bool guarded = is_guarded(socket, level, name);
+    bool resets_on_close = is_linger_overridden(socket, level, name);
     bool kept_alive = keepalive_own_value(socket, level, name);
-    if (guarded)
-        kernel_guard(socket, false);
+    if (resets_on_close)
+        kernel_set_reset_on_close(socket, false);
     if (kept_alive)
-        keepalive_return(socket);
+        keepalive_restore(socket);
 
     long result = sys(SYS_setsockopt, fd, level, name, value, size);
     if (result == 0 && level == IPPROTO_TCP && name == TCP_INQ)
         socket->reports_unread = number;
-    if (guarded)
-        kernel_guard(socket, true);
+    if (resets_on_close)
+        kernel_set_reset_on_close(socket, true);
     if (kept_alive)
-        keepalive_borrow(socket);
+        keepalive_override(socket);
     socket_unlock(socket);
     return result;
 }
 
-/* All holders share the mode, but an owner remembers it. So a change elsewhere evicts the owner. */
+/* All holders share the mode, but an owner remembers it. So a change elsewhere asks it for TCP. */
 static long set_mode(int fd, long call, unsigned long request, long argument, bool nonblocking)
 {
     struct socket *socket = socket_inspect(fd);
@@ -261,14 +262,14 @@ static long set_mode(int fd, long call, unsigned long request, long argument, bo
     if (socket)
         socket_unlock(socket);
     if (may_have_owner && result == 0 && holders_have_owner(fd))
-        socket_settle(fd, REASON_SHARED);
+        socket_hand_back(fd, REASON_SHARED);
     return result;
 }
 
 long options_set_file_flags(int fd, int flags)
 {
     if (flags & O_ASYNC)
-        socket_settle(fd, REASON_ASYNC);
+        socket_hand_back(fd, REASON_ASYNC);
     return set_mode(fd, SYS_fcntl, F_SETFL, flags, flags & O_NONBLOCK);
 }
 
@@ -311,7 +312,7 @@ long options_ioctl(int fd, unsigned long request, void *argument)
         return set_mode(fd, SYS_ioctl, FIONBIO, (long)argument, *(int *)argument);
     case FIOASYNC:
         if (*(int *)argument)
-            socket_settle(fd, REASON_ASYNC);
+            socket_hand_back(fd, REASON_ASYNC);
         return NOT_OURS;
     case SIOCINQ:
     case SIOCOUTQ:

@@ -16,10 +16,10 @@ bool socket_watch(struct socket *socket, enum socket_watch watch)
     return socket->watched == watch;
 }
 
-/* Other holders signal by an edge of room too. They repeat it, so that can wait for a tick. */
+/* Other holders signal by an edge of room too. They repeat it, so that can wait for the timer. */
 static void watch_for_room(struct socket *socket, const struct view *view)
 {
-    if (!(view->poll & POLLOUT) || view->is_tick)
+    if (!(view->poll & POLLOUT) || view->is_timer)
         socket_watch(socket, WATCH_ALL);
     else
         task_schedule(&socket->owner.task, DELAY_20_MS);
@@ -33,14 +33,14 @@ enum reason socket_manage(struct socket *socket, struct lane *lane)
         return REASON_NO_RESOURCES;
     if (!holders_own(fd))
         return REASON_SHARED;
-    /* From now on, another holder that changes this evicts us. */
+    /* From now on, another holder that changes this asks us for TCP. */
     if (socket_was_forked(socket))
         socket->nonblocking = sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK;
     socket->inode = holders_inode(fd);
     socket->lane = lane;
     lane->backlog.small_buffer = socket->small_buffer;
     lane_set_owner(lane, &socket->owner);
-    /* Pairs with socket_hold. */
+    /* Pairs with socket_begin_kernel_poll. */
     atomic_store(&socket->managed, true);
     return REASON_NONE;
 }

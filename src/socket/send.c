@@ -174,7 +174,7 @@ static void note_refusal(struct socket *socket)
         socket_notify_watchers(socket);
     } else if (socket->connection.send.state == SEND_FAST) {
         socket->refused_at = load_relaxed(&socket->lane->backlog.end) + 1;
-        socket_expect_tick(socket);
+        socket_arm_timer(socket);
     }
 }
 
@@ -214,7 +214,7 @@ static long check_file(struct transfer *transfer)
     long result = sys(SYS_sendfile, transfer->fd, transfer->file, transfer->file_offset, 0);
     if (result < 0 || !transfer->size)
         return result;
-    socket_settle(transfer->fd, REASON_SPLICE);
+    socket_hand_back(transfer->fd, REASON_SPLICE);
     return NOT_OURS;
 }
 
@@ -236,7 +236,7 @@ long send_transfer(struct transfer *transfer)
     if (transfer->from_file)
         result = check_file(transfer);
     if (unlikely(needs_kernel(transfer)))
-        socket_settle(transfer->fd, needs_kernel(transfer));
+        socket_hand_back(transfer->fd, needs_kernel(transfer));
     while (result == START_OVER) {
         struct socket *socket = socket_enter(transfer->fd);
 

@@ -11,7 +11,8 @@ static void notify_from_link(struct lane_owner *owner)
 {
     struct socket *socket = CONTAINER_OF(owner, struct socket, owner);
 
-    if (unlikely(load_relaxed(&socket->wants_news)) && atomic_exchange(&socket->wants_news, false))
+    if (unlikely(load_relaxed(&socket->wants_event)) &&
+        atomic_exchange(&socket->wants_event, false))
         task_schedule(&owner->task, DELAY_20_MS);
     socket_notify_watchers(socket);
 }
@@ -74,7 +75,8 @@ void socket_inherit(struct socket *socket)
     socket->epoch = parents.epoch;
     socket->watched_at_fork = parents.watched_at_fork || (parents.managed && parents.registrations);
     /* The parent's waiters are out of reach, and would sleep on if this process upgraded. */
-    if (parents.claim == CLAIM_CONTESTED || parents.watchers || parents.users || parents.holds)
+    if (parents.claim == CLAIM_CONTESTED || parents.watchers || parents.users ||
+        parents.kernel_pollers)
         socket->claim = CLAIM_CONTESTED;
 }
 

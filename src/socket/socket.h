@@ -43,8 +43,8 @@ struct readiness {
 enum { KEEPALIVE_OPTIONS = 5 };
 
 /* Socket options that Shunt has changed for the time being, with the program's own values. */
-struct borrowed_options {
-    bool guarded;
+struct saved_options {
+    bool resets_on_close;
     bool kept_alive;
     struct linger linger;
     int keepalive[KEEPALIVE_OPTIONS];
@@ -75,19 +75,20 @@ struct socket {
     /* These outlive a reuse. */
     struct descriptor descriptor;
     struct lock lock;
-    struct lock watch_lock;  /* `watchers` is changed under both locks, and read under either */
-    _Atomic unsigned holds;  /* see socket_hold */
-    _Atomic bool managed;    /* the kernel's socket is not the whole truth */
-    _Atomic bool has_lane;   /* whether socket_lane gives one, for those without the lock */
-    _Atomic bool wants_news; /* the lane's next brings a tick */
-    _Atomic uint64_t inode;  /* while it is managed */
-    _Atomic unsigned epoch;  /* the process's, when the socket was made */
+    struct lock watch_lock; /* `watchers` is changed under both locks, and read under either */
+    _Atomic unsigned kernel_pollers; /* see socket_begin_kernel_poll */
+    _Atomic bool managed;            /* the kernel's socket is not the whole truth */
+    _Atomic bool has_lane;           /* whether socket_lane gives one, for those without the lock */
+    _Atomic bool wants_event;        /* the lane's next starts the timer */
+    _Atomic uint64_t inode;          /* while it is managed */
+    _Atomic unsigned epoch;          /* the process's, when the socket was made */
     struct lane_owner owner;
     struct pool_entry pooled;
     struct readiness readiness;
-    struct news *news;     /* the service thread's: what it found the socket too busy for ... */
-    bool was_busy;         /* ... and whether that was so at its last try */
-    _Atomic bool has_news; /* whether there is any `news`, for other threads */
+    struct pending_event
+        *pending_events; /* the service thread's: what it found the socket too busy for ... */
+    bool was_busy;       /* ... and whether that was so at its last try */
+    _Atomic bool has_pending_events; /* whether there is any, for other threads */
 
     /* These start at zero. */
     enum phase phase;
@@ -106,7 +107,7 @@ struct socket {
     unsigned kernel_watchers; /* epoll registrations that the kernel serves */
     unsigned registrations;   /* all of them */
     struct watcher *watchers;
-    bool awaits_tick; /* which will notice if nobody waits for it through Shunt */
+    bool has_timer; /* which notices if nobody waits for it through Shunt */
 
     enum reason obstacle;      /* a watcher's reason to keep it on TCP */
     uint64_t tcp_arrived;      /* how far the kernel's bytes have counted as edges */
@@ -132,9 +133,9 @@ struct socket {
 
     int withheld_error;   /* taken from the kernel by a call that had a count to return */
     int replaced_fd;      /* the last number that dup2 took from it, plus one */
-    int surrendered_fd;   /* the same for stdio, where the number still names the kernel's socket */
+    int untracked_fd;     /* the same for stdio, where the number still names the kernel's socket */
     struct own_fd parked; /* keeps it open after close, while the peer is owed something */
-    struct borrowed_options borrowed;
+    struct saved_options saved;
     struct connection_record private_record;
 };
 

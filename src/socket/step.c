@@ -16,7 +16,7 @@ static unsigned directions_in_kernel(const struct socket *socket)
 {
     if (socket->kernel_watchers)
         return BOTH_DIRECTIONS;
-    return (socket->kernel_readers || atomic_load(&socket->holds) ? RECEIVING : 0) |
+    return (socket->kernel_readers || atomic_load(&socket->kernel_pollers) ? RECEIVING : 0) |
            (socket->kernel_writers ? SENDING : 0);
 }
 
@@ -25,7 +25,7 @@ static void look_at_lane(const struct socket *socket, struct view *view)
     struct lane *lane = socket->lane;
     /* These cost system calls, so a step that cannot depend on them assumes the worst. */
     bool needs_frames =
-        !lane->shares_memory && (view->is_tick || socket->connection.hand_back.wanted);
+        !lane->shares_memory && (view->is_timer || socket->connection.hand_back.wanted);
 
     view->trouble = lane->trouble;
     view->cut = lane_cut(lane);
@@ -45,9 +45,10 @@ static void look_at_lane(const struct socket *socket, struct view *view)
     view->landed = atomic_load(lane->landed);
     view->writable = view->credited >= backlog_writable_at(&lane->backlog);
     view->costly_replay = view->accepted - view->credited > COSTLY_REPLAY;
-    /* A frame passes from the channel to the socket's news, so they are looked at in that order. */
-    view->frames_waiting =
-        !lane->shares_memory && (!needs_frames || lane_frames_waiting(lane) || socket->has_news);
+    /* A frame passes from the channel to the socket's events, so they are looked at in that order.
+     */
+    view->frames_waiting = !lane->shares_memory && (!needs_frames || lane_frames_waiting(lane) ||
+                                                    socket->has_pending_events);
 }
 
 /* A plain socket costs no system call here, since a sandbox may allow none. */
@@ -57,14 +58,14 @@ static void look_at_kernel(struct socket *socket, struct view *view)
     int fd = socket_fd(socket);
 
     *view = (struct view){.now = clock_now(),
-                          .is_tick = view->is_tick,
+                          .is_timer = view->is_timer,
                           .shared = socket_was_forked(socket),
                           .in_kernel = directions_in_kernel(socket),
                           .lane_in_use = socket->lane_users,
                           .is_watched =
                               socket->registrations || socket->lane_users > socket->room_waiters,
                           .looks = socket->looks};
-    if (view->is_tick && c->discovery.state == DISCOVERY_DUE)
+    if (view->is_timer && c->discovery.state == DISCOVERY_DUE)
         view->phase = kernel_phase(fd);
     if (socket->managed || thread.internal || connection_has_unread_replay(c))
         view->poll = sys_poll_now(fd);
@@ -104,10 +105,10 @@ static void set_mark(const struct lane *lane, uint64_t mark)
 
 static void listen_for_bytes(struct socket *socket)
 {
-    socket->wants_news = true;
+    socket->wants_event = true;
     lane_listen(socket->lane, 1U << FOR_BYTES, 0, &(unsigned){0});
     if (atomic_load(socket->lane->landed) > socket->connection.receive.landed)
-        socket_expect_tick(socket);
+        socket_arm_timer(socket);
 }
 
 /* Returns whether another step must follow, with `*result`. */
@@ -125,8 +126,8 @@ static bool perform(struct socket *socket, struct action *action, struct event *
     case ACTION_SET_MARK:
         set_mark(socket->lane, action->value);
         return false;
-    case ACTION_SET_GUARD:
-        kernel_guard(socket, action->value);
+    case ACTION_RESET_ON_CLOSE:
+        kernel_set_reset_on_close(socket, action->value);
         return false;
     case ACTION_CREDIT:
         socket->lane->operations->credit(socket->lane, 0, action->value);
@@ -195,7 +196,7 @@ static bool perform(struct socket *socket, struct action *action, struct event *
     return false;
 }
 
-/* Leaves the last view in `*view`, of which only `is_tick` is read. */
+/* Leaves the last view in `*view`, of which only `is_timer` is read. */
 static struct peer_work run(struct socket *socket, struct event event, struct view *view)
 {
     struct peer_work work = {0};
@@ -217,11 +218,11 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
         socket->lane->wants_step =
             !socket->lane->shares_memory && !socket->connection.activity.is_active;
     /* Either direction may just have switched. */
-    if (!view->is_tick && !socket->registrations && !socket->wants_news)
-        socket_expect_tick(socket);
+    if (!view->is_timer && !socket->registrations && !socket->wants_event)
+        socket_arm_timer(socket);
     if (socket->connection.send.state != SEND_FAST)
-        keepalive_return(socket);
-    else if (!socket->lane->shares_memory && !keepalive_borrow(socket))
+        keepalive_restore(socket);
+    else if (!socket->lane->shares_memory && !keepalive_override(socket))
         actions.timer = min_u64(actions.timer, view->now + DELIVERY_TIME);
     socket_publish(socket, view);
     /* Another holder cannot raise an edge on a full socket, so its request is looked for. */
@@ -246,11 +247,11 @@ void socket_update(struct socket *socket)
                     .reason = socket->obstacle);
 }
 
-struct peer_work socket_tick(struct socket *socket)
+struct peer_work socket_run_timer(struct socket *socket)
 {
-    socket->awaits_tick = false;
-    socket->wants_news = false;
-    return run(socket, (struct event){.type = EVENT_NONE}, &(struct view){.is_tick = true});
+    socket->has_timer = false;
+    socket->wants_event = false;
+    return run(socket, (struct event){.type = EVENT_NONE}, &(struct view){.is_timer = true});
 }
 
 bool socket_may_exit(struct socket *socket, uint64_t began)
@@ -271,9 +272,9 @@ bool socket_may_return_from_close(struct socket *socket, uint64_t began)
     return connection_survives_death(&socket->connection, &view) || view.now >= began + ANSWER_TIME;
 }
 
-void socket_drop_hold(struct socket *socket)
+void socket_end_kernel_poll(struct socket *socket)
 {
-    if (--socket->holds || !atomic_load(&socket->managed))
+    if (--socket->kernel_pollers || !atomic_load(&socket->managed))
         return;
     socket_lock(socket);
     if (socket->connection.receive.state == RECEIVE_TCP)

@@ -15,20 +15,20 @@ void socket_take_event(struct socket *socket, const struct event *event);
 /* Does whatever has become possible, if the socket is managed. */
 void socket_update(struct socket *socket);
 
-/* The actions that call into src/peer, which the service thread carries out after a tick. */
+/* The actions that call into src/peer, which the service thread carries out from its timer. */
 struct peer_work {
     bool release;
     enum reason reason;
     bool search;
 };
 
-struct peer_work socket_tick(struct socket *socket);
+struct peer_work socket_run_timer(struct socket *socket);
 
-INLINE void socket_expect_tick(struct socket *socket)
+INLINE void socket_arm_timer(struct socket *socket)
 {
-    if (likely(socket->awaits_tick) || !socket->managed)
+    if (likely(socket->has_timer) || !socket->managed)
         return;
-    socket->awaits_tick = true;
+    socket->has_timer = true;
     task_schedule(&socket->owner.task, DELAY_1_S);
 }
 
@@ -37,7 +37,7 @@ INLINE void socket_note_look(struct socket *socket)
 {
     socket->looks++;
     socket->refused_at = 0;
-    socket_expect_tick(socket);
+    socket_arm_timer(socket);
 }
 
 /* Hands back for an exit that `began`, and returns whether the process need wait no longer. */
@@ -50,13 +50,13 @@ bool socket_may_return_from_close(struct socket *socket, uint64_t began);
  * Around a poll that goes to the kernel without the socket's lock: while it is held, the upgrade
  * waits. False, and no hold, if the socket is managed already.
  */
-void socket_drop_hold(struct socket *socket);
+void socket_end_kernel_poll(struct socket *socket);
 
-INLINE bool socket_hold(struct socket *socket)
+INLINE bool socket_begin_kernel_poll(struct socket *socket)
 {
-    socket->holds++;
+    socket->kernel_pollers++;
     if (likely(!atomic_load(&socket->managed)))
         return true;
-    socket_drop_hold(socket);
+    socket_end_kernel_poll(socket);
     return false;
 }

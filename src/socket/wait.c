@@ -32,7 +32,7 @@ void wait_exit(struct socket *socket, const struct lane *lane)
     leave(socket, lane);
 }
 
-INLINE bool has_news(const struct interest *interest)
+INLINE bool has_events(const struct interest *interest)
 {
     const struct lane *lane = interest->lane;
 
@@ -47,9 +47,9 @@ static void notify(struct watcher *watcher)
 {
     struct interest *interest = (struct interest *)watcher;
 
-    if (!has_news(interest) && interest->sides && !interest->is_direct)
+    if (!has_events(interest) && interest->sides && !interest->is_direct)
         lane_listen(interest->lane, interest->sides, 0, &interest->ringing);
-    if (has_news(interest))
+    if (has_events(interest))
         waiter_wake(interest->waiter);
 }
 
@@ -133,7 +133,7 @@ static void abandon(void *argument)
     socket_leave(sleep->interest.socket);
 }
 
-static bool spin_for_news(struct interest *interest)
+static bool spin_for_event(struct interest *interest)
 {
     struct lane *lane = interest->lane;
     const char *next_bytes = NULL;
@@ -146,17 +146,17 @@ static bool spin_for_news(struct interest *interest)
         next_bytes = lane->operations->locate(lane, interest->landed, &(size_t){0});
     socket_unlock(interest->socket);
     while (!found && spin_again(&spin)) {
-        /* Otherwise the bytes would start to cross between the cores only after the news had. */
+        /* Otherwise the bytes would start to cross between the cores only after their count had. */
         __builtin_prefetch(next_bytes);
         lane_poll(lane);
-        found = has_news(interest);
+        found = has_events(interest);
     }
     spin_end(&spin, found);
     socket_lock(interest->socket);
     return found;
 }
 
-static long sleep_for_news(struct sleep *sleep, enum side side, uint64_t deadline)
+static long sleep_for_event(struct sleep *sleep, enum side side, uint64_t deadline)
 {
     struct interest *interest = &sleep->interest;
     struct waiter *waiter = &sleep->waiter;
@@ -228,7 +228,7 @@ int wait_for_change(struct socket *socket, struct wait *wait)
     if (unlikely(thread.signal))
         return wait_interruption(socket, wait);
     begin(&sleep.interest, socket, wait->side == FOR_ROOM ? WRITABLE : READABLE);
-    if (spin_for_news(&sleep.interest)) {
+    if (spin_for_event(&sleep.interest)) {
         end(&sleep.interest);
         return 0;
     }
@@ -236,7 +236,7 @@ int wait_for_change(struct socket *socket, struct wait *wait)
     /* The kernel restarts a sleep for a handler with no wrapper, unless the sleep has a deadline.
      */
     uint64_t deadline = min_u64(deadline_of(socket, wait), FOREVER - wait->has_moved);
-    long result = sleep_for_news(&sleep, wait->side, deadline);
+    long result = sleep_for_event(&sleep, wait->side, deadline);
     if (result == -ETIMEDOUT)
         return -EAGAIN;
     if (result != -EINTR)
@@ -271,7 +271,7 @@ void wait_for_kernel(struct socket *socket)
     }
 }
 
-bool wait_is_forbidden(const struct socket *socket, int flags)
+bool wait_is_nonblocking(const struct socket *socket, int flags)
 {
     if (flags & MSG_DONTWAIT)
         return true;

@@ -24,11 +24,11 @@ int wait_interruption(struct socket *socket, struct wait *wait);
 /* The same for Shunt's own waits, which neither signals nor cancellation end. False: too late. */
 bool wait_quietly(struct socket *socket, uint64_t deadline);
 
-/* After EVENT_YIELD or EVENT_ABORT: until the kernel's socket is the whole truth. */
+/* After EVENT_HAND_BACK_NOW or EVENT_ABORT: until the kernel's socket is the whole truth. */
 void wait_for_kernel(struct socket *socket);
 
 /* Whether a call with these flags must return instead of waiting. */
-bool wait_is_forbidden(const struct socket *socket, int flags);
+bool wait_is_nonblocking(const struct socket *socket, int flags);
 
 /* Around any time without the lock. `lane` is what wait_enter returned, or NULL. */
 struct lane *wait_enter(struct socket *socket);
@@ -42,7 +42,7 @@ struct interest {
     struct lane *lane;
     unsigned changes; /* the socket's, as last seen */
     unsigned sides;   /* of the lane, a bit for each */
-    uint64_t landed;  /* bytes up to here are no news */
+    uint64_t landed;  /* bytes up to here are known already */
     unsigned ringing; /* see lane_listen */
     bool is_direct;   /* the peer wakes the waiter, so it need not join the context */
 };

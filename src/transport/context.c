@@ -37,7 +37,7 @@ static void empty_doorbell(struct context *context)
 void context_drain(struct context *context)
 {
     /* Events that the caller has seen must be delivered on return. Otherwise one poller will do. */
-    if (context->operations->has_news)
+    if (context->operations->has_events)
         lock_take(&context->lock);
     else if (!lock_try(&context->lock))
         return;

@@ -20,7 +20,7 @@ struct waiter;
 
 struct context_operations {
     /* Any thread, with no lock. Optional: false if `drain` would certainly find nothing. */
-    bool (*has_news)(struct context *context);
+    bool (*has_events)(struct context *context);
 
     /* Any thread, under the lock, while the context works. */
     void (*drain)(struct context *context);
@@ -74,7 +74,7 @@ void context_drain(struct context *context);
 
 INLINE void context_poll(struct context *context)
 {
-    if (!context->operations->has_news || context->operations->has_news(context))
+    if (!context->operations->has_events || context->operations->has_events(context))
         context_drain(context);
 }
 

@@ -46,7 +46,7 @@ bool link_add_lane(struct link *link, struct lane *lane)
 
 void link_remove_lane(struct link *link, struct lane *lane)
 {
-    /* News for this lane must not be taken for the slot's next one. */
+    /* An event for this lane must not be taken for the slot's next one. */
     context_drain_locked(link->context);
     link->lanes[lane->slot] = NULL;
     link->slots_used--;

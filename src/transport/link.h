@@ -21,7 +21,7 @@ struct link {
     uint64_t id;
     bool active;            /* this end asked for it */
     unsigned first_address; /* which of the peer's to try first */
-    unsigned thread; /* the thread_context and NUMA node of the thread that it was made for */
+    unsigned thread;        /* the thread_number and NUMA node of the thread that it was made for */
     int node;
     unsigned users;
     enum reason peers_reason; /* if the peer ended it */

@@ -2,7 +2,7 @@
  * What a transport provides. It has three levels:
  *
  *   route    all that it holds for one peer process
- *   link     a few per route: it carries many lanes, and gets their news from a context
+ *   link     a few per route: it carries many lanes, and gets their events from a context
  *   lane     one connection: a backlog to send from and a window to read
  *
  * Each of those structs starts the transport's own, larger one. Unless it says otherwise, an

@@ -53,10 +53,10 @@ static void discard_frame(struct control *control, const struct frame *frame, in
 
 static void write_message(struct lane *lane, struct input *input)
 {
-    uint32_t note = (uint32_t)take_number(input, 3) << 15 | lane->slot;
+    uint32_t immediate = (uint32_t)take_number(input, 3) << 15 | lane->slot;
     uint32_t size = (uint32_t)take_number(input, 2);
 
-    memcpy(arriving, (uint32_t[]){CONNECTION, 0, note, size}, 16);
+    memcpy(arriving, (uint32_t[]){CONNECTION, 0, immediate, size}, 16);
     arriving_size = 16 + size;
     context_drain(lane->link->context);
 }

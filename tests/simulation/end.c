@@ -16,7 +16,7 @@ static struct view look(enum side side)
     const struct lane *out = &world.lanes[side];
     const struct lane *in = &world.lanes[other(side)];
     struct view view = {.now = world.now,
-                        .is_tick = end->is_tick,
+                        .is_timer = end->is_timer,
                         .shared = end->shared,
                         .in_kernel = end->in_kernel,
                         .is_watched =
@@ -112,9 +112,9 @@ static void perform(enum side side, const struct action *action)
     case ACTION_SET_MARK:
         lane->mark = action->value == MARK_REPLAYED ? lane->mark | action->value : action->value;
         break;
-    case ACTION_SET_GUARD:
-        trace(side, "guard %s", action->value ? "on" : "off");
-        world.tcp[side].guarded = action->value;
+    case ACTION_RESET_ON_CLOSE:
+        trace(side, "reset on close %s", action->value ? "on" : "off");
+        world.tcp[side].resets_on_close = action->value;
         break;
     case ACTION_CREDIT:
         lane_consume(side, action->value);
@@ -233,7 +233,7 @@ static void unlock(enum side side)
     struct end *end = &ends[side];
     const struct connection *c = &end->connection;
 
-    end->locked = end->is_tick = false;
+    end->locked = end->is_timer = false;
     end->is_safe = end->leaving == LEAVING_CLOSE && !end->is_closing;
     world.programs[side].unreturned = 0;
     end->actions_done = 0;
@@ -313,7 +313,7 @@ void end_tick(enum side side)
 {
     world.tcp[side].event = false;
     ends[side].timer = FOREVER;
-    ends[side].is_tick = true;
+    ends[side].is_timer = true;
     end_step(side, EVENT_NONE);
 }
 
@@ -371,5 +371,6 @@ void end_leave(enum side side, enum leaving how, enum linger_mode linger)
     else if (how == LEAVING_EXIT)
         ends[side].exit_check_due = true;
     else
-        end_step(side, EVENT_YIELD, .reason = how == LEAVING_EXEC ? REASON_EXEC : REASON_SHARED);
+        end_step(side, EVENT_HAND_BACK_NOW,
+                 .reason = how == LEAVING_EXEC ? REASON_EXEC : REASON_SHARED);
 }

@@ -130,20 +130,20 @@ static void kill_side(enum side side, bool vanishes)
     trace(side, vanishes ? "its host vanishes" : "is killed");
     if (vanishes || (!world.shares_memory && !is_safe_on_rdma(side)))
         excuse(side, "death on RDMA, before it was quiet or had closed");
-    else if (tcp[side].guarded && tcp[other(side)].arrived < lane->switched_at)
+    else if (tcp[side].resets_on_close && tcp[other(side)].arrived < lane->switched_at)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
     else if (has_given_up_window(other(side)) &&
-             (tcp[side].guarded || ends[side].locked || world.lanes[side].unmappable))
+             (tcp[side].resets_on_close || ends[side].locked || world.lanes[side].unmappable))
         excuse(side, "death after the reader gave up its window");
     else if (reader->receive.state == RECEIVE_OFFERING && lane->landed)
         excuse(side, "death before its switch was heard of");
-    else if (tcp[side].guarded && !lane->mark)
+    else if (tcp[side].resets_on_close && !lane->mark)
         excuse(side, "death in an early upgrade, before the offer was confirmed");
-    else if (tcp[side].guarded && has_written_replay(side))
+    else if (tcp[side].resets_on_close && has_written_replay(side))
         excuse(side, "death between the end of its replay and the lifting of its guard");
-    else if (tcp[side].guarded && lane->mark == MARK_STOPPING)
+    else if (tcp[side].resets_on_close && lane->mark == MARK_STOPPING)
         excuse(side, "death between its guard and its mark");
-    else if (tcp[side].guarded && reader->send.tcp_bytes > reader->send.tcp_bytes_known)
+    else if (tcp[side].resets_on_close && reader->send.tcp_bytes > reader->send.tcp_bytes_known)
         excuse(side, "death while replaying, which hides whether it read the last bytes on TCP");
     else if (reader->hand_back.wanted & SENDING && world.lanes[other(side)].accepted &&
              (ends[side].connection.receive.state != RECEIVE_BACK || ends[side].locked ||

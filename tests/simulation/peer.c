@@ -178,7 +178,7 @@ void peer_miss(enum side side)
 {
     trace(side, "finds nobody");
     ends[side].searching = false;
-    end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_NO_PEER);
+    end_step(side, EVENT_SEARCH_RESULT, .reason = REASON_NO_PEER);
 }
 
 bool peer_can_notice_cut(enum side side)
@@ -221,7 +221,7 @@ static void hear_of_loss(enum side side)
     trace(side, "learns that the peer has gone");
     ends[side].knows_peer_gone = true;
     if (connection_wants_lane(&ends[side].connection))
-        end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_NO_PEER);
+        end_step(side, EVENT_SEARCH_RESULT, .reason = REASON_NO_PEER);
     else
         end_step(side, EVENT_PEER_LOST, .loss = PEER_LOSS_EXITED);
 }
@@ -240,7 +240,7 @@ void peer_hear(enum side side)
     keep_frames(end, end->frame_count - 1);
     trace_frame(side, "takes", &frame);
     if (frame.type == FRAME_PAIR) {
-        end_step(side, EVENT_SEARCH_NEWS, .reason = REASON_UPGRADING);
+        end_step(side, EVENT_SEARCH_RESULT, .reason = REASON_UPGRADING);
     } else if (frame.type == FRAME_LANE && !end->has_proposed) {
         bool usable = connection_wants_lane(&end->connection) && !end->leaving && !end->bypassed;
 

@@ -134,7 +134,7 @@ static void send_reset(enum side side)
 void tcp_close(enum side side)
 {
     trace(side, "kernel's socket is closed, %u unread", tcp_unread(side));
-    if (tcp_unread(side) || tcp[side].guarded)
+    if (tcp_unread(side) || tcp[side].resets_on_close)
         send_reset(side);
     else
         tcp_shutdown(side, SENDING);

@@ -22,7 +22,7 @@ PLANTED_BUGS = {
         "send.c", "return c->send.tentative || ", "return "),
     "death-with-bytes-in-flight-ends-cleanly": ("send.c", " || c->activity.is_active;", ";"),
     "a-quiet-death-resets": ("activity.c", "c->activity.is_active = false;", ";"),
-    "close-returns-before-its-bytes-land": ("close.c", "return !c->send.guarded;", "return true;"),
+    "close-returns-before-its-bytes-land": ("close.c", "return !c->send.resets_on_close;", "return true;"),
     "a-reader-leaves-a-stopping-sender": (
         "departure.c", " || c->receive.sender_is_stopping", ""),
     "a-sender-misses-that-its-reader-left": (
@@ -48,7 +48,7 @@ PLANTED_BUGS = {
     "a-time-out-waits-for-a-frame": (
         "peer_loss.c", "emit(step, ACTION_TAKE_ERROR, 0);", ";"),
     "a-cut-is-taken-for-a-death": (
-        "peer_loss.c", "(!hand_back_has_unexplained_news(step) && !is_leaving(c))", "false"),
+        "peer_loss.c", "(!hand_back_has_unexplained_event(step) && !is_leaving(c))", "false"),
     "a-closed-socket-keeps-searching": (
         "discovery.c", "c->close.state == CLOSE_CLOSED || connection_is_reset(c)",
         "connection_is_reset(c)"),

@@ -30,7 +30,7 @@ struct tcp {
     bool fin_queued, fin_departing, fin_arrived, rst_departing;
     bool shut_read;
     bool dead; /* reset, by either end */
-    bool disconnected, closed, guarded;
+    bool disconnected, closed, resets_on_close;
     bool silent;     /* its host has vanished */
     bool unanswered; /* it has probed or retransmitted in vain */
     bool event;      /* what edge-triggered epoll would report */
@@ -58,7 +58,7 @@ struct end {
     struct connection connection;
 
     /* While it holds the socket's lock: the actions left, then perhaps another step. */
-    bool locked, is_tick, steps_again;
+    bool locked, is_timer, steps_again;
     unsigned actions_done;
     struct actions actions;
     struct event next_event;

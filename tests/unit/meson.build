@@ -1,4 +1,4 @@
-unit_tests = ['call', 'context', 'control', 'counters_file', 'fork_gate', 'own_fd', 'pause', 'payoff',
+unit_tests = ['call', 'context', 'control', 'counters_file', 'fork_lock', 'own_fd', 'pause', 'payoff',
   'pool', 'queue_pair', 'route', 'rules', 'seal', 'search', 'secret', 'settings']
 
 # The library's parts, with a service thread that the tests and the fuzzers step by hand.

@@ -6,7 +6,7 @@
 
 static void step(struct connection *c, const struct event *event)
 {
-    struct view view = {.now = SECONDS, .is_tick = true, .phase = TCP_PHASE_OPEN};
+    struct view view = {.now = SECONDS, .is_timer = true, .phase = TCP_PHASE_OPEN};
     struct actions actions = {0};
 
     connection_step(c, event, &view, &actions);

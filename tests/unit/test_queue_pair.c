@@ -168,7 +168,7 @@ static unsigned create_pairs(unsigned count)
 
     for (unsigned i = 0; i < count; i++) {
         assert_int_equal(create(), REASON_NONE);
-        assert_in_range(pair.queue->members * (SENDS + PERMITS), 1, pair.queue->cq->cqe);
+        assert_in_range(pair.queue->members * (SENDS + RECEIVE_CREDITS), 1, pair.queue->cq->cqe);
         queues += pair.queue != last;
         last = pair.queue;
     }
@@ -188,7 +188,7 @@ TEST(a_provider_that_cannot_resize_needs_only_a_few_completion_queues)
 
 TEST(a_device_that_grants_too_few_receives_is_not_used)
 {
-    most.max_recv_wr = PERMITS - 1;
+    most.max_recv_wr = RECEIVE_CREDITS - 1;
     assert_int_equal(create(), REASON_NO_DEVICE);
 }
 

@@ -180,10 +180,10 @@ TEST(a_verbs_link_takes_only_the_next_step_and_only_so_many_offers)
     const struct link *link = choose(&side, 0);
     for (unsigned step = VERBS_CHOICE; step <= UINT8_MAX; step++)
         assert_false(takes_step(link, step, IBV_MTU_1024));
-    assert_false(takes_step(link, VERBS_OFFER, IBV_MTU_4096 + 1));
-    while (offers < 1000 && takes_step(link, VERBS_OFFER, IBV_MTU_1024))
+    assert_false(takes_step(link, VERBS_CANDIDATE, IBV_MTU_4096 + 1));
+    while (offers < 1000 && takes_step(link, VERBS_CANDIDATE, IBV_MTU_1024))
         offers++;
-    assert_int_equal(offers, OFFERS_MAX);
+    assert_int_equal(offers, CANDIDATES_MAX);
     route_close(side.route);
 }
 

@@ -11,7 +11,7 @@
 #include "cli/doctor/rdma.h"
 #include "cli/text.h"
 #include "config/settings.h"
-#include "protocol/note.h"
+#include "protocol/immediate.h"
 
 #define USUAL_MEMLOCK (8 * MIB)
 

@@ -23,8 +23,8 @@ static bool is_accepted(const struct connection_record *pair)
     return pair->flags & RECORD_ACCEPTED;
 }
 
-static struct traffic_key service_of(struct hosts *hosts, const struct snapshot *process,
-                                     const struct connection_record *pair)
+static struct traffic_key server_of(struct hosts *hosts, const struct snapshot *process,
+                                    const struct connection_record *pair)
 {
     const char *own = hosts_own(hosts, process);
     const char *other = hosts_other(hosts, process, pair);
@@ -100,10 +100,10 @@ static void improve_reasons(struct hosts *hosts, struct survey *survey)
 
     FOR_EACH_PAIR(survey, process, pair)
         if (reason_is_obstacle(pair->reason))
-            note_reason(&all, service_of(hosts, process, pair), pair);
+            note_reason(&all, server_of(hosts, process, pair), pair);
     FOR_EACH_PAIR(survey, process, pair)
         if (points_to_other_end(pair->reason))
-            adopt_reason(all, service_of(hosts, process, pair), &process->header, pair);
+            adopt_reason(all, server_of(hosts, process, pair), &process->header, pair);
     FREE_HASH(all);
 }
 
@@ -156,7 +156,7 @@ static void add_pair(struct summary *summary, const struct snapshot *process,
 {
     const char *own = hosts_own(summary->hosts, process);
     const char *other = hosts_other(summary->hosts, process, pair);
-    struct traffic_key service = service_of(summary->hosts, process, pair);
+    struct traffic_key service = server_of(summary->hosts, process, pair);
 
     add_traffic(&summary->flows, (struct traffic_key){own, other, 0, 0}, 0,
                 one_way(pair->bytes.sent));

@@ -47,7 +47,7 @@ static bool must_queue(const struct rdma_lane *self)
 {
     const struct rdma_lane *first = rdma_link_of(self)->queue;
 
-    return first && first != self && !self->out.note_due;
+    return first && first != self && !self->out.immediate_due;
 }
 
 __attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
@@ -72,7 +72,7 @@ __attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
                                   : min_u64(min_u64(end, ready), credited + self->out.ring.size) -
                                         self->out.posted;
 
-        if (!size && !self->out.note_due) {
+        if (!size && !self->out.immediate_due) {
             if (likely(self->out.posted == end && !held_back && !spills))
                 break;
             if (end - credited > self->out.ring.size)
@@ -80,7 +80,7 @@ __attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
             set_stall(self, STALL_CREDIT);
             return;
         }
-        if (must_queue(self) || !wire->admits(self, self->out.note_due ? 0 : size)) {
+        if (must_queue(self) || !wire->admits(self, self->out.immediate_due ? 0 : size)) {
             set_stall(self, STALL_WIRE);
             return;
         }
@@ -117,10 +117,10 @@ INLINE void flush_and_drain(struct rdma_lane *self)
         context_drain_locked(link->context);
 }
 
-void rdma_lane_send_note(struct rdma_lane *self)
+void rdma_lane_send_immediate(struct rdma_lane *self)
 {
     link_lock(self->lane.link);
-    self->out.note_due = true;
+    self->out.immediate_due = true;
     flush_and_drain(self);
     link_unlock(self->lane.link);
 }
@@ -167,29 +167,30 @@ static void publish(struct lane *lane)
     lock_release(lock);
 }
 
-static uint64_t credit_in(const struct rdma_lane *self, uint32_t note)
+static uint64_t credit_in(const struct rdma_lane *self, uint32_t immediate)
 {
     uint64_t credited = load_relaxed(&self->credited);
 
-    return credited + (((note >> NOTE_CREDIT_SHIFT) - credited / CREDIT_UNIT) & NOTE_CREDIT_MASK) *
+    return credited + (((immediate >> IMMEDIATE_CREDIT_SHIFT) - credited / CREDIT_UNIT) &
+                       IMMEDIATE_CREDIT_MASK) *
                           CREDIT_UNIT;
 }
 
-const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t note, size_t size)
+const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t immediate, size_t size)
 {
     uint64_t landed = load_relaxed(&self->landed);
     bool moved = load_relaxed(&self->in.moved);
-    bool moves = (note & NOTE_PARITY) != self->in.parity;
-    const struct buffer *ring = moved || moves ? &self->in.offered : &self->in.ring;
+    bool moves = (immediate & IMMEDIATE_PARITY) != self->in.parity;
+    const struct buffer *ring = moved || moves ? &self->in.proposed : &self->in.ring;
 
     if (unlikely((moves && (moved || !ring->slab)) ||
                  landed + size - load_relaxed(&self->in.reported) > buffer_size(ring) ||
-                 credit_in(self, note) > self->out.posted)) {
+                 credit_in(self, immediate) > self->out.posted)) {
         lane_report(&self->lane, REASON_PROTOCOL);
         return NULL;
     }
     if (unlikely(moves)) {
-        self->in.parity ^= NOTE_PARITY;
+        self->in.parity ^= IMMEDIATE_PARITY;
         self->in.moved_at = landed;
         /* Pairs with the loads before rdma_lane_finish_move, which needs `moved_at`. */
         store_release(&self->in.moved, true);
@@ -209,9 +210,9 @@ static bool take_request(struct wake_request *request)
     return atomic_load(&request->word) && atomic_exchange(&request->word, 0);
 }
 
-void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
+void rdma_lane_arrive(struct rdma_lane *self, uint32_t immediate, size_t size)
 {
-    uint64_t credited = credit_in(self, note);
+    uint64_t credited = credit_in(self, immediate);
     bool is_awaited = false;
 
     /*
@@ -233,24 +234,24 @@ void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size)
         if (credited >= backlog_writable_at(&self->lane.backlog))
             is_awaited |= take_request(&self->wakes[FOR_ROOM]);
     }
-    if (unlikely(note & NOTE_LOW_ON_BUFFERS)) {
+    if (unlikely(immediate & IMMEDIATE_LOW_ON_BUFFERS)) {
         /* Pairs with `credit`: either the reader sees this flag, or we see its finished chunk. */
         atomic_store(&self->in.peer_is_low_on_buffers, true);
-        self->out.note_due |= owes_early_credit(self, atomic_load(&self->in.consumed));
+        self->out.immediate_due |= owes_early_credit(self, atomic_load(&self->in.consumed));
     } else {
         store_relaxed(&self->in.peer_is_low_on_buffers, false);
     }
-    if (unlikely(self->out.stall == STALL_CREDIT || self->out.note_due))
+    if (unlikely(self->out.stall == STALL_CREDIT || self->out.immediate_due))
         rdma_lane_flush(self);
     if (is_awaited)
         lane_notify(&self->lane);
 }
 
-__attribute__((flatten)) void rdma_lane_take_write(struct rdma_lane *self, uint32_t note,
+__attribute__((flatten)) void rdma_lane_take_write(struct rdma_lane *self, uint32_t immediate,
                                                    size_t size)
 {
-    if (rdma_lane_expect(self, note, size))
-        rdma_lane_arrive(self, note, size);
+    if (rdma_lane_expect(self, immediate, size))
+        rdma_lane_arrive(self, immediate, size);
 }
 
 static const char *locate(struct lane *lane, uint64_t offset, size_t *length)
@@ -280,7 +281,7 @@ static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
         store_release(&self->in.consumed, consumed);
     if (consumed - load_relaxed(&self->in.reported) >= self->in.credit_step ||
         owes_early_credit(self, consumed))
-        rdma_lane_send_note(self);
+        rdma_lane_send_immediate(self);
     else if (ends_chunk)
         lane_want_sweep(lane); /* the sender cannot free that chunk until it hears */
 }
@@ -297,7 +298,7 @@ static void run_short(struct lane *lane, bool full)
     if (shortage == REASON_PENDING)
         pool_await(lane->backlog.pool, &lane->waiter);
     link_lock(lane->link);
-    self->out.note_due |= shortage && !self->out.said_low_on_buffers;
+    self->out.immediate_due |= shortage && !self->out.said_low_on_buffers;
     flush_and_drain(self);
     link_unlock(lane->link);
 }
@@ -358,7 +359,7 @@ static enum reason connect_lane(struct lane *lane, const struct frame *frame)
         return REASON_PROTOCOL;
     link_lock(lane->link);
     self->out.ring = frame->lane.window;
-    self->out.note = frame->lane.slot;
+    self->out.immediate = frame->lane.slot;
     self->out.largest_ring = WINDOW_USUAL;
     link_unlock(lane->link);
     return REASON_NONE;

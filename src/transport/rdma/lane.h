@@ -1,13 +1,13 @@
 /*
  * A lane between hosts: the sender writes its backlog into a ring in the reader's memory, and
- * each write carries a 32-bit note. The rings grow and shrink by frames on the control channel.
- * `struct wire` is the part that differs between verbs and rsocket: how a write is sent.
+ * each write carries 32 bits of immediate data. The rings grow and shrink by frames on the control
+ * channel. `struct wire` is the part that differs between verbs and rsocket: how a write is sent.
  *
  * The link's lock guards a lane, except where a field says otherwise.
  */
 #pragma once
 
-#include "protocol/note.h"
+#include "protocol/immediate.h"
 #include "transport/lane.h"
 
 enum { WRITE_PARTS_MAX = 4 };
@@ -17,14 +17,14 @@ struct wire_write {
     size_t size;     /* spans no more chunks than the link's `parts` */
     uint64_t address;
     uint32_t key;
-    uint32_t note;
+    uint32_t immediate;
 };
 
 struct rdma_lane;
 
 /* All under the link's lock, while it is ready. */
 struct wire {
-    /* Whether a write may go now. `size` is given as 0 if its note must not wait. */
+    /* Whether a write may go now. `size` is given as 0 if its immediate data must not wait. */
     bool (*admits)(struct rdma_lane *self, size_t size);
     void (*post)(struct rdma_lane *self, const struct wire_write *write);
     /* Optional: both of those in one, for a write from one chunk. False if it cannot go now. */
@@ -59,9 +59,9 @@ struct rdma_lane {
 
     struct {
         struct window_place ring; /* size 0: not connected, or quiescing */
-        uint32_t note;            /* the peer's slot, and the parity */
+        uint32_t immediate;       /* the peer's slot, and the parity */
         uint64_t posted;
-        bool note_due; /* a write must go even if it has no bytes */
+        bool immediate_due; /* a write must go even if it has no bytes */
         bool said_low_on_buffers;
         uint64_t asking; /* for a ring of this size */
         bool refused;
@@ -90,7 +90,7 @@ struct rdma_lane {
     struct {
         /* Changed under both the socket's lock and the link's. */
         struct buffer ring;
-        struct buffer offered;
+        struct buffer proposed;
 
         uint32_t parity;
         _Atomic bool moved; /* from `moved_at` on, the bytes are in `offered` */
@@ -129,34 +129,36 @@ INLINE struct wire_write rdma_lane_next_write(struct rdma_lane *self, size_t siz
     bool is_short = load_relaxed(&self->lane.backlog.is_short);
 
     self->out.said_low_on_buffers = is_short;
-    self->out.note_due = false;
+    self->out.immediate_due = false;
     self->out.posted += size;
     store_relaxed(&self->in.reported, units * CREDIT_UNIT);
-    return (struct wire_write){.offset = offset,
-                               .size = size,
-                               .address = ring->address + (offset & (ring->size - 1)),
-                               .key = ring->key,
-                               .note = self->out.note | (is_short ? NOTE_LOW_ON_BUFFERS : 0) |
-                                       (uint32_t)(units & NOTE_CREDIT_MASK) << NOTE_CREDIT_SHIFT};
+    return (struct wire_write){
+        .offset = offset,
+        .size = size,
+        .address = ring->address + (offset & (ring->size - 1)),
+        .key = ring->key,
+        .immediate = self->out.immediate | (is_short ? IMMEDIATE_LOW_ON_BUFFERS : 0) |
+                     (uint32_t)(units & IMMEDIATE_CREDIT_MASK) << IMMEDIATE_CREDIT_SHIFT};
 }
 
-/* Checks a write's note, and returns the ring that its bytes belong in; or NULL to drop it. */
-const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t note, size_t size);
+/* Checks a write's immediate data, and returns the ring that its bytes belong in; or NULL to drop
+ * it. */
+const struct buffer *rdma_lane_expect(struct rdma_lane *self, uint32_t immediate, size_t size);
 
 /* Its bytes are in place. */
-void rdma_lane_arrive(struct rdma_lane *self, uint32_t note, size_t size);
+void rdma_lane_arrive(struct rdma_lane *self, uint32_t immediate, size_t size);
 
 /* Both of those, for bytes that the device has put in place. */
-void rdma_lane_take_write(struct rdma_lane *self, uint32_t note, size_t size);
+void rdma_lane_take_write(struct rdma_lane *self, uint32_t immediate, size_t size);
 
 /* The wire may admit more. */
 void rdma_lane_resume(struct rdma_link *link);
 
 /* Between the files of the lane. */
 
-/* Posts what it can. If it has to stop, the link's news will carry on. */
+/* Posts what it can. If it has to stop, the link's events will carry on. */
 void rdma_lane_flush(struct rdma_lane *self);
-void rdma_lane_send_note(struct rdma_lane *self);
+void rdma_lane_send_immediate(struct rdma_lane *self);
 void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use);
 
 /* Moves to `next_ring` if it can. */

@@ -1,7 +1,7 @@
 /*
  * Growing and shrinking a lane's ring. The reader offers a new one in FRAME_WINDOW, when asked or
- * when the old one has been idle. The sender declines, or flips the parity of its notes. The reader
- * then moves its unread bytes across, to the places that they would have had.
+ * when the old one has been idle. The sender declines, or flips the parity of its immediate data.
+ * The reader then moves its unread bytes across, to the places that they would have had.
  *
  * An offer with a reason means that the old ring's memory has been recalled. The sender then posts
  * nothing more until what it has posted fits the new ring. It declines only if the reader does not
@@ -31,13 +31,13 @@ static void put_ring(struct rdma_lane *self, struct buffer *ring)
         pool_return(rdma_link_of(self)->pool, 0, ring);
 }
 
-static struct buffer take_offer(struct rdma_lane *self, bool as_ring)
+static struct buffer end_proposal(struct rdma_lane *self, bool as_ring)
 {
-    struct buffer unused = as_ring ? self->in.ring : self->in.offered;
+    struct buffer unused = as_ring ? self->in.ring : self->in.proposed;
 
     if (as_ring)
-        self->in.ring = self->in.offered;
-    self->in.offered = (struct buffer){0};
+        self->in.ring = self->in.proposed;
+    self->in.proposed = (struct buffer){0};
     store_relaxed(&self->in.moved, false);
     self->lane.window_size = buffer_size(&self->in.ring);
     fit_credit_step(self, self->lane.window_size);
@@ -58,7 +58,7 @@ enum reason rdma_lane_open_rings(struct rdma_lane *self, int node)
 void rdma_lane_close_rings(struct rdma_lane *self)
 {
     put_ring(self, &self->in.ring);
-    put_ring(self, &self->in.offered);
+    put_ring(self, &self->in.proposed);
     pool_put(rdma_link_of(self)->pool, &self->in.own);
 }
 
@@ -70,7 +70,7 @@ static char *place_in(const struct buffer *ring, uint64_t offset)
 void rdma_lane_finish_move(struct rdma_lane *self)
 {
     const struct buffer *from = &self->in.ring;
-    const struct buffer *to = &self->in.offered;
+    const struct buffer *to = &self->in.proposed;
     uint64_t smaller = min_u64(buffer_size(from), buffer_size(to));
 
     for (uint64_t offset = load_relaxed(&self->in.consumed); offset < self->in.moved_at;) {
@@ -80,15 +80,15 @@ void rdma_lane_finish_move(struct rdma_lane *self)
         offset += run;
     }
     link_lock(self->lane.link);
-    struct buffer old = take_offer(self, true);
+    struct buffer old = end_proposal(self, true);
     link_unlock(self->lane.link);
     put_ring(self, &old);
 }
 
-static void offer(struct rdma_lane *self, const struct buffer *ring, enum reason reason)
+static void propose(struct rdma_lane *self, const struct buffer *ring, enum reason reason)
 {
     link_lock(self->lane.link);
-    self->in.offered = *ring;
+    self->in.proposed = *ring;
     link_unlock(self->lane.link);
     self->in.recalling = reason;
     lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW,
@@ -112,7 +112,7 @@ static void grow(struct rdma_lane *self, uint64_t wanted)
             return;
         }
         if (!reason) {
-            offer(self, &ring, REASON_NONE);
+            propose(self, &ring, REASON_NONE);
             return;
         }
     }
@@ -127,11 +127,11 @@ void rdma_lane_answer_request(struct rdma_lane *self)
         rdma_lane_finish_move(self);
     if (!self->in.wanted)
         return;
-    if (self->in.offered.slab) {
+    if (self->in.proposed.slab) {
         uint64_t in_use = load_relaxed(&self->landed) - load_relaxed(&self->in.reported);
 
-        /* If the sender can have taken the last offer, the note that says so is on its way. */
-        if (in_use <= buffer_size(&self->in.offered))
+        /* If the sender can have taken the last one, the write that says so is on its way. */
+        if (in_use <= buffer_size(&self->in.proposed))
             task_schedule(&self->lane.waiter.task, DELAY_2_MS);
         return;
     }
@@ -148,9 +148,9 @@ static bool take_decline(struct rdma_lane *self)
     struct buffer unused = {0};
 
     link_lock(self->lane.link);
-    bool valid = self->in.offered.slab && !self->in.moved;
+    bool valid = self->in.proposed.slab && !self->in.moved;
     if (valid)
-        unused = take_offer(self, false);
+        unused = end_proposal(self, false);
     link_unlock(self->lane.link);
     put_ring(self, &unused);
     if (valid && self->in.recalling) {
@@ -213,8 +213,8 @@ void rdma_lane_try_next_ring(struct rdma_lane *self)
         return;
     self->out.ring = self->out.next_ring;
     self->out.next_ring.size = 0;
-    self->out.note ^= NOTE_PARITY;
-    self->out.note_due = true;
+    self->out.immediate ^= IMMEDIATE_PARITY;
+    self->out.immediate_due = true;
 }
 
 static void take_ring(struct rdma_lane *self, const struct window_place *ring, bool must)
@@ -240,7 +240,7 @@ static void take_ring(struct rdma_lane *self, const struct window_place *ring, b
                        !self->out.reader_is_short);
     link_unlock(self->lane.link);
     if (takes)
-        rdma_lane_send_note(self);
+        rdma_lane_send_immediate(self);
 }
 
 bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame)
@@ -295,19 +295,19 @@ bool rdma_lane_sweep(struct lane *lane)
     self->in.landed_at_sweep = landed;
     self->in.quiet_sweeps = light ? self->in.quiet_sweeps + 1 : 0;
     if (consumed / CREDIT_UNIT * CREDIT_UNIT > load_relaxed(&self->in.reported))
-        rdma_lane_send_note(self);
+        rdma_lane_send_immediate(self);
 
     bool moving = review_sending(self);
     rdma_lane_answer_request(self);
-    if (!buffer_is_lent(&self->in.ring) || self->in.offered.slab)
-        return self->in.offered.slab || moving;
+    if (!buffer_is_lent(&self->in.ring) || self->in.proposed.slab)
+        return self->in.proposed.slab || moving;
 
     if (buffer_is_recalled(&self->in.ring)) {
         fit_credit_step(self, RING_MIN);
-        offer(self, &self->in.own, budget_tightest(rdma_link_of(self)->pool->source->pins));
+        propose(self, &self->in.own, budget_tightest(rdma_link_of(self)->pool->source->pins));
     } else if (self->in.quiet_sweeps >= QUIET_SWEEPS) {
         self->in.quiet_sweeps = 0;
-        offer(self, &self->in.own, REASON_NONE);
+        propose(self, &self->in.own, REASON_NONE);
     }
     return true;
 }

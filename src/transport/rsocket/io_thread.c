@@ -5,7 +5,7 @@
 
 #include "config/settings.h"
 #include "memory/heap.h"
-#include "runtime/fork_gate.h"
+#include "runtime/fork_lock.h"
 #include "runtime/real.h"
 #include "stats/counters.h"
 #include "transport/rsocket/redirect.h"
@@ -72,7 +72,7 @@ static int open_socket(struct io_thread *io, const union socket_address *address
 {
     /* The first call reads librdmacm's configuration files. */
     int socket =
-        make_nonblocking(IN_GATE(rsockets.rsocket(address->any.sa_family, SOCK_STREAM, 0)));
+        make_nonblocking(WITH_FORK_LOCK(rsockets.rsocket(address->any.sa_family, SOCK_STREAM, 0)));
     uint32_t size = INLINE_BYTES;
     int traffic_class = settings_traffic_class();
 

@@ -11,11 +11,12 @@
 /* So that a busy peer cannot keep one thread here. */
 enum { READS_AT_ONCE = 16 };
 
-/* A message for connection 0 shows that its sender is alive. With a note, it asks the same. */
+/* A message for connection 0 shows that its sender is alive. With immediate data, it asks the same.
+ */
 struct header {
     uint64_t connection; /* a late message must not reach the slot's next lane */
     uint64_t answered;   /* how many of the peer's writes have arrived */
-    uint32_t note;
+    uint32_t immediate;
     uint32_t size;
 };
 
@@ -81,7 +82,7 @@ static bool admits(struct rdma_lane *self, size_t size)
 static void post(struct rdma_lane *self, const struct wire_write *write)
 {
     struct message_link *messages = messages_of(self);
-    struct header header = {self->lane.connection, messages->writes_taken, write->note,
+    struct header header = {self->lane.connection, messages->writes_taken, write->immediate,
                             (uint32_t)write->size};
 
     make_room(&messages->out, sizeof header + write->size);
@@ -108,7 +109,7 @@ static void send_empty(struct message_link *messages, bool asks)
     if (make_room(&messages->out, sizeof(struct header)) < sizeof(struct header))
         return;
     messages->owes_answer = false;
-    append(&messages->out, &(struct header){.answered = messages->writes_taken, .note = asks},
+    append(&messages->out, &(struct header){.answered = messages->writes_taken, .immediate = asks},
            sizeof(struct header));
     push(messages);
 }
@@ -125,13 +126,13 @@ static void ask_for_acknowledgement(struct rdma_lane *self)
 
 static void deliver(struct message_link *messages, const struct header *header, const char *bytes)
 {
-    struct rdma_lane *self =
-        (struct rdma_lane *)link_lane(&messages->base.link, header->note & NOTE_SLOT_MASK);
+    struct rdma_lane *self = (struct rdma_lane *)link_lane(&messages->base.link,
+                                                           header->immediate & IMMEDIATE_SLOT_MASK);
 
     if (!self || self->lane.connection != header->connection)
         return;
 
-    const struct buffer *ring = rdma_lane_expect(self, header->note, header->size);
+    const struct buffer *ring = rdma_lane_expect(self, header->immediate, header->size);
     if (!ring)
         return;
 
@@ -141,7 +142,7 @@ static void deliver(struct message_link *messages, const struct header *header, 
         return;
     }
     memcpy(ring->data + place, bytes, header->size);
-    rdma_lane_arrive(self, header->note, header->size);
+    rdma_lane_arrive(self, header->immediate, header->size);
 }
 
 static void take_messages(struct message_link *messages)
@@ -159,7 +160,7 @@ static void take_messages(struct message_link *messages)
         messages->writes_taken += header.connection != 0;
         messages->base.acknowledged = min_u64(header.answered, messages->writes);
         deliver(messages, &header, in->bytes + in->start + sizeof header);
-        if (!header.connection && header.note)
+        if (!header.connection && header.immediate)
             send_empty(messages, false);
         in->start += sizeof header + header.size;
     }
@@ -204,7 +205,7 @@ short messages_exchange(struct message_link *messages)
     return events;
 }
 
-void messages_tick(struct message_link *messages)
+void messages_review(struct message_link *messages)
 {
     struct link *link = &messages->base.link;
 

@@ -38,4 +38,4 @@ void messages_drain(struct link *link);
 short messages_exchange(struct message_link *messages);
 
 /* Call a few times a second: answers the peer, and reports the link if the peer does not. */
-void messages_tick(struct message_link *messages);
+void messages_review(struct message_link *messages);

@@ -33,13 +33,13 @@ static int redirect_open(const char *path, int flags, ...)
     va_start(arguments, flags);
     unsigned mode = va_arg(arguments, unsigned);
     va_end(arguments);
-    return redirected ? IN_GATE(own_take_number(open(path, flags | O_CLOEXEC, mode)))
+    return redirected ? WITH_FORK_LOCK(own_take_number(open(path, flags | O_CLOEXEC, mode)))
                       : open(path, flags, mode);
 }
 
 static int redirect_eventfd(unsigned count, int flags)
 {
-    return redirected ? IN_GATE(own_take_number(eventfd(count, flags | EFD_CLOEXEC)))
+    return redirected ? WITH_FORK_LOCK(own_take_number(eventfd(count, flags | EFD_CLOEXEC)))
                       : eventfd(count, flags);
 }
 
@@ -57,7 +57,7 @@ static int take_socketpair(int domain, int type, int protocol, int pair[2])
 
 static int redirect_socketpair(int domain, int type, int protocol, int pair[2])
 {
-    return redirected ? IN_GATE(take_socketpair(domain, type, protocol, pair))
+    return redirected ? WITH_FORK_LOCK(take_socketpair(domain, type, protocol, pair))
                       : socketpair(domain, type, protocol, pair);
 }
 
@@ -74,7 +74,8 @@ static struct ibv_comp_channel *take_comp_channel(struct ibv_context *context)
 
 static struct ibv_comp_channel *redirect_create_comp_channel(struct ibv_context *context)
 {
-    return redirected ? IN_GATE(take_comp_channel(context)) : rdma.ibv_create_comp_channel(context);
+    return redirected ? WITH_FORK_LOCK(take_comp_channel(context))
+                      : rdma.ibv_create_comp_channel(context);
 }
 
 /* Only rclose waits here, for sends that never complete if the link is dead. */

@@ -17,7 +17,7 @@ struct rsocket_link {
     struct invitation invitation;
     bool invited;
     struct io_thread_client client;
-    struct task tick;
+    struct task review;
 };
 
 static struct link *link_of(struct rsocket_link *rsocket)
@@ -72,15 +72,15 @@ static short exchange(struct io_thread_client *client)
     return messages_exchange(&CONTAINER_OF(client, struct rsocket_link, client)->messages);
 }
 
-static void tick(struct task *task)
+static void review(struct task *task)
 {
-    struct rsocket_link *rsocket = CONTAINER_OF(task, struct rsocket_link, tick);
+    struct rsocket_link *rsocket = CONTAINER_OF(task, struct rsocket_link, review);
 
     task_schedule(task, DELAY_250_MS);
     if (io_thread_has_lost_device(rsocket->messages.io))
         link_fail(link_of(rsocket), REASON_LINK_FAILED);
     else if (link_of(rsocket)->state == LINK_READY)
-        messages_tick(&rsocket->messages);
+        messages_review(&rsocket->messages);
 }
 
 static void start_io_thread(struct rsocket_link *rsocket)
@@ -92,7 +92,7 @@ static void start_io_thread(struct rsocket_link *rsocket)
         &rsocket->client, link->active ? &rsocket->invitation : NULL, &link->route->control->local);
     link_unlock(link);
     if (rsocket->messages.io)
-        task_schedule(&rsocket->tick, DELAY_250_MS);
+        task_schedule(&rsocket->review, DELAY_250_MS);
     else
         link_fail(link, REASON_NO_RESOURCES);
 }
@@ -104,7 +104,7 @@ static void open_link(struct link *link)
     messages_init(&rsocket->messages, &((struct rsocket_route *)link->route)->pool);
     rsocket->client =
         (struct io_thread_client){.stage_changed.run = follow_io_thread, .exchange = exchange};
-    rsocket->tick.run = tick;
+    rsocket->review.run = review;
     if (!link->active)
         start_io_thread(rsocket);
 }
@@ -129,7 +129,7 @@ static void stop(struct link *link)
         io_thread_stop(rsocket->messages.io);
     rsocket->messages.io = NULL;
     task_cancel(&rsocket->client.stage_changed);
-    task_cancel(&rsocket->tick);
+    task_cancel(&rsocket->review);
 }
 
 static void drain(struct context *context)

@@ -1,4 +1,4 @@
-/* An shm link: a map of the lanes that have news, and a socket pair for a doorbell. */
+/* An shm link: a map of the lanes that have events, and a socket pair for a doorbell. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,7 +16,7 @@ static struct shm_ready_map *ready_map(const struct link *link)
 }
 
 /* A socket, not an eventfd: the peer cannot use its end to block us or to steal a wake-up. */
-static enum reason offer_doorbell(struct link *link)
+static enum reason send_doorbell(struct link *link)
 {
     struct own_fd theirs = {0};
     int error = unix_open_pair(&link->own_context.doorbell, &theirs);
@@ -37,7 +37,7 @@ static void open_link(struct link *link)
         shm->ready = memset(shm->buffer.data, 0, sizeof *shm->ready);
         if (link->active)
             return;
-        reason = offer_doorbell(link);
+        reason = send_doorbell(link);
     }
     if (reason)
         link_fail(link, reason);
@@ -72,7 +72,7 @@ static void close_link(struct link *link)
 }
 
 /* Sequentially consistent, to pair with `arm` and then `drain`: one side sees the other's store. */
-static void mark_ready(struct shm_ready_map *map, uint32_t slot)
+static void set_ready(struct shm_ready_map *map, uint32_t slot)
 {
     atomic_fetch_or(&map->slots[slot / SLOTS_PER_WORD], UINT64_C(1) << slot % SLOTS_PER_WORD);
     atomic_fetch_or(&map->groups, UINT64_C(1) << slot / GROUP_SLOTS);
@@ -86,7 +86,7 @@ static void ring_by_frame(struct link *link)
 
 void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot)
 {
-    mark_ready(map, slot);
+    set_ready(map, slot);
     if (!atomic_load(&map->armed) || !atomic_exchange(&map->armed, 0))
         return;
     if (sys(SYS_sendto, own_fd(&link->own_context.doorbell), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) <
@@ -98,14 +98,14 @@ void shm_link_signal(struct link *link, struct shm_ready_map *map, uint32_t slot
 void shm_link_ring(struct link *link, uint64_t doorbell, struct shm_ready_map *map, uint32_t slot)
 {
     if (!doorbell_ring(&link->own_context.doorbell, doorbell)) {
-        mark_ready(map, slot);
+        set_ready(map, slot);
         ring_by_frame(link);
     }
     counter_add(doorbells, 1);
 }
 
 /* A thread that has taken the marks holds the lock until it has notified their lanes. */
-static bool has_news(struct context *context)
+static bool has_events(struct context *context)
 {
     return load_acquire(&ready_map(link_of_own_context(context))->groups) ||
            load_acquire(&context->lock.word) != LOCK_FREE;
@@ -164,5 +164,5 @@ const struct link_operations shm_link_operations = {
     .take_frame = take_frame,
     .stop = stop,
     .close = close_link,
-    .context = {has_news, drain, arm, acknowledge},
+    .context = {has_events, drain, arm, acknowledge},
 };

@@ -36,10 +36,10 @@ static bool is_better(const struct rank *a, const struct rank *b)
     return false;
 }
 
-static struct port_offer describe(const struct port *port, const struct port_address *address,
-                                  int node)
+static struct port_candidate describe(const struct port *port, const struct port_address *address,
+                                      int node)
 {
-    struct port_offer offer = {
+    struct port_candidate candidate = {
         .megabits = port->description.megabits,
         .port = port->id,
         .lid = address->lid,
@@ -51,31 +51,32 @@ static struct port_offer describe(const struct port *port, const struct port_add
         .needs_global_route = port->description.needs_global_route,
     };
 
-    memcpy(offer.gid, address->gid.address, sizeof offer.gid);
-    return offer;
+    memcpy(candidate.gid, address->gid.address, sizeof candidate.gid);
+    return candidate;
 }
 
-struct port_offer choice_describe(const struct port_user *user)
+struct port_candidate choice_describe(const struct port_user *user)
 {
     return describe(user->port, &user->address, user->port->device->node);
 }
 
-struct endpoint choice_endpoint(const struct port_offer *offer)
+struct endpoint choice_endpoint(const struct port_candidate *candidate)
 {
     struct endpoint endpoint = {0};
 
-    memcpy(endpoint.address, offer->gid, sizeof endpoint.address);
+    memcpy(endpoint.address, candidate->gid, sizeof endpoint.address);
     return endpoint;
 }
 
-static bool is_same_address(const struct port_offer *offer, const uint8_t gid[16],
+static bool is_same_address(const struct port_candidate *candidate, const uint8_t gid[16],
                             uint16_t partition)
 {
-    return memcmp(offer->gid, gid, sizeof offer->gid) == 0 && offer->partition == partition;
+    return memcmp(candidate->gid, gid, sizeof candidate->gid) == 0 &&
+           candidate->partition == partition;
 }
 
 static bool reaches(const struct port *port, const struct port_address *address,
-                    const struct port_offer *peers)
+                    const struct port_candidate *peers)
 {
     struct endpoint source = subnet_address(&address->gid);
     struct endpoint destination = choice_endpoint(peers);
@@ -102,7 +103,7 @@ static uint32_t tie_break(uint16_t own_port, uint16_t peers_port)
 }
 
 static void count_failures(const struct failures *failures, uint16_t own_port,
-                           const struct port_offer *peers, struct rank *rank)
+                           const struct port_candidate *peers, struct rank *rank)
 {
     if (!failures->count || !time_until(failures->forget_at))
         return;
@@ -120,7 +121,7 @@ static void count_failures(const struct failures *failures, uint16_t own_port,
 }
 
 static struct rank rank_pair(const struct chooser *chooser, const struct port *port,
-                             const struct port_address *address, const struct port_offer *peers)
+                             const struct port_address *address, const struct port_candidate *peers)
 {
     struct endpoint source = subnet_address(&address->gid);
     struct endpoint destination = choice_endpoint(peers);
@@ -139,7 +140,7 @@ static struct rank rank_pair(const struct chooser *chooser, const struct port *p
     return rank;
 }
 
-void choice_offer(int node, struct offers *offers, struct port_user *user)
+void choice_candidates(int node, struct candidates *candidates, struct port_user *user)
 {
     struct port *likeliest = NULL;
     struct rank best;
@@ -151,8 +152,10 @@ void choice_offer(int node, struct offers *offers, struct port_user *user)
                              [LINKS] = port->user_count,
                              [TIE_BREAK] = tie_break(port->id, 0)}};
 
-        for (unsigned i = 0; i < description->address_count && offers->count < OFFERS_MAX; i++)
-            offers->each[offers->count++] = describe(port, &description->addresses[i], node);
+        for (unsigned i = 0; i < description->address_count && candidates->count < CANDIDATES_MAX;
+             i++)
+            candidates->each[candidates->count++] =
+                describe(port, &description->addresses[i], node);
         if (!likeliest || is_better(&rank, &best)) {
             likeliest = port;
             best = rank;
@@ -160,25 +163,27 @@ void choice_offer(int node, struct offers *offers, struct port_user *user)
     }
     if (!likeliest)
         return;
-    for (unsigned i = 0; i < offers->count; i++)
-        offers->each[i].expected = offers->each[i].port == likeliest->id;
+    for (unsigned i = 0; i < candidates->count; i++)
+        candidates->each[i].expected = candidates->each[i].port == likeliest->id;
     port_join(user, likeliest, &likeliest->description.addresses[0]);
 }
 
-const struct port_offer *choice_make(const struct chooser *chooser, const struct offers *offers,
-                                     struct port_user *user)
+const struct port_candidate *choice_make(const struct chooser *chooser,
+                                         const struct candidates *candidates,
+                                         struct port_user *user)
 {
     struct {
         struct rank rank;
         struct port *port;
         const struct port_address *address;
-        const struct port_offer *peers;
+        const struct port_candidate *peers;
     } best = {0};
 
     for (struct port *port = ports_first(); port; port = port->next) {
-        for (unsigned i = 0; i < port->description.address_count * offers->count; i++) {
-            const struct port_address *address = &port->description.addresses[i / offers->count];
-            const struct port_offer *peers = &offers->each[i % offers->count];
+        for (unsigned i = 0; i < port->description.address_count * candidates->count; i++) {
+            const struct port_address *address =
+                &port->description.addresses[i / candidates->count];
+            const struct port_candidate *peers = &candidates->each[i % candidates->count];
             struct rank rank = rank_pair(chooser, port, address, peers);
 
             if ((!best.port || is_better(&rank, &best.rank)) && reaches(port, address, peers))
@@ -190,7 +195,7 @@ const struct port_offer *choice_make(const struct chooser *chooser, const struct
     return best.peers;
 }
 
-bool choice_accept(const struct port_offer *own, const struct port_offer *peers,
+bool choice_accept(const struct port_candidate *own, const struct port_candidate *peers,
                    struct port_user *user)
 {
     struct port *port = ports_first();
@@ -209,8 +214,8 @@ bool choice_accept(const struct port_offer *own, const struct port_offer *peers,
     return false;
 }
 
-void choice_note_failure(struct failures *failures, const struct port_offer *own,
-                         const struct port_offer *peers)
+void choice_note_failure(struct failures *failures, const struct port_candidate *own,
+                         const struct port_candidate *peers)
 {
     if (!time_until(failures->forget_at))
         failures->count = 0;

@@ -7,11 +7,11 @@
 #include "protocol/frame.h"
 #include "transport/verbs/port.h"
 
-enum { OFFERS_MAX = 64, FAILURES_KEPT = 32 };
+enum { CANDIDATES_MAX = 64, FAILURES_KEPT = 32 };
 
-struct offers {
+struct candidates {
     unsigned count;
-    struct port_offer each[OFFERS_MAX];
+    struct port_candidate each[CANDIDATES_MAX];
 };
 
 /* The last links to one peer that failed. */
@@ -38,21 +38,22 @@ struct chooser {
  * the port that it is likeliest to choose. Peers that come at once would otherwise all be told of
  * the same idle port.
  */
-void choice_offer(int node, struct offers *offers, struct port_user *user);
+void choice_candidates(int node, struct candidates *candidates, struct port_user *user);
 
 /* Joins `user` to the best port. Returns the offer that goes with it, or NULL if none is reached.
  */
-const struct port_offer *choice_make(const struct chooser *chooser, const struct offers *offers,
-                                     struct port_user *user);
+const struct port_candidate *choice_make(const struct chooser *chooser,
+                                         const struct candidates *candidates,
+                                         struct port_user *user);
 
 /* Joins `user` to the address that the peer chose. False if that has gone, or cannot answer. */
-bool choice_accept(const struct port_offer *own, const struct port_offer *peers,
+bool choice_accept(const struct port_candidate *own, const struct port_candidate *peers,
                    struct port_user *user);
 
 /* Describes the address that `user` has joined. */
-struct port_offer choice_describe(const struct port_user *user);
+struct port_candidate choice_describe(const struct port_user *user);
 
-struct endpoint choice_endpoint(const struct port_offer *offer);
+struct endpoint choice_endpoint(const struct port_candidate *candidate);
 
-void choice_note_failure(struct failures *failures, const struct port_offer *own,
-                         const struct port_offer *peers);
+void choice_note_failure(struct failures *failures, const struct port_candidate *own,
+                         const struct port_candidate *peers);

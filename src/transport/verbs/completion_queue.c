@@ -34,7 +34,7 @@ static void take_size(struct completion_queue *queue, unsigned asked)
 
 static unsigned entries_per_pair(const struct completion_queue *queue)
 {
-    return queue->srq ? SENDS : SENDS + PERMITS;
+    return queue->srq ? SENDS : SENDS + RECEIVE_CREDITS;
 }
 
 /* What its next member, or its last, adds to the locked memory. */

@@ -1,6 +1,6 @@
 /*
  * The context that one thread's links on one device share: a completion queue and, if the device
- * has such things, a receive queue. So one poll finds the news of any number of peers.
+ * has such things, a receive queue. So one poll finds the events of any number of peers.
  *
  * The receives have no buffers, and each write lands in its own peer's protection domain. A peer
  * can use up the shared receives, but the others' writes then only wait for the next drain.

@@ -45,7 +45,7 @@ uint8_t device_distance(const struct device *device, int node)
     return node < NODES_MAX && device->distances[node] ? device->distances[node] : REMOTE_DISTANCE;
 }
 
-void device_hold(struct device *device)
+void device_acquire(struct device *device)
 {
     device->holders++;
 }
@@ -274,7 +274,7 @@ static bool take_event(struct device *device, struct ibv_async_event *event, boo
     case IBV_EVENT_QP_LAST_WQE_REACHED: {
         struct port_user *user = event->element.qp->qp_context;
 
-        user->evict(user);
+        user->on_outdated(user);
         return true;
     }
     case IBV_EVENT_SRQ_LIMIT_REACHED:

@@ -35,5 +35,5 @@ void devices_doubt(void);
 uint8_t device_distance(const struct device *device, int node);
 
 /* A device that has gone is closed when its last holder has released it. */
-void device_hold(struct device *device);
+void device_acquire(struct device *device);
 void device_release(struct device *device);

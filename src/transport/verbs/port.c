@@ -43,7 +43,7 @@ static void come_up(struct port *port)
         if (faster_first(port, other) < 0)
             for (struct port_user *user = other->users; user; user = user->next)
                 if (user->has_been_faster)
-                    user->evict(user);
+                    user->on_outdated(user);
 }
 
 void port_update(struct port *port, const struct port_description *now)
@@ -53,7 +53,7 @@ void port_update(struct port *port, const struct port_description *now)
 
     for (struct port_user *user = port->users; user; user = user->next)
         if (!has_address(now, &user->address) || now->mtu < port->description.mtu)
-            user->evict(user);
+            user->on_outdated(user);
     port->description = *now;
     if (was_usable != is_usable)
         log_info("%s port %u is %s", port->device->context->device->name, port->number,
@@ -67,7 +67,7 @@ void port_update(struct port *port, const struct port_description *now)
 
 void port_join(struct port_user *user, struct port *port, const struct port_address *address)
 {
-    device_hold(port->device);
+    device_acquire(port->device);
     port_leave(user);
     user->port = port;
     user->address = *address;

@@ -20,14 +20,14 @@ struct port_user {
     bool
         has_been_faster; /* an earlier link to its peer was, so a faster port may reach that peer */
     /* The link must end: its port, address or queue pair has failed, or a faster port is up. */
-    void (*evict)(struct port_user *user);
+    void (*on_outdated)(struct port_user *user);
     struct port_user *prev, *next;
 };
 
 /* The ports that can be used, from the fastest to the slowest. */
 struct port *ports_first(void);
 
-/* Takes in what the port is like now, and evicts the links that this outdates. */
+/* Takes in what the port is like now, and ends the links that this outdates. */
 void port_update(struct port *port, const struct port_description *now);
 
 /* A user holds the port's device. Joining leaves any earlier port. */

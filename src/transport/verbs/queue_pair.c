@@ -5,10 +5,10 @@
 #include "transport/verbs/soft_roce.h"
 
 enum {
-    PERMIT_BATCH = 8,
-    BATCHES_PER_NOTE = 7,
+    RECEIVE_BATCH = 8,
+    BATCHES_PER_IMMEDIATE = 7,
     BATCHES_BEFORE_RETURN = 4, /* with this many owed, an empty write returns them */
-    RESERVED_PERMITS = 2,      /* for such empty writes */
+    RESERVED_RECEIVES = 2,     /* for such empty writes */
     RESERVED_SENDS = 4,
     BURST = 4, /* after this many small writes with no bytes back, they are merged */
     SMALL_WRITE = 4096,
@@ -61,20 +61,21 @@ INLINE void submit(struct queue_pair *pair, struct ibv_send_wr *request)
     pair->checks_left = CHECKS;
 }
 
-INLINE void submit_with_note(struct queue_pair *pair, struct ibv_send_wr *request, uint32_t note)
+INLINE void submit_with_immediate(struct queue_pair *pair, struct ibv_send_wr *request,
+                                  uint32_t immediate)
 {
-    unsigned batches = (unsigned)min_u64(pair->batches_owed, BATCHES_PER_NOTE);
+    unsigned batches = (unsigned)min_u64(pair->batches_owed, BATCHES_PER_IMMEDIATE);
 
     pair->batches_owed -= batches;
-    pair->permits--;
+    pair->receive_credits--;
     request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-    request->imm_data = htonl(note | batches << NOTE_WIRE_SHIFT);
+    request->imm_data = htonl(immediate | batches << IMMEDIATE_WIRE_SHIFT);
     submit(pair, request);
 }
 
 INLINE bool has_room(const struct queue_pair *pair)
 {
-    return pair->permits > RESERVED_PERMITS &&
+    return pair->receive_credits > RESERVED_RECEIVES &&
            pair->posted - pair->completed < pair->sends - RESERVED_SENDS;
 }
 
@@ -115,7 +116,7 @@ INLINE void post_parts(struct rdma_lane *self, const struct wire_write *write,
     self->out.merging = self->out.burst > BURST;
     if (self->out.merging)
         request.send_flags |= IBV_SEND_SIGNALED;
-    submit_with_note(pair, &request, write->note);
+    submit_with_immediate(pair, &request, write->immediate);
     self->out.last_write = pair->posted;
 }
 
@@ -181,22 +182,23 @@ static bool has_delivered(struct rdma_lane *self)
 const struct wire queue_pair_wire = {admits, post, post_at_once, has_delivered,
                                      ask_for_acknowledgement};
 
-INLINE void take_write(struct queue_pair *pair, uint32_t note, uint32_t size)
+INLINE void take_write(struct queue_pair *pair, uint32_t immediate, uint32_t size)
 {
-    struct rdma_lane *self = (struct rdma_lane *)link_lane(&pair->base.link, note & NOTE_SLOT_MASK);
+    struct rdma_lane *self =
+        (struct rdma_lane *)link_lane(&pair->base.link, immediate & IMMEDIATE_SLOT_MASK);
 
-    pair->permits += (note >> NOTE_WIRE_SHIFT) * PERMIT_BATCH;
-    if (++pair->receives_used == PERMIT_BATCH) {
+    pair->receive_credits += (immediate >> IMMEDIATE_WIRE_SHIFT) * RECEIVE_BATCH;
+    if (++pair->receives_used == RECEIVE_BATCH) {
         pair->receives_used = 0;
         pair->batches_owed++;
         if (!pair->queue->srq &&
-            !completion_queue_post_receives(pair->queue, pair->qp, PERMIT_BATCH))
+            !completion_queue_post_receives(pair->queue, pair->qp, RECEIVE_BATCH))
             fail(pair, "ibv_post_recv");
     }
-    if (unlikely(pair->permits > PERMITS))
-        fail(pair, "the peer returned too many permits");
+    if (unlikely(pair->receive_credits > RECEIVE_CREDITS))
+        fail(pair, "the peer returned too many receive credits");
     else if (self)
-        rdma_lane_take_write(self, note, size);
+        rdma_lane_take_write(self, immediate, size);
 }
 
 static bool is_probing(const struct queue_pair *pair)
@@ -225,9 +227,9 @@ void queue_pair_take(struct queue_pair *pair, const struct ibv_wc *completion)
     }
     if (unlikely(pair->base.queue))
         rdma_lane_resume(&pair->base);
-    if (unlikely(pair->batches_owed >= BATCHES_BEFORE_RETURN) && pair->permits &&
+    if (unlikely(pair->batches_owed >= BATCHES_BEFORE_RETURN) && pair->receive_credits &&
         has_room_for_extra(pair))
-        submit_with_note(pair, &(struct ibv_send_wr){0}, 0);
+        submit_with_immediate(pair, &(struct ibv_send_wr){0}, 0);
 }
 
 /* The last check asks for a completion and waits for it, however long the device retries. */

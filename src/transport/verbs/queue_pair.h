@@ -1,9 +1,9 @@
 /*
  * A verbs link's data path: one reliable queue pair.
  *
- * Every write with immediate data uses up a receive at the peer. The sender needs a permit for
- * each, and gets them back in batches, in the notes. Where the peer has receives of its own for
- * this pair, that rules RNR out. Where it shares them, that limits what one pair can take.
+ * Every write with immediate data uses up a receive at the peer. The sender needs a credit for
+ * each, and gets them back in batches, in immediate data. Where the peer has receives of its own
+ * for this pair, that rules RNR out. Where it shares them, that limits what one pair can take.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "transport/verbs/domain.h"
 
 /* Enough for nearly 4 MiB in flight. One more send would double the queue on irdma. */
-enum { SENDS = 63, PERMITS = 64, SIGNAL_INTERVAL = 16 };
+enum { SENDS = 63, RECEIVE_CREDITS = 64, SIGNAL_INTERVAL = 16 };
 
 struct queue_pair {
     struct rdma_link base;
@@ -28,9 +28,9 @@ struct queue_pair {
     uint64_t signalled; /* the last that asked for a completion */
     uint64_t completed;
     uint64_t posts_counted;
-    unsigned permits;
+    unsigned receive_credits;
     unsigned receives_used; /* since the last whole batch */
-    unsigned batches_owed;  /* of permits, to the peer */
+    unsigned batches_owed;  /* of receive credits, to the peer */
     unsigned checks_left;   /* while it is watched */
     struct queue_pair *prev_watched, *next_watched;
     struct task *answered; /* see queue_pair_probe */

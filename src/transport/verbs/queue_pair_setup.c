@@ -13,8 +13,8 @@ static enum reason take_limits(struct queue_pair *pair, const struct ibv_qp_cap 
     pair->inline_max = (uint32_t)min_u64(pair->inline_max, granted->max_inline_data);
     pair->base.parts = (unsigned)min_u64(pair->base.parts, granted->max_send_sge);
     pair->sends = (unsigned)min_u64(SENDS, granted->max_send_wr);
-    /* The peer counts on a receive for each permit. */
-    if (!pair->queue->srq && granted->max_recv_wr < PERMITS)
+    /* The peer counts on a receive for each credit. */
+    if (!pair->queue->srq && granted->max_recv_wr < RECEIVE_CREDITS)
         return REASON_NO_DEVICE;
     return pair->base.parts && pair->sends >= 2 * SIGNAL_INTERVAL ? REASON_NONE : REASON_NO_DEVICE;
 }
@@ -31,7 +31,8 @@ static enum reason create_queue_pair(struct queue_pair *pair, const struct domai
             .send_cq = pair->queue->cq,
             .recv_cq = pair->queue->cq,
             .srq = srq,
-            .cap = {SENDS, srq ? 0 : PERMITS, pair->base.parts, srq ? 0 : 1, inline_sizes[i]},
+            .cap = {SENDS, srq ? 0 : RECEIVE_CREDITS, pair->base.parts, srq ? 0 : 1,
+                    inline_sizes[i]},
             .qp_type = IBV_QPT_RC,
         };
 
@@ -56,7 +57,7 @@ enum reason queue_pair_create(struct queue_pair *pair, struct domain *domain)
     pair->base.wire = &queue_pair_wire;
     pair->base.pool = &domain->pool;
     pair->base.parts = (unsigned)min_u64((unsigned)limits->max_sge, WRITE_PARTS_MAX);
-    pair->permits = PERMITS;
+    pair->receive_credits = RECEIVE_CREDITS;
 
     enum reason reason =
         completion_queue_join(domain->device, pair->base.link.thread, &pair->queue);
@@ -65,7 +66,8 @@ enum reason queue_pair_create(struct queue_pair *pair, struct domain *domain)
 
 enum reason queue_pair_post_receives(struct queue_pair *pair)
 {
-    return pair->queue->srq || completion_queue_post_receives(pair->queue, pair->qp, PERMITS)
+    return pair->queue->srq ||
+                   completion_queue_post_receives(pair->queue, pair->qp, RECEIVE_CREDITS)
                ? REASON_NONE
                : REASON_LINK_FAILED;
 }

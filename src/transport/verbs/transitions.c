@@ -49,8 +49,8 @@ static uint8_t ack_timeout(void)
     return power;
 }
 
-static struct ibv_ah_attr way_to(const struct port_user *user, const struct port_offer *own,
-                                 const struct port_offer *peers)
+static struct ibv_ah_attr way_to(const struct port_user *user, const struct port_candidate *own,
+                                 const struct port_candidate *peers)
 {
     struct ibv_ah_attr way = {
         .grh = {.sgid_index = user->address.gid_index,

@@ -7,7 +7,7 @@
 
 /* One end of a link. */
 struct link_end {
-    struct port_offer address;
+    struct port_candidate address;
     uint32_t queue_pair;
     uint32_t first_packet;
 };

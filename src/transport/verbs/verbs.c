@@ -42,7 +42,7 @@ struct verbs_link {
 
     /* The worker's while it has a stage to run, and otherwise the service thread's. */
     const struct stage *stage;
-    struct offers *offers;
+    struct candidates *candidates;
     uint8_t chosen;
     struct link_end own;
     struct link_end peers;
@@ -85,7 +85,7 @@ static void report_failure(struct verbs_link *verbs, enum reason reason)
     task_schedule(&verbs->failed, DELAY_NONE);
 }
 
-static void evict(struct port_user *user)
+static void on_outdated(struct port_user *user)
 {
     report_failure(CONTAINER_OF(user, struct verbs_link, user), REASON_LINK_FAILED);
 }
@@ -115,12 +115,12 @@ static enum reason create_queue_pair(struct verbs_link *verbs)
     return reason ? reason : queue_pair_post_receives(&verbs->pair);
 }
 
-static enum reason offer(struct verbs_link *verbs)
+static enum reason candidate(struct verbs_link *verbs)
 {
     enum reason reason = devices_probe();
 
     if (!reason)
-        choice_offer(link_of(verbs)->node, verbs->offers, &verbs->user);
+        choice_candidates(link_of(verbs)->node, verbs->candidates, &verbs->user);
     return reason;
 }
 
@@ -128,14 +128,14 @@ static enum reason choose(struct verbs_link *verbs)
 {
     struct chooser chooser = {link_of(verbs)->node, verbs->control, &route_of(verbs)->failures};
     enum reason reason = devices_probe();
-    const struct port_offer *chosen =
-        reason ? NULL : choice_make(&chooser, verbs->offers, &verbs->user);
+    const struct port_candidate *chosen =
+        reason ? NULL : choice_make(&chooser, verbs->candidates, &verbs->user);
 
     if (!chosen) {
         log_info("no RDMA port of this host reaches one of the peer's");
         return reason ? reason : REASON_LINK_FAILED;
     }
-    verbs->chosen = (uint8_t)(chosen - verbs->offers->each);
+    verbs->chosen = (uint8_t)(chosen - verbs->candidates->each);
     verbs->peers.address = *chosen;
     return create_queue_pair(verbs);
 }
@@ -170,7 +170,8 @@ static enum reason answer(struct verbs_link *verbs)
 {
     if (verbs->pair.qp)
         return reach(verbs);
-    if (!choice_accept(&verbs->offers->each[verbs->chosen], &verbs->peers.address, &verbs->user))
+    if (!choice_accept(&verbs->candidates->each[verbs->chosen], &verbs->peers.address,
+                       &verbs->user))
         return REASON_LINK_FAILED;
 
     enum reason reason = create_queue_pair(verbs);
@@ -223,14 +224,14 @@ static void begin(struct verbs_link *verbs, const struct stage *stage)
     job_submit(&verbs->work);
 }
 
-static void forget_offers(struct verbs_link *verbs)
+static void forget_candidates(struct verbs_link *verbs)
 {
-    heap_delete(verbs->offers);
-    verbs->offers = NULL;
+    heap_delete(verbs->candidates);
+    verbs->candidates = NULL;
 }
 
 static void send_step(struct verbs_link *verbs, enum verbs_step step,
-                      const struct port_offer *address)
+                      const struct port_candidate *address)
 {
     struct frame frame = {.type = FRAME_LINK};
 
@@ -242,18 +243,18 @@ static void send_step(struct verbs_link *verbs, enum verbs_step step,
     link_send(link_of(verbs), &frame, -1);
 }
 
-static enum reason send_offers(struct verbs_link *verbs)
+static enum reason send_candidates(struct verbs_link *verbs)
 {
-    for (unsigned i = 0; i < verbs->offers->count; i++)
-        send_step(verbs, i + 1 < verbs->offers->count ? VERBS_OFFER : VERBS_LAST_OFFER,
-                  &verbs->offers->each[i]);
+    for (unsigned i = 0; i < verbs->candidates->count; i++)
+        send_step(verbs, i + 1 < verbs->candidates->count ? VERBS_CANDIDATE : VERBS_LAST_CANDIDATE,
+                  &verbs->candidates->each[i]);
     verbs->expected = 1U << VERBS_CHOICE;
     return REASON_NONE;
 }
 
 static enum reason send_choice(struct verbs_link *verbs)
 {
-    forget_offers(verbs);
+    forget_candidates(verbs);
     send_step(verbs, VERBS_CHOICE, &verbs->own.address);
     verbs->expected = 1U << VERBS_ANSWER;
     return REASON_NONE;
@@ -263,7 +264,7 @@ static enum reason send_answer(struct verbs_link *verbs)
 {
     enum reason reason = queue_pair_start(&verbs->pair);
 
-    forget_offers(verbs);
+    forget_candidates(verbs);
     if (!reason)
         send_step(verbs, VERBS_ANSWER, &verbs->own.address);
     verbs->expected = 1U << VERBS_CONFIRM;
@@ -287,7 +288,7 @@ static void confirm(struct task *task)
     link_ready(link_of(verbs));
 }
 
-static const struct stage offering = {offer, send_offers};
+static const struct stage offering = {candidate, send_candidates};
 static const struct stage choosing = {choose, send_choice};
 static const struct stage answering = {answer, send_answer};
 static const struct stage reaching = {reach, send_probe};
@@ -332,7 +333,7 @@ static void open_link(struct link *link)
     struct verbs_link *verbs = (struct verbs_link *)link;
 
     verbs->control = link->route->control->local;
-    verbs->user.evict = evict;
+    verbs->user.on_outdated = on_outdated;
     verbs->work.run = work;
     verbs->release.run = release;
     verbs->worked.run = follow_work;
@@ -340,11 +341,11 @@ static void open_link(struct link *link)
     verbs->failed.run = follow_failure;
     verbs->released.run = follow_release;
     verbs->answered.run = confirm;
-    verbs->offers = heap_new(struct offers);
-    if (!verbs->offers)
+    verbs->candidates = heap_new(struct candidates);
+    if (!verbs->candidates)
         link_fail(link, REASON_NO_RESOURCES);
     else if (link->active)
-        verbs->expected = 1U << VERBS_OFFER | 1U << VERBS_LAST_OFFER;
+        verbs->expected = 1U << VERBS_CANDIDATE | 1U << VERBS_LAST_CANDIDATE;
     else
         begin(verbs, &offering);
 }
@@ -362,7 +363,7 @@ static bool take_frame(struct link *link, const struct frame *frame, struct own_
         return false;
     switch (step) {
     case VERBS_CHOICE:
-        if (frame->verbs.chosen >= verbs->offers->count)
+        if (frame->verbs.chosen >= verbs->candidates->count)
             return false;
         verbs->chosen = frame->verbs.chosen;
         verbs->peers = peers;
@@ -378,10 +379,10 @@ static bool take_frame(struct link *link, const struct frame *frame, struct own_
         link_ready(link);
         return true;
     default:
-        if (verbs->offers->count == OFFERS_MAX)
+        if (verbs->candidates->count == CANDIDATES_MAX)
             return false;
-        verbs->offers->each[verbs->offers->count++] = peers.address;
-        if (step == VERBS_LAST_OFFER)
+        verbs->candidates->each[verbs->candidates->count++] = peers.address;
+        if (step == VERBS_LAST_CANDIDATE)
             begin(verbs, &choosing);
         return true;
     }
@@ -406,7 +407,7 @@ static void close_link(struct link *link)
 {
     struct verbs_link *verbs = (struct verbs_link *)link;
 
-    forget_offers(verbs);
+    forget_candidates(verbs);
     queue_pair_close(&verbs->pair);
     if (verbs->domain)
         domain_leave(verbs->domain);

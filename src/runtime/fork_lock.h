@@ -14,24 +14,24 @@
 #include <stdbool.h>
 
 /* Waits for forks that are under way. Calls may nest. */
-void fork_gate_enter(void);
+void fork_lock_share(void);
 
-/* The same without the wait, for a caller that can cope if fork_gate_is_forking. */
-void fork_gate_enter_now(void);
-void fork_gate_leave(void);
+/* The same without the wait, for a caller that can cope if fork_lock_is_exclusive. */
+void fork_lock_share_now(void);
+void fork_lock_release(void);
 
-#define IN_GATE(expression)                                                                        \
+#define WITH_FORK_LOCK(expression)                                                                 \
     ({                                                                                             \
-        fork_gate_enter();                                                                         \
+        fork_lock_share();                                                                         \
         __auto_type value_ = (expression);                                                         \
-        fork_gate_leave();                                                                         \
+        fork_lock_release();                                                                       \
         value_;                                                                                    \
     })
 
-/* Inside the gate, this can only change from true to false. */
-bool fork_gate_is_forking(void);
+/* While it is shared, this can only change from true to false. */
+bool fork_lock_is_exclusive(void);
 
 /* Before a fork, and after it in the parent and in the child. dup2 uses the first two as well. */
-void fork_gate_begin_fork(void);
-void fork_gate_end_fork(void);
-void fork_gate_forked(void);
+void fork_lock_take_exclusive(void);
+void fork_lock_release_exclusive(void);
+void fork_lock_forked(void);

@@ -1,24 +1,24 @@
-#include "peer/history.h"
+#include "peer/sent_frames.h"
 
 #include "memory/containers.h"
 
-enum { HISTORY_MAX = 1 << 17 };
+enum { SENT_FRAMES_MAX = 1 << 17 };
 
-void history_add(struct frame_history *history, const struct frame *frame)
+void sent_frames_add(struct sent_frames *history, const struct frame *frame)
 {
     struct sent_frame *sent =
-        history->end - history->first < HISTORY_MAX ? heap_new(struct sent_frame) : NULL;
+        history->end - history->first < SENT_FRAMES_MAX ? heap_new(struct sent_frame) : NULL;
 
     history->end++;
     if (!sent) {
-        history_forget(history, history->end);
+        sent_frames_forget(history, history->end);
         return;
     }
     sent->frame = *frame;
     DL_APPEND(history->frames, sent);
 }
 
-void history_forget(struct frame_history *history, uint64_t end)
+void sent_frames_forget(struct sent_frames *history, uint64_t end)
 {
     for (; history->first < end; history->first++) {
         struct sent_frame *sent = history->frames;

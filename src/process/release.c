@@ -1,4 +1,4 @@
-#include "process/give_way.h"
+#include "process/release.h"
 
 #include "socket/background.h"
 #include "socket/enter.h"
@@ -13,7 +13,7 @@ static bool holds_anything(void)
     return peers_count() || __atomic_load_n(&counters_header()->links, __ATOMIC_RELAXED);
 }
 
-bool give_way(enum reason reason)
+bool release_peers(enum reason reason)
 {
     if (!holds_anything() || time_until(paused_until) || who_changes() != CALLER_PROGRAM)
         return false;

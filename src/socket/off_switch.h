@@ -6,10 +6,10 @@
 #include "stats/reason.h"
 
 /* Starts the service thread, and from then on obeys the switch. */
-enum reason switch_start_service(void);
+enum reason off_switch_start_service(void);
 
 /* Looks at the marks now, before the process loses sight of them. */
-void switch_prepare(void);
+void off_switch_prepare(void);
 
-/* With the service thread's turn. */
-bool switch_is_off(void);
+/* Under the service lock. */
+bool off_switch_is_set(void);

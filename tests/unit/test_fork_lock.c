@@ -46,14 +46,14 @@ static void fork_and_count(int signal)
     int status = 0;
 
     (void)signal;
-    fork_gate_begin_fork();
+    fork_lock_take_exclusive();
 
     pid_t child = _Fork();
     if (child == 0) {
         own_close_all();
         _exit(count_open() != open_at_first);
     }
-    fork_gate_end_fork();
+    fork_lock_release_exclusive();
     own_finish_closing();
     leaky_children += waitpid(child, &status, 0) != child || status != 0;
     forks_done++;
@@ -108,12 +108,12 @@ TEST(a_fork_may_wait_for_a_thread_that_opens_one)
     pthread_t opener;
 
     open_at_first = count_open();
-    fork_gate_begin_fork();
+    fork_lock_take_exclusive();
     assert_int_equal(pthread_create(&opener, NULL, open_one, &own), 0);
     pthread_join(opener, NULL);
     assert_true(own_is_open(&own));
     own_close(&own);
-    fork_gate_end_fork();
+    fork_lock_release_exclusive();
     own_finish_closing();
     assert_int_equal(count_open(), open_at_first);
 }

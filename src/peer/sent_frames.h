@@ -11,14 +11,14 @@ struct sent_frame {
     struct frame frame;
 };
 
-struct frame_history {
+struct sent_frames {
     struct sent_frame *frames;
     uint64_t first; /* the number of the first of them */
     uint64_t end;   /* and of the next that will be sent */
 };
 
 /* Where there is no room, it forgets all frames so far, this one too. */
-void history_add(struct frame_history *history, const struct frame *frame);
+void sent_frames_add(struct sent_frames *history, const struct frame *frame);
 
 /* Forgets the frames before number `end`. */
-void history_forget(struct frame_history *history, uint64_t end);
+void sent_frames_forget(struct sent_frames *history, uint64_t end);

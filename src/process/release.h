@@ -9,4 +9,4 @@
  * Hands every connection back for the time being, and waits a moment for the peers to be let go,
  * with all that is held for them. False if that cannot have freed anything.
  */
-bool give_way(enum reason reason);
+bool release_peers(enum reason reason);

@@ -1,4 +1,4 @@
-#include "socket/switch.h"
+#include "socket/off_switch.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -19,7 +19,7 @@ static PER_PROCESS struct {
 /* A forked child keeps these, since the marks may be outside its root. */
 static _Atomic unsigned scopes_off;
 
-bool switch_is_off(void)
+bool off_switch_is_set(void)
 {
     return scopes_off;
 }
@@ -75,7 +75,7 @@ static void read_marks(void)
     errno = saved;
 }
 
-void switch_prepare(void)
+void off_switch_prepare(void)
 {
     lock_take(&state.lock);
     if (!state.is_listening)
@@ -97,7 +97,7 @@ static int listen_for_orders(void)
     return error;
 }
 
-enum reason switch_start_service(void)
+enum reason off_switch_start_service(void)
 {
     enum reason reason = service_start();
 
