@@ -50,8 +50,7 @@
     X(NO_RUN_DIR, "no-run-dir", "The ends are in two network namespaces with no SHUNT_RUN_DIR")    \
     X(SWITCHED_OFF, "switched-off", "An operator has run shunt off")                               \
     X(BOTH_WRITING, "both-writing", "Each end wrote more than a window holds before it read")      \
-    X(OVERWRITTEN, "overwritten",                                                                  \
-      "The program put a file of its own on one of Shunt's descriptors")                           \
+    X(OVERWRITTEN, "overwritten", "The program overwrote a descriptor of Shunt's")                 \
     X(OTHER_HOOKS, "other-hooks", "A library that is loaded after Shunt also replaces read or recv")
 
 enum reason {

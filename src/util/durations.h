@@ -87,7 +87,7 @@
 
 /*
  * How long a frame may take while the control channel is cut: if the network is known to work, and
- * otherwise. The second is as long as TCP tries to deliver by default. Both ends must agree on them.
+ * otherwise. The second is as long as TCP tries to deliver by default. Both ends must use the same.
  */
 #define REDIAL_TIME (3 * SECONDS)
 #define OUTAGE_TIME (925 * SECONDS)

@@ -33,7 +33,8 @@ def test_every_exported_name_is_libcs(local):
 
 @pytest.mark.parametrize("liburing", ["-luring", "-l:liburing.a"])
 def test_a_plug_in_with_a_ring_that_touches_no_socket(local, liburing):
-    plug_in, trial = compiled(local, "plugin.so", "-shared", "-fPIC", RING_ECHO, liburing), Trial(local)
+    plug_in = compiled(local, "plugin.so", "-shared", "-fPIC", RING_ECHO, liburing)
+    trial = Trial(local)
     local.run([PYTHON, "-c", f"import ctypes; ctypes.CDLL('{plug_in}').talk(b'none')"], trial.env)
     trial.assert_accelerated("shm", RING_ECHO_BYTES)
 

@@ -22,7 +22,8 @@ PLANTED_BUGS = {
         "send.c", "return c->send.tentative || ", "return "),
     "death-with-bytes-in-flight-ends-cleanly": ("send.c", " || c->activity.is_active;", ";"),
     "a-quiet-death-resets": ("activity.c", "c->activity.is_active = false;", ";"),
-    "close-returns-before-its-bytes-land": ("close.c", "return !c->send.resets_on_close;", "return true;"),
+    "close-returns-before-its-bytes-land": (
+        "close.c", "return !c->send.resets_on_close;", "return true;"),
     "a-reader-leaves-a-stopping-sender": (
         "departure.c", " || c->receive.sender_is_stopping", ""),
     "a-sender-misses-that-its-reader-left": (
