@@ -1,4 +1,4 @@
-"""The two releases, and the sites where they meet."""
+"""Each earlier release beside this one, and the sites where they meet."""
 
 import contextlib
 
@@ -7,13 +7,13 @@ import pytest
 pytest.register_assert_rewrite("endpoints")
 
 from endpoints import Site  # noqa: E402
-from first_release import Release, first_release  # noqa: E402
 from harness import BUILD, LIBRARY, ROOT  # noqa: E402
+from releases import COMMITS, Release, release  # noqa: E402
 
 
-@pytest.fixture(scope="session")
-def old():
-    return first_release()
+@pytest.fixture(scope="session", params=COMMITS)
+def old(request):
+    return release(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What the first release offered is still there. Its own build says what that was."""
+"""What each earlier release offered is still there. Its own build says what that was."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from harness import BUILD, shunt_env
 
 TRANSFER = [BUILD / "tests/scenarios/duplex", "127.0.0.1", MIB]
 
-# Where a file of the first release counts closed connections, with a word for each reason.
+# Where a file counts closed connections, with a word for each reason.
 REASONS_AT, REASON_SLOTS = 168, 96
 
 
@@ -27,7 +27,7 @@ def ask_both(local, old, new):
 
 @pytest.fixture
 def old_counters(one_host, old):
-    """A folder of files from the first release, with a connection in them that is still open."""
+    """A folder of files from the old release, with a connection in them that is still open."""
     ends = one_host.upgraded(library=old.library)
     exchange(ends, MIB)
     folder = one_host.server_host.scratch()
@@ -140,6 +140,27 @@ def test_its_reasons_and_metrics_keep_their_names(ask_both, old_counters):
     before, now = map(samples, ask_both("stat", "--prometheus", "--dir", old_counters))
     assert {"version", "no-peer"} < {dict(labels).get("reason") for _, _, labels, _ in before}
     assert_all_remain(before, now)
+
+
+@pytest.mark.parametrize("old", ["0.2.0"], indirect=True)
+def test_its_report_lines_are_read_as_it_read_them(ask_both, local, old):
+    log = local.scratch() / "log"
+    log.write_text(local.run(TRANSFER, shunt_env(old.library, wait_ms=5000, report="on")).stderr)
+    before, now = (json.loads(answer.stdout) for answer in ask_both("report", "--json", log))
+    assert before["sent"]["shm"] > 0
+    assert_all_remain(set(leaves(before)), set(leaves(now)))
+
+
+@pytest.mark.parametrize("old", ["0.2.0"], indirect=True)
+def test_its_settings_file_is_read_as_it_read_it(ask_both, local):
+    home = local.scratch()
+    (home / ".config/shunt").mkdir(parents=True)
+    (home / ".config/shunt/shunt.conf").write_text(
+        '\ufeff# ours\r\nexport SHUNT_DENY="22, sshd"  # logins\r\nSHUNT_POOL_MAX = 1 GiB\n')
+    before, now = (json.loads(answer.stdout)
+                   for answer in ask_both("config", "--json", env={"HOME": home}))
+    assert before["SHUNT_DENY"]["given"] and before["SHUNT_POOL_MAX"]["given"]
+    assert_all_remain(set(leaves(before)), set(leaves(now)))
 
 
 def test_its_secret_file_is_the_same_secret(two_hosts, old):

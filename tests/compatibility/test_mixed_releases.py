@@ -1,4 +1,4 @@
-"""The first release and this one, at the two ends of a connection and holding one end together."""
+"""An earlier release and this one, at the two ends of a connection and holding one end together."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from endpoints import MIB, assert_carried_by, connect, exchange, finish
-from harness import PYTHON, shunt_env
+from harness import BUILD, PYTHON, shunt_env
 
 HOLDERS = Path(__file__).with_name("holders.py")
 MIXED = [("old", "new"), ("new", "old")]
@@ -24,8 +24,9 @@ def old_secret(old, site):
     return {"secret": None, "secret_file": file}
 
 
-@pytest.mark.parametrize("site", ["one_host", pytest.param("two_guests", marks=pytest.mark.lab)],
-                         indirect=True)
+@pytest.mark.parametrize("old, site", indirect=True, argvalues=[
+    ("0.1.0", "one_host"), pytest.param("0.1.0", "two_guests", marks=pytest.mark.lab),
+    ("0.2.0", "one_host"), ("0.2.0", "two_hosts")])
 @pytest.mark.parametrize("serving, dialling", MIXED)
 def test_two_releases_stay_on_tcp_and_say_why(site, libraries, old_secret, serving, dialling):
     """Between hosts, only a hello that the secret proves leads as far as the versions."""
@@ -51,6 +52,7 @@ def test_two_releases_stay_on_tcp_and_say_why(site, libraries, old_secret, servi
         assert (end.counters().resets, end.counters().rejected, end.process.output()) == (0, 0, "")
 
 
+@pytest.mark.parametrize("old", ["0.1.0"], indirect=True)
 def test_the_switch_names_a_process_that_has_none(one_host, libraries, new):
     server, client = connect(one_host.server(library=libraries["old"]),
                              one_host.client(library=libraries["old"]))
@@ -61,6 +63,22 @@ def test_the_switch_names_a_process_that_has_none(one_host, libraries, new):
     assert f"process {pid} cannot be reached" in result.stderr and "0.1.0" in result.stderr
     assert_carried_by("shm", exchange((server, client), MIB))
     finish(server, client)
+
+
+@pytest.mark.parametrize("old", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("switching, running", MIXED)
+def test_one_release_switches_the_other_off(one_host, libraries, old, new, switching, running):
+    ends = one_host.upgraded(library=libraries[running])
+    one_host.server_host.run([{"old": old, "new": new}[switching].command, "off", ends[0].pid])
+    ends[0].until_all(lambda c: (c.path, c.reason) == ("tcp", "switched-off"), "the hand-back")
+    finish(*ends)
+
+
+@pytest.mark.parametrize("first, second", MIXED)
+def test_both_in_one_process_leave_the_work_to_one(local, libraries, first, second):
+    env = shunt_env(wait_ms=5000) | {"LD_PRELOAD": f"{libraries[first]}:{libraries[second]}"}
+    result = local.run([BUILD / "tests/scenarios/duplex", "127.0.0.1", 8 * MIB], env, timeout=20)
+    assert result.stdout == "shm\nshm\n"
 
 
 def share(host, libraries, owner, heir, fate, *launcher):

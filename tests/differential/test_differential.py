@@ -1,5 +1,6 @@
 """Runs each case on kernel TCP and on an accelerated connection, and requires the same trace."""
 import re
+import subprocess
 
 import pytest
 
@@ -13,6 +14,12 @@ ON_THE_MODEL = ["--transport", "verbs", "--ipv4", "192.0.2.1", "--ipv6", RDMA_IP
 
 def start(host, *options, build=BUILD, env=None):
     return host.start([build / PROGRAM, "run", "--library", build / "libshunt.so", *options], env)
+
+
+def share_of(parts, host):
+    """Each commit that changes the library takes other shares, so that all come round."""
+    tree = subprocess.check_output(["git", "-C", ROOT, "rev-parse", "HEAD:src"], text=True)
+    return f"{(int(tree, 16) + host) % parts + 1}/{parts}"
 
 
 def matching_runs(process, timeout=900):
@@ -74,7 +81,7 @@ def test_the_runner_fails_when_it_has_compared_nothing(local):
 def test_rdma(lab, transport, parts, slow, report):
     """Each host takes a share of the runs, over its own device."""
     parts = len(lab) if slow else parts
-    processes = [start(host, "--transport", transport, "--part", f"{number}/{parts}",
+    processes = [start(host, "--transport", transport, "--part", share_of(parts, number),
                        "--ipv4", host.rdma_address,
                        "--ipv6", RDMA_IPV6.format(number) if lab.emulated else "::1")
                  for number, host in enumerate(lab, 1)]

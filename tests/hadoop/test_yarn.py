@@ -16,12 +16,10 @@ from .recipes import recipe
 from .sites import assert_accelerated, metered_hosts
 from .spark_job import SHELL, sort_with_spark
 
-pytestmark = pytest.mark.slow
-
 REPLICAS = 3
 
 
-@pytest.fixture(scope="module", params=["shm", "verbs"])
+@pytest.fixture(scope="module", params=[pytest.param("shm", marks=pytest.mark.slow), "verbs"])
 def yarn(request):
     with metered_hosts(request.param) as (hosts, meter):
         with Yarn(hosts, lambda name: meter.env, default_spark()) as cluster:
@@ -39,6 +37,7 @@ def run_example(cluster, meter, name, *arguments):
     return {key: int(value) for key, value in re.findall(r"^\t\t(.*)=(-?\d+)$", log, re.MULTILINE)}
 
 
+@pytest.mark.slow
 def test_terasort_on_mapreduce(yarn, report):
     cluster, meter = yarn
     rows = 5_000_000
@@ -70,7 +69,8 @@ def spark_input(yarn, records):
     return "/records"
 
 
-@pytest.mark.parametrize("victim, losses", [(-1, 0), (3, 1)], ids=["whole", "executor killed"])
+@pytest.mark.parametrize("victim, losses", ids=["whole", "executor killed"],
+                         argvalues=[(-1, 0), pytest.param(3, 1, marks=pytest.mark.slow)])
 def test_spark_in_cluster_mode_sorts_from_hdfs(yarn, spark_input, records, victim, losses, report):
     cluster, meter = yarn
     with Traffic(meter) as traffic:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from compatibility.first_release import release
+from compatibility.releases import release
 from harness import BUILD, PROFILES
 from soak.place import PROGRAM, Place
 

@@ -72,7 +72,7 @@ def preloaded(request, records):
 
 
 class TestExecutorsServeTheShuffle:
-    @pytest.fixture(scope="class", params=["NIO", pytest.param("EPOLL", marks=pytest.mark.slow)])
+    @pytest.fixture(scope="class", params=["NIO", "EPOLL"])
     def application(self, request, preloaded):
         cluster, meter = preloaded
         conf = {f"spark.{module}.io.mode": request.param for module in ("rpc", "shuffle")}
@@ -97,7 +97,6 @@ class TestExecutorsServeTheShuffle:
         check_killed_executor(application, meter, records, report)
 
 
-@pytest.mark.slow
 def test_external_shuffle_service_leaves_tcp(preloaded, records, report):
     cluster, meter = preloaded
     with cluster.application(SHUFFLE_SERVICE, meter.env) as application:
@@ -143,7 +142,7 @@ class TestPartlyPreloadedCluster:
 
 
 @pytest.mark.parametrize("profile", [
-    "irdma", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mlx5", "bnxt_re", "hns"))],
+    "mlx5", "irdma", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bnxt_re", "hns"))],
     scope="class")
 class TestTwoHostsWithModelledAdapters:
     """Each host has one executor, so all that is fetched crosses between them."""

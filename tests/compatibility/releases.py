@@ -1,4 +1,4 @@
-"""Builds the first release, or a later one, from git history, once for each cache."""
+"""Builds an earlier release from git history, once for each cache."""
 
 import subprocess
 import tempfile
@@ -14,6 +14,7 @@ class Release(NamedTuple):
     library: Path
     command: Path
     include: Path
+    version: str = ""
 
 
 def run(*argv, **options):
@@ -42,8 +43,4 @@ def release(version):
     folder = CACHE / f"release-{COMMITS[version]}"
     if not folder.exists():
         build_into(folder, COMMITS[version])
-    return Release(folder / "lib/libshunt.so", folder / "bin/shunt", folder / "include")
-
-
-def first_release():
-    return release("0.1.0")
+    return Release(folder / "lib/libshunt.so", folder / "bin/shunt", folder / "include", version)
