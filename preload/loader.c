@@ -43,7 +43,7 @@ static __attribute__((noinline)) void *hook_in_place(void *library, const char *
     void *address = real_dlsym()(library, name);
     Dl_info own;
 
-    if (!address || process.dormant || !real_is_hooked(address))
+    if (!address || process.dormant || !real_is_hooked(name, address))
         return address;
     if (!self && dladdr(&self, &own))
         self = REAL(dlopen)(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD);

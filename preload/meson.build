@@ -3,6 +3,7 @@ preload_sources = files(
   'descriptors.c',
   'events.c',
   'exec.c',
+  'liburing_hooks.c',
   'loader.c',
   'lockdown.c',
   'opening.c',

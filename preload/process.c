@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "hook.h"
+#include "liburing_hooks.h"
 #include "process/exit.h"
 #include "process/inherit.h"
 #include "process/lifecycle.h"
@@ -25,6 +26,8 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 {
     real_bind_all();
     RUN_AS_CALL(lifecycle_load());
+    if (!process.dormant)
+        liburing_redirect();
     if (count > 0)
         lifecycle_identify(arguments);
     at_quick_exit(hand_back);

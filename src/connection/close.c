@@ -1,7 +1,7 @@
 /*
  * Letting go of a connection: by close, by exit, or to someone who needs the kernel's socket. All
- * three hand both directions back. None has a deadline, since a peer that is stopped is alive. So
- * each waits only for bytes that are owed, and not for the peer's answer.
+ * three hand both directions back. A peer that is stopped is alive, so none gives up on it. Each
+ * waits only for bytes that are owed, and not for the peer's answer.
  */
 #include "connection/internal.h"
 
@@ -127,12 +127,21 @@ static bool may_close(const struct step *step)
     return false;
 }
 
+static bool leaves_bytes_unread(const struct connection *c, const struct view *view)
+{
+    return !view->shared && connection_unread(c, view->unread);
+}
+
 void close_advance(const struct step *step)
 {
     struct connection *c = step->c;
 
     if (c->close.state == CLOSE_OPEN || c->close.state == CLOSE_CLOSED)
         return;
+    /* An exit with bytes unread cuts its replay short, which must not pass for a clean end. */
+    if (c->close.state == CLOSE_EXITING && c->send.state == SEND_REPLAYING &&
+        step->view->outlives_sender && leaves_bytes_unread(c, step->view))
+        emit(step, ACTION_SET_MARK, MARK_REPLAYED);
     if (c->close.state < CLOSE_FINISHING) {
         if (connection_is_plain(c))
             enter(step, CLOSE_OPEN);
@@ -162,7 +171,7 @@ bool connection_may_leave(const struct connection *c, const struct view *view, b
     if (is_polite || c->close.state == CLOSE_ABORTING)
         return false;
     /* With bytes left unread, TCP too would reset and drop the rest. */
-    if (!view->shared && connection_unread(c, view->unread))
+    if (leaves_bytes_unread(c, view))
         return true;
     if (c->send.state != SEND_BACK)
         return false;

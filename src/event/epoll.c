@@ -237,6 +237,8 @@ long epoll_serve(const struct epoll_call *call)
     if (!set || call->room <= 0 || call->room > EVENTS_MAX || !call->events ||
         who_calls() != CALLER_PROGRAM)
         return NOT_OURS;
+    if (unlikely(!load_relaxed(&set->is_awaited)) && call->timeout)
+        store_relaxed(&set->is_awaited, true);
     set_claim_members(set);
     sets_retry_stranded();
     if (load_relaxed(&set->served) || !call->timeout) {

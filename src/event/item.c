@@ -261,11 +261,12 @@ static struct item *new_item(struct socket *socket, struct set *set, int fd)
     struct item *item = heap_new(struct item);
     if (!item)
         return NULL;
-    *item = (struct item){.watcher = {.notify = notify, .follow = follow},
-                          .socket = socket,
-                          .set = set,
-                          .fd = fd,
-                          .state = ITEM_DELETED};
+    *item = (struct item){
+        .watcher = {.notify = notify, .follow = follow, .is_awaited = &set->is_awaited},
+        .socket = socket,
+        .set = set,
+        .fd = fd,
+        .state = ITEM_DELETED};
     lock_take(&set->lock);
     bool open = set->descriptor.aliases;
     if (open) {

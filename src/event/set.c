@@ -23,6 +23,7 @@ void set_created(int fd)
         set->descriptor.kind = DESCRIPTOR_EPOLL;
     set->descriptor.fd = fd;
     set->descriptor.aliases = 1;
+    set->is_awaited = false;
     descriptor_set(fd, &set->descriptor);
     lock_release(&set->lock);
 }

@@ -57,6 +57,7 @@ struct set {
     struct item *_Atomic inherited; /* the members at a fork, if the parent served some of them */
 
     /* Hints, which need no lock. */
+    _Atomic bool is_awaited;          /* a call has been ready to sleep in it */
     _Atomic bool items_go_first;      /* the kernel's events left no room for theirs */
     _Atomic bool was_filled_by_items; /* the other way round */
     _Atomic bool has_late;            /* an item was ready, but only after the cutoff */

@@ -56,7 +56,7 @@ struct control_channel {
     size_t received;
     char partial[sizeof(struct record)];
 
-    struct lock lock; /* guards these, and is the last in the order but for the heap's */
+    struct lock lock; /* guards these */
     struct seal outgoing;
     struct sent_frames history;
     bool holding; /* frames go only to the history, from a cut until it is resumed */

@@ -40,7 +40,8 @@ static struct sockaddr_un address_through(const struct own_fd *file, const char 
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d%s", own_fd(file), rest);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/thread-self/fd/%d%s", own_fd(file),
+             rest);
     return address;
 }
 

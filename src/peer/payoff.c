@@ -99,7 +99,7 @@ static void forgive(struct server_record *record)
     record->early_losses -= (unsigned)min_u64(count, record->early_losses);
 }
 
-/* Searches for such a service outlive their connections, so a peer that is there is soon found. */
+/* Searches for such a server outlive their connections, so a peer that is there is soon found. */
 static bool is_unanswered(const struct server_record *record)
 {
     return record->worth >= BREAK_EVEN && !record->partner.identity;

@@ -1,6 +1,6 @@
 /*
- * Whether upgrades have been paying, for each service that this process has used or offered lately.
- * Connections to one service tend to be alike, so the last few foretell the next. Any thread.
+ * Whether upgrades have been paying, for each server that this process has used or offered lately.
+ * Connections to one server tend to be alike, so the last few foretell the next. Any thread.
  */
 #pragma once
 

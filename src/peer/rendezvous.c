@@ -14,7 +14,7 @@
 #include "util/clock.h"
 
 enum {
-    MAILBOXES_PER_SERVICE = 4, /* so that a server without Shunt cannot take them all */
+    MAILBOXES_PER_SERVER = 4, /* so that a server without Shunt cannot take them all */
     HELLOS_AT_ONCE = 8,
 };
 
@@ -170,7 +170,7 @@ static bool has_room_for(const struct search *search)
         all++;
         same += searches_share_server(other, search);
     }
-    return same < MAILBOXES_PER_SERVICE && all < own_allowance();
+    return same < MAILBOXES_PER_SERVER && all < own_allowance();
 }
 
 enum reason rendezvous_wait(struct search *search)
@@ -210,7 +210,7 @@ enum reason rendezvous_call(struct search *search)
     struct tuple theirs = tuple_reversed(&search->tuple);
     int sender = -1;
 
-    /* A connection can come from a service's port too, by an explicit bind. */
+    /* A connection can come from a server's port too, by an explicit bind. */
     if (!search->reach.local && ntohs(theirs.local.port) < IPPORT_RESERVED)
         return REASON_NONE;
 

@@ -1,7 +1,7 @@
 /*
  * Introduces the two processes of a connection. The connecting end waits at a mailbox named after
  * the connection, the accepting end sends a hello there, and the connecting end dials it back.
- * So nothing is ever sent to a service's port, and the right one of many workers is found.
+ * So nothing is ever sent to a server's port, and the right one of many workers is found.
  */
 #pragma once
 

@@ -281,7 +281,7 @@ static void return_introduction(const struct peer *peer)
 
 /*
  * Asking for every search would take a frame for each pair of a search and a new peer. So only the
- * end that dialled asks, about its connections to the service that sent the hello.
+ * end that dialled asks, about its connections to the server that sent the hello.
  */
 void searches_meet(struct peer *peer)
 {

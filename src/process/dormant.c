@@ -4,6 +4,7 @@
 
 #include "process/exit.h"
 #include "process/release.h"
+#include "process/rings.h"
 #include "runtime/counters_file.h"
 #include "runtime/log.h"
 #include "runtime/real.h"
@@ -57,6 +58,7 @@ static void untrack_sockets(enum reason reason)
     for (int fd = 0; fd < descriptor_end(); fd++) {
         dormant_note_socket(fd, socket_peek(fd) || descriptor_is(fd, DESCRIPTOR_INHERITED));
         socket_untrack(fd, reason);
+        ring_forget(fd);
     }
 }
 

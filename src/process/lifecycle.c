@@ -74,7 +74,7 @@ static bool hides_other_hooks(void)
 {
     extern void __sanitizer_print_stack_trace(void) __attribute__((weak));
 
-    return (REAL(read) != real_in_libc("read") || REAL(recv) != real_in_libc("recv")) &&
+    return !(real_is_libcs("read", REAL(read)) && real_is_libcs("recv", REAL(recv))) &&
            !__sanitizer_print_stack_trace;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "memory/heap.h"
+#include "process/files.h"
 #include "process/lifecycle.h"
 #include "runtime/open_files.h"
 #include "runtime/real.h"
@@ -10,21 +11,15 @@
 
 /* The kernel's formats, which the oldest headers that Shunt is built with lack. */
 struct parameters {
-    uint32_t entries, completions, flags, unused[7];
+    uint32_t entries, completions, flags, polling[2], features, unused[4];
     uint32_t head, tail, more_offsets[4], array; /* where these are in the queue's memory */
-};
-
-struct request {
-    uint8_t operation, flags;
-    uint16_t priority;
-    int32_t fd;
-    uint8_t rest[56];
 };
 
 #define REQUESTS_OFFSET UINT64_C(0x10000000)
 
 enum { SETUP_POLLING_THREAD = 1 << 1, SETUP_NO_ARRAY = 1 << 16 };
-enum { SETUP_OTHER_LAYOUTS = 1 << 10 | 1 << 14 | 1 << 15 | 1 << 19 };
+enum { SETUP_OTHER_LAYOUTS = SETUP_WIDE_REQUESTS | 1 << 14 | 1 << 15 };
+enum { FEATURE_RESOURCE_TAGS = 1 << 10 };
 enum { FIXED_FILE = 1, OPERATION_EPOLL_CTL = 29, OPERATION_SPLICE = 30 };
 enum { LIBUV_ENTRIES = 256, LIBUV_POLLING_ENTRIES = 64 };
 
@@ -32,7 +27,7 @@ struct ring {
     struct descriptor descriptor;
     struct parameters layout;
     const char *queue;
-    const struct request *requests;
+    const struct ring_request *requests;
 };
 
 static THREAD_LOCAL bool has_unused_epoll;
@@ -86,20 +81,21 @@ static void track(int fd, const struct parameters *layout)
 
 long ring_set_up(unsigned entries, void *parameters)
 {
-    const struct parameters *layout = parameters;
-
-    /* libuv does without, as it does on an older kernel. */
-    if (layout && is_libuvs(entries, layout))
-        return -ENOSYS;
-
+    struct parameters *layout = parameters;
     long fd = sys(SYS_io_uring_setup, entries, parameters);
-    if (fd < 0 || !layout)
+
+    if (fd < 0)
         return fd;
-    open_files_note_ring();
-    if (layout->flags & SETUP_POLLING_THREAD)
-        lifecycle_stay_on_tcp(REASON_IO_URING);
-    else
-        track((int)fd, layout);
+    files_forget((int)fd);
+    /* libuv closes a ring that lacks this, and any other program only sees an older kernel. */
+    if (is_libuvs(entries, layout)) {
+        layout->features &= ~(uint32_t)FEATURE_RESOURCE_TAGS;
+    } else {
+        open_files_note_ring();
+        if (layout->flags & SETUP_POLLING_THREAD)
+            lifecycle_stay_on_tcp(REASON_IO_URING);
+    }
+    track((int)fd, layout);
     return fd;
 }
 
@@ -123,7 +119,7 @@ static uint32_t word_at(const struct ring *ring, size_t offset)
     return load_acquire((const _Atomic uint32_t *)(ring->queue + offset));
 }
 
-static void judge(const struct request *request)
+void ring_judge(const struct ring_request *request)
 {
     struct socket *socket = socket_inspect(request->fd);
     bool may_be_fast = socket && (socket->managed || !socket->connection.tcp_only);
@@ -155,6 +151,6 @@ void ring_submit(int fd)
                              ? place
                              : word_at(ring, layout->array + (place & mask) * sizeof(uint32_t));
 
-        judge(&ring->requests[index & mask]);
+        ring_judge(&ring->requests[index & mask]);
     }
 }

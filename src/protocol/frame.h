@@ -72,7 +72,7 @@ struct port_candidate {
 enum verbs_step {
     VERBS_CANDIDATE,      /* passive end: one of my addresses */
     VERBS_LAST_CANDIDATE, /* passive end: the last of them */
-    VERBS_CHOICE,         /* active end: I take this offer, from this address and queue pair */
+    VERBS_CHOICE,         /* active end: I take this candidate, from this address and queue pair */
     VERBS_ANSWER,         /* passive end: here is my queue pair, which is ready to receive */
     VERBS_CONFIRM,        /* active end: a write has reached it */
 };
@@ -125,7 +125,7 @@ struct frame {
             uint32_t queue_pair;
             uint32_t first_packet; /* its sequence number */
             uint8_t step;          /* enum verbs_step */
-            uint8_t chosen;        /* the offer's place among those sent */
+            uint8_t chosen;        /* the candidate's place among those sent */
         } verbs;
         uint8_t body[48];
     };

@@ -8,34 +8,37 @@
 #include "util/compiler.h"
 
 struct object {
-    uintptr_t inside;
     uintptr_t base;
     const Elf64_Dyn *dynamic;
     uintptr_t read_only_from, read_only_to;
 };
 
-static int find_object(struct dl_phdr_info *info, size_t size, void *argument)
+struct redirection {
+    uintptr_t inside;
+    const struct import *imports;
+    size_t count;
+    bool is_complete;
+};
+
+/* Returns whether the object contains `address`. */
+static bool describe(const struct dl_phdr_info *info, uintptr_t address, struct object *object)
 {
-    struct object *wanted = argument;
-    struct object found = {.base = info->dlpi_addr};
     bool contains = false;
 
-    (void)size;
+    *object = (struct object){.base = info->dlpi_addr};
     for (const Elf64_Phdr *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum;
          header++) {
-        uintptr_t start = found.base + header->p_vaddr;
+        uintptr_t start = object->base + header->p_vaddr;
 
         if (header->p_type == PT_LOAD) {
-            contains |= wanted->inside - start < header->p_memsz;
+            contains |= address - start < header->p_memsz;
         } else if (header->p_type == PT_DYNAMIC) {
-            found.dynamic = (const Elf64_Dyn *)start;
+            object->dynamic = (const Elf64_Dyn *)start;
         } else if (header->p_type == PT_GNU_RELRO) {
-            found.read_only_from = start;
-            found.read_only_to = start + header->p_memsz;
+            object->read_only_from = start;
+            object->read_only_to = start + header->p_memsz;
         }
     }
-    if (contains)
-        *wanted = found;
     return contains;
 }
 
@@ -82,15 +85,48 @@ static bool redirect_in(const struct object *object, Elf64_Sxword tag, Elf64_Sxw
     return false;
 }
 
+static bool redirect_all(const struct object *object, const struct redirection *wanted)
+{
+    bool is_complete = object->dynamic;
+
+    for (size_t i = 0; object->dynamic && i < wanted->count; i++)
+        is_complete &= redirect_in(object, DT_JMPREL, DT_PLTRELSZ, &wanted->imports[i]) ||
+                       redirect_in(object, DT_RELA, DT_RELASZ, &wanted->imports[i]);
+    return is_complete;
+}
+
+static int redirect_if_inside(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    struct redirection *wanted = argument;
+    struct object object;
+
+    (void)size;
+    if (describe(info, wanted->inside, &object))
+        wanted->is_complete = redirect_all(&object, wanted);
+    return 0;
+}
+
+static int redirect_if_outside(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    const struct redirection *wanted = argument;
+    struct object object;
+
+    (void)size;
+    if (!describe(info, wanted->inside, &object))
+        redirect_all(&object, wanted);
+    return 0;
+}
+
 bool imports_redirect(const void *inside, const struct import *imports, size_t count)
 {
-    struct object object = {.inside = (uintptr_t)inside};
+    struct redirection wanted = {(uintptr_t)inside, imports, count, false};
 
-    if (!dl_iterate_phdr(find_object, &object) || !object.dynamic)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!redirect_in(&object, DT_JMPREL, DT_PLTRELSZ, &imports[i]) &&
-            !redirect_in(&object, DT_RELA, DT_RELASZ, &imports[i]))
-            return false;
-    return true;
+    dl_iterate_phdr(redirect_if_inside, &wanted);
+    return wanted.is_complete;
+}
+
+void imports_redirect_everywhere(const struct import *imports, size_t count)
+{
+    dl_iterate_phdr(redirect_if_outside,
+                    &(struct redirection){(uintptr_t)redirect_all, imports, count, false});
 }

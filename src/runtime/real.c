@@ -52,10 +52,31 @@ static const char *version_of(const char *name)
     return strncmp(name, "lio_listio", strlen("lio_listio")) == 0 ? LISTIO_VERSION : NULL;
 }
 
+/* A sanitizer calls dlsym before it can run instrumented code. */
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+static UNSANITIZED dlsym_function *libcs_dlsym(void)
+{
+    static dlsym_function *_Atomic known;
+
+    if (!load_relaxed(&known))
+        store_relaxed(&known, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_VERSION));
+    return load_relaxed(&known);
+}
+
+UNSANITIZED dlsym_function *real_dlsym(void)
+{
+    static dlsym_function *_Atomic known;
+
+    if (!load_relaxed(&known))
+        store_relaxed(&known, (dlsym_function *)libcs_dlsym()(RTLD_NEXT, "dlsym"));
+    return load_relaxed(&known);
+}
+
 static void *find_next(const char *name)
 {
     const char *version = version_of(name);
-    void *address = dlsym(RTLD_NEXT, name);
+    void *address = libcs_dlsym()(RTLD_NEXT, name);
     void *current = version ? dlvsym(RTLD_NEXT, name, version) : NULL;
     Dl_info first;
     Dl_info libc;
@@ -82,29 +103,33 @@ void *real_bind(struct real_function *function)
     return address;
 }
 
-/* A sanitizer calls dlsym before it can run instrumented code. */
-__attribute__((no_sanitize("address", "thread", "undefined"))) dlsym_function *real_dlsym(void)
-{
-    static dlsym_function *_Atomic known;
-
-    if (!load_relaxed(&known))
-        store_relaxed(&known, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_VERSION));
-    return load_relaxed(&known);
-}
-
 void *real_in_libc(const char *name)
 {
     void *libc = REAL(dlopen)(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
 
-    return libc ? real_dlsym()(libc, name) : NULL;
+    return libc ? libcs_dlsym()(libc, name) : NULL;
 }
 
-bool real_is_hooked(const void *address)
+/* Before glibc 2.34, libpthread comes first with its own copy of each call that may block. */
+bool real_is_libcs(const char *name, const void *address)
+{
+    Dl_info place;
+
+    return address == real_in_libc(name) ||
+           (dladdr(address, &place) && strstr(place.dli_fname, "/" LIBPTHREAD_SO));
+}
+
+bool real_is_hooked(const char *name, const void *address)
 {
     for (const struct real_function *function = __start_shunt_real; function < __stop_shunt_real;
-         function++)
-        if (load_relaxed(&function->address) == address)
+         function++) {
+        const void *next = load_relaxed(&function->address);
+
+        if (next == address)
             return true;
+        if (strcmp(function->name, name) == 0)
+            return real_is_libcs(name, next) && real_is_libcs(name, address);
+    }
     return false;
 }
 

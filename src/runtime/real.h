@@ -28,9 +28,10 @@ dlsym_function *real_dlsym(void);
 
 /* libc's own function, whatever stands in front of it. */
 void *real_in_libc(const char *name);
+bool real_is_libcs(const char *name, const void *address);
 
 /* Whether Shunt stands in front of the function at this address. */
-bool real_is_hooked(const void *address);
+bool real_is_hooked(const char *name, const void *address);
 
 /* One that this libc lacks fails with ENOSYS. */
 bool real_exists(const void *function);

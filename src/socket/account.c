@@ -142,7 +142,9 @@ void account_update(struct socket *socket)
     if (reason == REASON_SEARCHING && c->discovery.bytes >= AMPLE_BYTES &&
         tuple_is_within_host(&record->tuple))
         reason = REASON_NO_PEER;
-    reason = account_explain(reason);
+    /* A search for a ring is slow, so each verdict gets only one. */
+    if (reason != record->reason)
+        reason = account_explain(reason);
     if (unlikely(settings.log >= LOG_LEVEL_DEBUG) && reason && reason != record->reason &&
         is_counted(socket))
         account_log(socket, LOG_LEVEL_DEBUG, "is on TCP: %s (%s)", reason_name(reason),

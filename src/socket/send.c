@@ -170,9 +170,9 @@ static long send_some(struct socket *socket, struct transfer *transfer, bool *br
 static void note_refusal(struct socket *socket)
 {
     socket->readiness.shortages++;
-    if (socket->registrations) {
+    if (socket->registrations)
         socket_notify_watchers(socket);
-    } else if (socket->connection.send.state == SEND_FAST) {
+    if (socket->connection.send.state == SEND_FAST && !socket_is_awaited_by_epoll(socket)) {
         socket->refused_at = load_relaxed(&socket->lane->backlog.end) + 1;
         socket_arm_timer(socket);
     }

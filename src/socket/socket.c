@@ -94,6 +94,14 @@ void socket_remove_watcher(struct socket *socket, struct watcher *watcher)
     lock_release(&socket->watch_lock);
 }
 
+bool socket_is_awaited_by_epoll(const struct socket *socket)
+{
+    for (const struct watcher *watcher = socket->watchers; watcher; watcher = watcher->next)
+        if (watcher->is_awaited && load_relaxed(watcher->is_awaited))
+            return true;
+    return false;
+}
+
 void socket_notify_watchers(struct socket *socket)
 {
     lock_take(&socket->watch_lock);

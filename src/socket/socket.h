@@ -27,6 +27,7 @@ struct watcher {
     void (*notify)(struct watcher *watcher);
     /* Optional, under the socket's lock: it has gained or lost its lane, or is closing. */
     void (*follow)(struct watcher *watcher);
+    const _Atomic bool *is_awaited; /* a registration's: whether a thread waits in its set */
     struct watcher *prev, *next;
 };
 
@@ -234,6 +235,9 @@ void socket_inherit(struct socket *socket);
 void socket_add_watcher(struct socket *socket, struct watcher *watcher);
 void socket_remove_watcher(struct socket *socket, struct watcher *watcher);
 void socket_notify_watchers(struct socket *socket);
+
+/* A set that is only ever asked, with no wait, may be waited for where no hook sees it. */
+bool socket_is_awaited_by_epoll(const struct socket *socket);
 
 /* Calls each watcher's `follow`, so epoll registrations move out of the kernel's set or back. */
 void socket_update_watchers(struct socket *socket);

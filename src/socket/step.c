@@ -62,8 +62,8 @@ static void look_at_kernel(struct socket *socket, struct view *view)
                           .shared = socket_was_forked(socket),
                           .in_kernel = directions_in_kernel(socket),
                           .lane_in_use = socket->lane_users,
-                          .is_watched =
-                              socket->registrations || socket->lane_users > socket->room_waiters,
+                          .is_watched = socket_is_awaited_by_epoll(socket) ||
+                                        socket->lane_users > socket->room_waiters,
                           .looks = socket->looks};
     if (view->is_timer && c->discovery.state == DISCOVERY_DUE)
         view->phase = kernel_phase(fd);
@@ -218,9 +218,9 @@ static struct peer_work run(struct socket *socket, struct event event, struct vi
         socket->lane->wants_step =
             !socket->lane->shares_memory && !socket->connection.activity.is_active;
     /* Either direction may just have switched. */
-    if (!view->is_timer && !socket->registrations && !socket->wants_event)
+    if (!view->is_timer && !socket_is_awaited_by_epoll(socket) && !socket->wants_event)
         socket_arm_timer(socket);
-    if (socket->connection.send.state != SEND_FAST)
+    if (!socket->lane || socket->connection.send.state != SEND_FAST)
         keepalive_restore(socket);
     else if (!socket->lane->shares_memory && !keepalive_override(socket))
         actions.timer = min_u64(actions.timer, view->now + DELIVERY_TIME);

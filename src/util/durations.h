@@ -1,5 +1,5 @@
 /*
- * Every duration that Shunt's behaviour depends on, with its reason. Use the one whose reason is
+ * Shunt's time-outs and pauses, each with its reason. Use the one whose reason is
  * yours before you add another. None of them ends a connection whose peer is merely slow or
  * stopped.
  */

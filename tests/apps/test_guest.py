@@ -45,19 +45,41 @@ def test_sockets_in_a_ring_are_reported_as_such(local):
     assert summary["reasons"] == {"io-uring": 2}
 
 
+def test_sockets_that_join_a_ring_after_their_upgrade_stay_right(local):
+    program, trial = compiled(local, "echo", RING_ECHO, "-luring"), Trial(local)
+    local.run([program, "later"], trial.env)
+    assert 0.4 < trial.share_off_tcp(RING_ECHO_BYTES) < 0.6
+
+
 RING_LIKE_LIBUVS = """
 import ctypes, os, select
-def set_up(entries):
-    return ctypes.CDLL(None).syscall(425, entries, ctypes.create_string_buffer(120)) >= 0
+def has_resource_tags(entries):
+    parameters = (ctypes.c_uint32 * 30)()
+    assert ctypes.CDLL(None).syscall(425, entries, parameters) >= 0
+    return bool(parameters[5] & 1 << 10)
 loop = select.epoll()
-print(set_up(256), set_up(128))
+print(has_resource_tags(256), has_resource_tags(128))
 loop.register(os.pipe()[0])
-print(set_up(256))
+print(has_resource_tags(256))
 """
 
 
-def test_only_the_ring_in_which_libuv_would_hide_epoll_ctl_is_refused(local):
+def test_only_a_ring_like_libuvs_lacks_the_feature_that_libuv_needs(local):
     assert local.run([PYTHON, "-c", RING_LIKE_LIBUVS], shunt_env()).stdout == "False True\nTrue\n"
+
+
+RING_OUTLIVES_SHUNT = """
+import ctypes, os
+ring = ctypes.CDLL(None).syscall(425, 8, ctypes.create_string_buffer(120))
+assert "io_uring" in open("/proc/self/maps").read()
+assert ctypes.CDLL(None).unshare(0x400) == 0
+os.close(ring)
+assert "io_uring" not in open("/proc/self/maps").read()
+"""
+
+
+def test_a_dormant_process_keeps_no_ring_alive(local):
+    local.run([PYTHON, "-c", RING_OUTLIVES_SHUNT], shunt_env())
 
 
 HOOK = """
@@ -97,10 +119,29 @@ for turn in range(3000):
 """
 
 
-def test_a_function_that_is_taken_from_libc_by_name(local):
-    trial = Trial(local)
-    local.run([PYTHON, "-c", BY_NAME], trial.env)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_function_that_is_taken_from_libc_by_name(local, copies):
+    trial, libraries = Trial(local), [LIBRARY, shutil.copy(LIBRARY, local.scratch())][:copies]
+    local.run([*preloading(*libraries).launcher, PYTHON, "-c", BY_NAME], trial.env)
     trial.assert_accelerated("shm", 3000 * 2001)
+
+
+DLSYM_HOOK = """
+#include <string.h>
+static int answer(void) { return 42; }
+void *dlvsym(void *library, const char *name, const char *version);
+void *dlsym(void *library, const char *name)
+{
+    void *(*real)(void *, const char *) = dlvsym((void *)-1, "dlsym", "GLIBC_2.34");
+    return strcmp(name, "answer") ? real(library, name) : (void *)answer;
+}
+"""
+
+
+def test_a_later_library_that_replaces_dlsym_is_asked(local):
+    hook = compiled(local, "hook.so", "-shared", "-fPIC", source=DLSYM_HOOK)
+    asking = "import ctypes; print(ctypes.CDLL('libc.so.6').answer())"
+    assert local.run([*preloading(LIBRARY, hook).launcher, PYTHON, "-c", asking]).stdout == "42\n"
 
 
 LOCKING = """

@@ -7,7 +7,8 @@ HABITS = BUILD / "tests/scenarios/habits"
 # The path or the reason at each point where the program looks.
 STORIES = {
     "raw-poll": "unseen-io", "raw-epoll": "unseen-io", "raw-read": "unseen-io",
-    "raw-poll-after-idling": "unseen-io", "raw-wait-for-room": None,
+    "raw-poll-of-a-set": "unseen-io", "raw-poll-after-idling": "unseen-io",
+    "raw-wait-for-room": None,
     "raw-poll-beside-a-sender": None, "filter-after-clone": None,
     "read-slowly": "unread {path}", "compute": "{path}",
     "deepbind": "deepbind", "dlmopen": "deepbind", "plugin": "{path}", "rings": "{path} io-uring",

@@ -38,6 +38,8 @@ static void exchange(int from, int to, bool by_ring)
 }
 
 /* A plug-in's host calls this too. */
+int talk(const char *way);
+
 int talk(const char *way)
 {
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
@@ -57,7 +59,9 @@ int talk(const char *way)
     if (finish_request())
         abort();
     for (int i = 0; i < EXCHANGES; i++) {
-        exchange(near, far, strcmp(way, "sockets") == 0);
+        exchange(near, far,
+                 strcmp(way, "sockets") == 0 ||
+                     (strcmp(way, "later") == 0 && i > EXCHANGES / 2 && i % 2));
         if (i < 100)
             usleep(1000);
     }

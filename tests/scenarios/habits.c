@@ -119,6 +119,16 @@ static void wait_by_raw_epoll(void)
     get();
 }
 
+static int hooked_set;
+
+static void wait_for_set_by_raw_poll(void)
+{
+    must(RAW(ppoll, &(struct pollfd){hooked_set, POLLIN, 0}, 1, NULL, NULL), "ppoll");
+    if (epoll_wait(hooked_set, &(struct epoll_event){0}, 1, 0) != 1)
+        die("the set has no event");
+    get();
+}
+
 static void read_raw(void)
 {
     char byte = -1;
@@ -137,6 +147,15 @@ static void raw_poll(void)
 static void raw_epoll(void)
 {
     repeat(wait_by_raw_epoll);
+}
+
+/* A loop that is built on a ring waits for a library's epoll set in this way. */
+static void raw_poll_of_a_set(void)
+{
+    hooked_set = must(epoll_create1(0), "epoll_create1");
+    must(epoll_ctl(hooked_set, EPOLL_CTL_ADD, end, &(struct epoll_event){.events = EPOLLIN}),
+         "add");
+    repeat(wait_for_set_by_raw_poll);
 }
 
 static void raw_read(void)
@@ -341,6 +360,7 @@ static const struct {
 } habits[] = {
     {"raw-poll", raw_poll},
     {"raw-epoll", raw_epoll},
+    {"raw-poll-of-a-set", raw_poll_of_a_set},
     {"raw-read", raw_read},
     {"raw-poll-after-idling", raw_poll_after_idling},
     {"raw-wait-for-room", raw_wait_for_room},

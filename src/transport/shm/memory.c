@@ -27,6 +27,13 @@ static PER_PROCESS struct {
     _Atomic int64_t unspent; /* what may still be touched before the next release */
 } resident;
 
+static void unmap_pages(const struct shm_file *file)
+{
+    for (size_t segment = 0; segment < file->segments; segment++)
+        if (file->mapped[segment])
+            sys(SYS_madvise, file->mapped[segment], SLAB_MAX, MADV_DONTNEED);
+}
+
 /*
  * A peer's windows count in this process's resident size too. If they could pass its share of
  * SHUNT_POOL_MAX, their pages are unmapped now and then, and come back as they are read.
@@ -40,11 +47,11 @@ static void limit_resident_size(void)
     if (atomic_fetch_add(&resident.unspent, -FAULT_AROUND) > 0)
         return;
     lock_take(&resident.lock);
-    resident.unspent = (int64_t)allowed;
-    for (const struct shm_route *route = resident.routes; route; route = route->next)
-        for (size_t segment = 0; segment < route->peer.segments; segment++)
-            if (route->peer.mapped[segment])
-                sys(SYS_madvise, route->peer.mapped[segment], SLAB_MAX, MADV_DONTNEED);
+    if (resident.unspent <= 0) {
+        resident.unspent = (int64_t)allowed;
+        for (const struct shm_route *route = resident.routes; route; route = route->next)
+            unmap_pages(&route->peer);
+    }
     lock_release(&resident.lock);
 }
 

@@ -1,5 +1,5 @@
 /*
- * Which two ports a link joins. The passive end offers its addresses, and the active end chooses
+ * Which two ports a link joins. The passive end lists its addresses, and the active end chooses
  * one, and one of its own. All this is the worker thread's.
  */
 #pragma once
@@ -40,8 +40,7 @@ struct chooser {
  */
 void choice_candidates(int node, struct candidates *candidates, struct port_user *user);
 
-/* Joins `user` to the best port. Returns the offer that goes with it, or NULL if none is reached.
- */
+/* Joins `user` to the best port. Returns its candidate, or NULL if none is reached. */
 const struct port_candidate *choice_make(const struct chooser *chooser,
                                          const struct candidates *candidates,
                                          struct port_user *user);

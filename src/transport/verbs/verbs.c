@@ -5,7 +5,7 @@
  * The service thread passes the frames, and the worker thread makes the calls that each leads to.
  *
  *     passive end                                   active end
- *     offer: lists its addresses   --- OFFER --->   choose: picks two ports, makes a queue pair
+ *     list: gives its addresses   - CANDIDATE -->   choose: picks two ports, makes a queue pair
  *     answer: makes one, readies   <-- CHOICE ---
  *     it                           --- ANSWER -->   reach: readies its own, and then writes
  *     the link is ready            <-- CONFIRM --   that has arrived, so the link is ready
@@ -288,7 +288,7 @@ static void confirm(struct task *task)
     link_ready(link_of(verbs));
 }
 
-static const struct stage offering = {candidate, send_candidates};
+static const struct stage listing = {candidate, send_candidates};
 static const struct stage choosing = {choose, send_choice};
 static const struct stage answering = {answer, send_answer};
 static const struct stage reaching = {reach, send_probe};
@@ -347,7 +347,7 @@ static void open_link(struct link *link)
     else if (link->active)
         verbs->expected = 1U << VERBS_CANDIDATE | 1U << VERBS_LAST_CANDIDATE;
     else
-        begin(verbs, &offering);
+        begin(verbs, &listing);
 }
 
 static bool take_frame(struct link *link, const struct frame *frame, struct own_fd *passed)
