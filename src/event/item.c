@@ -108,12 +108,11 @@ static void take_from_kernel(struct item *item, bool just_armed)
     set_lane(item, socket_lane(item->socket));
     lock_take(&item->set->lock);
     /* An edge that the kernel has not reported must not be lost, nor one repeated without need. */
-    item->seen =
-        (struct edge_state){.edges = item->socket->readiness.edges,
-                            .shortages = item->socket->readiness.shortages,
-                            .lacks_room = !(item->socket->readiness.mask & POLLOUT),
-                            .fresh = just_armed || (item->event.events & EPOLLET &&
-                                                    sys_poll_now(item->set->descriptor.fd))};
+    item->seen = (struct edge_state){
+        .edges = item->socket->readiness.edges,
+        .shortages = item->socket->readiness.shortages,
+        .lacks_room = !(item->socket->readiness.mask & POLLOUT),
+        .fresh = just_armed || (item->event.events & EPOLLET && set_has_kernel_events(item->set))};
     int error = socket_is_named(item->socket, item->fd) ? set_recall_sleepers(item->set) : -ENOENT;
     if (!error)
         error = set_control(item->set, EPOLL_CTL_DEL, item->fd, NULL);

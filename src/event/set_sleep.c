@@ -84,6 +84,19 @@ int set_recall_sleepers(struct set *set)
     return error;
 }
 
+bool set_has_kernel_events(const struct set *set)
+{
+    if (!own_is_open(&set->recall))
+        return sys_poll_now(set->descriptor.fd);
+
+    struct epoll_event event = {0, {.u64 = RECALL_TAG}};
+    set_control(set, EPOLL_CTL_MOD, own_fd(&set->recall), &event);
+    bool has_events = sys_poll_now(set->descriptor.fd);
+    event.events = EPOLLIN;
+    set_control(set, EPOLL_CTL_MOD, own_fd(&set->recall), &event);
+    return has_events;
+}
+
 static void return_from_kernel(void *argument)
 {
     struct set *set = argument;

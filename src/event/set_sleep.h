@@ -35,3 +35,6 @@ void set_release_sleepers(struct set *set);
 
 /* Under the set's lock, before it serves an item. Returns 0 or a negative errno. */
 int set_recall_sleepers(struct set *set);
+
+/* Under the set's lock: whether the kernel has an event to report, apart from such a recall. */
+bool set_has_kernel_events(const struct set *set);

@@ -17,7 +17,7 @@ def unhooked(name):
     """dlsym would give Shunt's function. These are the first versions on x86-64 and on arm64."""
     LIBC.dlvsym.restype = ctypes.c_void_p
     found = (LIBC.dlvsym(ctypes.c_void_p(LIBC._handle), name.encode(), version)
-             for version in (b"GLIBC_2.2.5", b"GLIBC_2.17"))
+             for version in (b"GLIBC_2.2.5", b"GLIBC_2.9", b"GLIBC_2.17"))
     return ctypes.CFUNCTYPE(ctypes.c_int)(next(filter(None, found)))
 
 
