@@ -47,7 +47,9 @@ def test_the_filters_judge_knows_every_call_of_the_library():
         return {call for file in files for call in re.findall(r"\bSYS_[a-z]\w+", file.read_text())}
 
     judge = ROOT / "src/process/filter.c"
-    at_load, the_programs = {"SYS_getcwd"}, {"SYS_epoll_pwait2", "SYS_io_uring_setup"}
+    at_load = {"SYS_getcwd"}
+    the_programs = {"SYS_epoll_pwait2", "SYS_io_uring_setup", "SYS_io_uring_enter",
+                    "SYS_io_uring_register"}
     assert calls((ROOT / "src").rglob("*.[ch]")) - at_load - the_programs == calls([judge])
 
 
