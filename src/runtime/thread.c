@@ -51,9 +51,11 @@ static bool start(void *(*run)(void *), void *argument)
 {
     int saved_errno = errno;
     pthread_t id;
+    sigset_t all;
     sigset_t saved;
 
-    thread_block_signals(&saved);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
     bool started = pthread_create(&id, NULL, run, argument) == 0;
     thread_restore_signals(&saved);
     if (started) {
@@ -172,14 +174,6 @@ void threads_await_end(void)
     while ((threads.begun - threads.ended > staying || is_alive(threads.last_ended)) &&
            time_until(deadline))
         thread_nap(NAP_TIME);
-}
-
-void thread_block_signals(sigset_t *saved)
-{
-    sigset_t all;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, saved);
 }
 
 void thread_hold_signals(sigset_t *saved)

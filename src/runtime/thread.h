@@ -81,8 +81,7 @@ int threads_of_program(void);
 /* Calls `function` as this thread ends, unless the whole process does. First called at load. */
 void thread_at_end(void (*function)(void));
 
-void thread_block_signals(sigset_t *saved);
-/* The same but for faults, which kill the process if blocked, where other libraries may run. */
+/* All but faults, which kill the process if blocked, since other libraries may run meanwhile. */
 void thread_hold_signals(sigset_t *saved);
 void thread_restore_signals(const sigset_t *saved);
 void thread_nap(uint64_t duration);

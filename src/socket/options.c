@@ -95,6 +95,9 @@ long options_get(int fd, int level, int name, void *value, socklen_t *size)
 {
     bool is_info = level == SOL_SHUNT && name == SHUNT_SO_INFO;
 
+    /* A later copy of Shunt may be doing the work. */
+    if (is_info && process.dormant && LIBC(getsockopt, fd, level, name, value, size) == 0)
+        return 0;
     if (is_info &&
         (process.dormant ? kernel_is_tcp(fd) : descriptor_is(fd, DESCRIPTOR_INHERITED))) {
         struct shunt_info info = {0};
