@@ -1,5 +1,7 @@
 """What each earlier release offered is still there. Its own build says what that was."""
 
+import contextlib
+import fcntl
 import json
 import re
 import struct
@@ -36,7 +38,12 @@ def old_counters(one_host, old):
             if fd.readlink().suffix == ".counters":
                 (folder / fd.readlink().name).write_bytes(fd.read_bytes())
     assert len(list(folder.iterdir())) == 2
-    return folder
+    # A file's lock says that its process still runs.
+    with contextlib.ExitStack() as files:
+        for path in folder.iterdir():
+            fcntl.fcntl(files.enter_context(path.open("r+b")), fcntl.F_OFD_SETLK,
+                        struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0))
+        yield folder
 
 
 def leaves(value, path=()):

@@ -272,7 +272,7 @@ TEST(a_blocked_signal_is_not_taken_for_a_handler)
 
     handle_with(ask_if_in_handler, 0);
     raise(SIGUSR1);
-    thread_block_signals(&saved);
+    thread_hold_signals(&saved);
     ask_if_in_handler(0);
     thread_restore_signals(&saved);
     assert_string_equal(steps, "yn");
