@@ -397,8 +397,8 @@ long items_control(int set_fd, int operation, int fd, struct epoll_event *event)
         return NOT_OURS;
     if (set)
         set_claim_members(set);
-    if (inner && inner != set && operation == EPOLL_CTL_ADD)
-        set_nest(inner);
+    if (inner && inner != set && operation == EPOLL_CTL_ADD && !set_nest(inner))
+        return -ENOSPC;
     if (set && unlikely(set->is_nested) && operation == EPOLL_CTL_ADD)
         socket_hand_back(fd, REASON_EPOLL);
     if (!set) {

@@ -35,7 +35,8 @@ struct poll_call {
     struct scratch *scratch;
     struct member *members;
     nfds_t managed;
-    bool sliced; /* it sleeps for at most POLL_PERIOD at a time */
+    bool sliced;          /* it sleeps for at most POLL_PERIOD at a time */
+    bool has_partial_set; /* the kernel lacks room for some members of an epoll set */
     bool is_asleep;
     struct pollfd *kernel; /* the entries that the kernel answers for, and room for the waiter's */
     nfds_t kernel_count;
@@ -70,16 +71,16 @@ static void acquire_socket(struct poll_call *call, struct member *member, int fd
 static void acquire_members(struct poll_call *call)
 {
     call->managed = call->kernel_count = 0;
-    call->sliced = false;
+    call->sliced = call->has_partial_set = false;
     for (nfds_t i = 0; i < call->count; i++) {
         int fd = call->entries[i].fd;
         const struct descriptor *named = descriptor_get(fd);
         struct set *set = set_peek(fd);
 
         call->members[i].role = ROLE_NONE;
-        if (set)
-            set_nest(set);
-        else if (named)
+        if (set && !set_nest(set))
+            call->sliced = call->has_partial_set = true;
+        else if (named && !set)
             acquire_socket(call, &call->members[i], fd);
         call->members[i].named = named;
         if (call->members[i].role != ROLE_MANAGED && fd >= 0)
@@ -238,6 +239,19 @@ static long sleep_in_kernel(const struct poll_call *call, uint64_t timeout, cons
     return !ready && is_interrupted && timeout ? -EINTR : ready;
 }
 
+/* A program that finds a set readable asks it, and must be prepared to find no event. */
+static long report_sets(const struct poll_call *call)
+{
+    long ready = 0;
+
+    for (struct pollfd *entry = call->entries; entry < call->entries + call->count; entry++) {
+        if (set_peek(entry->fd))
+            entry->revents = (short)(entry->events & (POLLIN | POLLRDNORM));
+        ready += entry->revents != 0;
+    }
+    return ready;
+}
+
 static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask)
 {
     uint64_t deadline = deadline_after(timeout);
@@ -258,6 +272,8 @@ static long serve(struct poll_call *call, uint64_t timeout, const sigset_t *mask
                 ready = sleep_for_events(call, deadline, mask);
         }
         release_members(call);
+        if (!ready && call->has_partial_set)
+            ready = report_sets(call);
         if (ready && ready != RESCAN)
             return call->managed ? waiter_finish_call(ready, mask) : ready;
         timeout = time_until(deadline);

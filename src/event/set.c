@@ -121,14 +121,14 @@ void set_claim_inherited(struct set *set)
     set->inherited = NULL;
 }
 
-void set_nest(struct set *set)
+bool set_nest(struct set *set)
 {
     set_claim_members(set);
-    if (atomic_exchange(&set->is_nested, true))
-        return;
-    for (int fd = 0; fd < descriptor_end(); fd++)
-        if (items_have_socket(set, fd))
-            socket_hand_back(fd, REASON_EPOLL);
+    if (!atomic_exchange(&set->is_nested, true))
+        for (int fd = 0; fd < descriptor_end(); fd++)
+            if (items_have_socket(set, fd))
+                socket_hand_back(fd, REASON_EPOLL);
+    return !sets_retry_stranded() || !stranded;
 }
 
 void set_count_stranded(struct set *set, int change)

@@ -107,12 +107,14 @@ INLINE void set_claim_members(struct set *set)
         set_claim_inherited(set);
 }
 
-/* Before the set's own descriptor is waited for: makes the kernel's set the whole truth for good.
+/*
+ * Before the set's own descriptor is waited for: makes the kernel's set the whole truth for good.
+ * False while the kernel has no room for that.
  */
-void set_nest(struct set *set);
+bool set_nest(struct set *set);
 
 /*
- * Nothing notifies a stranded item (see item.h), so the threads that wait for any set see to those.
+ * Nothing notifies a stranded item (see item.h), so the threads that wait for a set see to those.
  * Each calls this first, and sleeps for at most POLL_PERIOD if it returns true.
  */
 bool sets_retry_stranded(void);

@@ -8,6 +8,7 @@ import select
 import socket
 import sys
 import time
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from select import EPOLLET, EPOLLIN, EPOLLONESHOT, EPOLLOUT
@@ -72,9 +73,19 @@ def one_shot():
 
 
 def nested():
+    """The limit is the user's, so a real kernel would refuse the outer set a member too."""
+    def select_until_event():
+        while select.select([events], [], [], PATIENCE)[0] and not (found := events.poll(0)):
+            pass
+        return found
+
     hand_back()
-    assert_wakes(lambda: select.select([events], [], [], PATIENCE)[0], [events])
+    assert_wakes(select_until_event, READABLE)
     outer = select.epoll()
+    with unittest.TestCase().assertRaisesRegex(OSError, "No space"):
+        outer.register(events, EPOLLIN)
+    del os.environ["FULL_SET"]
+    time.sleep(0.1)
     outer.register(events, EPOLLIN)
     assert_wakes(lambda: outer.poll(PATIENCE), [(events.fileno(), EPOLLIN)])
 
