@@ -76,7 +76,8 @@ def test_a_stream_passes_4_gib(site):
 
 @on("shm")
 def test_a_pool_passes_4_gib(site):
-    count = 4300
+    """A window that stayed over two thirds full would be handed back."""
+    count, size = 6900, WINDOW * 5 // 8
     ends = receiver, sender = site.server(pool_max="6G"), site.client(pool_max="6G")
     for end in ends:
         end.ask("limit", resource.RLIMIT_NOFILE, 8192)
@@ -87,9 +88,9 @@ def test_a_pool_passes_4_gib(site):
         end.until_on("shm")
 
     receiver.hold()
-    sender.send(WINDOW)
-    sender.until_all(lambda c: c.sent == WINDOW, "full windows")
+    sender.send(size)
+    sender.until_all(lambda c: c.sent == size, "every send")
     assert max(end.counters().pool_bytes for end in ends) > 4 * GIB
 
     receiver.hold(False)
-    assert_carried_by("shm", receiver.until_all(lambda c: c.received == WINDOW, "every message"))
+    assert_carried_by("shm", receiver.until_all(lambda c: c.received == size, "every message"))
