@@ -7,6 +7,8 @@ import pytest
 from harness import (BUILD, Lab, Model, Process, Unavailable, host_pair, local_host,
                      sanitized_build)
 
+HEAVY_SUITES = ("hadoop", "soak", "spark")
+
 # Shunt would warn of SHUNT_BUILD, and the user's own settings would change the results.
 for name in [name for name in os.environ if name.startswith("SHUNT_")]:
     del os.environ[name]
@@ -73,11 +75,18 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
+def group_of(item):
+    """A group's tests run one at a time. Those that need every core are all in one."""
+    is_heavy = item.get_closest_marker("lab") or item.path.parent.name in HEAVY_SUITES
+    return "heavy" if is_heavy else f"{item.path.parent.name}.{item.path.stem}"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker("lab")
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
     if not config.getoption("slow"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

@@ -1,10 +1,12 @@
 """Where the checkout and its builds are, and how a program is given Shunt."""
 
+import contextlib
+import fcntl
 import functools
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -42,23 +44,32 @@ def shunt_env(library: Path = LIBRARY, **settings: object) -> dict[str, str]:
     return {"LD_PRELOAD": str(library), **variables}
 
 
+@contextlib.contextmanager
+def _alone_with(folder: Path) -> Iterator[None]:
+    """Two tests that run at once may need the same folder made."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder in the cache, which `fill` makes the first time. One cut short is not kept."""
-    folder = CACHE / name
-    if not folder.exists():
-        draft = CACHE / f"{name}.{os.getpid()}"
-        draft.mkdir(parents=True)
-        try:
-            fill(draft)
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    folder, draft = CACHE / name, CACHE / f"{name}.{os.getpid()}"
+    with _alone_with(folder):
+        if not folder.exists():
+            draft.mkdir()
+            try:
+                fill(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     return folder
 
 
 def _build_step(*argv: str | Path, **env: str) -> None:
-    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                          env={**os.environ, **env})
+    done = subprocess.run(["nice", *argv], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, env={**os.environ, **env})
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, argv))} failed:\n{done.stdout[-8000:]}")
 
@@ -67,10 +78,11 @@ def _build_step(*argv: str | Path, **env: str) -> None:
 def sanitized_build(sanitizers: str, *targets: str) -> Path:
     """Builds `targets`, or everything, with meson's b_sanitize option, once per run."""
     folder = BUILD / f"sanitize-{sanitizers.replace(',', '-')}"
-    if not (folder / "build.ninja").exists():
-        _build_step("meson", "setup", folder, ROOT, f"-Db_sanitize={sanitizers}",
-                    "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dbench=false")
-    _build_step("ninja", "--quiet", "-C", folder, *targets)
+    with _alone_with(folder):
+        if not (folder / "build.ninja").exists():
+            _build_step("meson", "setup", folder, ROOT, f"-Db_sanitize={sanitizers}",
+                        "-Db_lundef=false", "-Doptimization=1", "-Dtests=enabled", "-Dbench=false")
+        _build_step("ninja", "--quiet", "-C", folder, *targets)
     return folder
 
 

@@ -57,7 +57,8 @@ PLANTED_BUGS = {
 
 
 def simulate(program, *arguments):
-    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=3000)
+    return subprocess.run(["nice", program, *arguments], capture_output=True, text=True,
+                          timeout=3000)
 
 
 def coverage(output):
