@@ -44,7 +44,9 @@ static bool may_drop_window(const struct step *step)
         return true;
     if (reach < c->receive.landed)
         return false;
-    return c->receive.replay == REPLAY_DONE || reach >= c->receive.replay_end ||
+    /* A poll may just have seen more land, so the kernel must have a byte to make that true. */
+    return (c->receive.replay == REPLAY_DONE && step->view->unread) ||
+           reach >= c->receive.replay_end ||
            (step->view->trouble && c->receive.landed < c->receive.replay_end);
 }
 
