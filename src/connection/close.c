@@ -151,12 +151,19 @@ void close_advance(const struct step *step)
     }
 }
 
+/* Bytes that were read already must be skipped if they come again, or they draw a reset. */
+static bool expects_duplicates(const struct connection *c, const struct view *view)
+{
+    return c->receive.state == RECEIVE_DRAINING ||
+           (connection_has_window(c) && departure_sees_sender_stop(c, view));
+}
+
 bool connection_survives_death(const struct connection *c, const struct view *view)
 {
     if (c->close.state == CLOSE_ABORTING || connection_is_reset(c))
         return true;
     if (c->send.state != SEND_REPLAYING)
-        return !c->send.resets_on_close;
+        return !c->send.resets_on_close && !expects_duplicates(c, view);
     /* The reader must have the window, and be able to tell that the stream ends there. */
     return view->delivery == DELIVERY_DONE && !c->send.tentative &&
            (view->outlives_sender || c->send.replay_at);
@@ -175,8 +182,6 @@ bool connection_may_leave(const struct connection *c, const struct view *view, b
         return true;
     if (c->send.state != SEND_BACK)
         return false;
-    /* Bytes that were read already must be skipped if they come again, or they draw a reset. */
     return view->cut || c->receive.state == RECEIVE_BACK ||
-           (!view->shared && c->receive.state != RECEIVE_DRAINING &&
-            !departure_sees_sender_stop(c, view));
+           (!view->shared && !expects_duplicates(c, view));
 }

@@ -187,8 +187,9 @@ void control_send(struct control_channel *channel, const struct frame *frame, in
         sent_frames_add(&channel->history, frame);
     if (!channel->holding)
         control_send_frame(channel, frame, fd);
-    /* The program may put bytes in the window at once, and be killed. */
-    if (frame->type == FRAME_SWITCH && channel->corked_by && channel->queue)
+    /* These say where bytes go. The program may send those at once, and be killed. */
+    if (frame->type >= FRAME_SWITCH && frame->type <= FRAME_CONSUMED && channel->corked_by &&
+        channel->queue)
         control_flush(channel);
     lock_release(&channel->lock);
 }

@@ -160,8 +160,7 @@ long close_descriptor(struct socket *socket, const struct removal *removal)
     /* The call has dropped this process's record locks, which the service thread renews. */
     if (socket->managed && socket_was_forked(socket))
         task_schedule(&socket->owner.task, DELAY_NONE);
-    if (socket->connection.close.state == CLOSE_FINISHING &&
-        socket->connection.send.resets_on_close)
+    if (socket->connection.close.state == CLOSE_FINISHING)
         wait_until_safe(socket);
     socket_leave(socket);
     return result;

@@ -13,7 +13,7 @@ from harness import PYTHON
 PORT_RANGE = "net.ipv4.ip_local_port_range"
 GREETING_SIZE = 64
 PROOF_SIZE = 80  # an empty frame with its MAC
-FRAMES = {"channel": 3, "switch": 6, "hand-back": 7, "last": 11, "window": 13, "unknown": 100}
+FRAMES = {"channel": 3, "switch": 6, "hand-back": 7, "last": 11, "window": 15, "unknown": 100}
 WILD_WRITES = {
     "key": ("key", 1 << 20),
     "address": ("address", 1 << 40),
