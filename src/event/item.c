@@ -1,5 +1,6 @@
 #include "event/item.h"
 
+#include "event/one_shot.h"
 #include "event/queue.h"
 #include "event/set_contexts.h"
 #include "event/set_sleep.h"
@@ -98,12 +99,14 @@ static void free_item(struct item *item)
 }
 
 /*
- * Nobody can tell whether a one-shot registration has fired. So it stays, and holds up the upgrade,
- * until the program arms it again.
+ * An armed one-shot registration could fire as it is moved, and then fire twice. So it stays, and
+ * holds up the upgrade, until it is spent or the program arms it again. The JDK may never do that.
  */
 static void take_from_kernel(struct item *item, bool just_armed)
 {
-    if (item->event.events & EPOLLONESHOT && !just_armed)
+    bool spent = item->event.events & EPOLLONESHOT && !just_armed;
+
+    if (spent && !one_shot_is_spent(item->set->descriptor.fd, item->fd, item->socket->inode))
         return;
     set_lane(item, socket_lane(item->socket));
     lock_take(&item->set->lock);
@@ -119,7 +122,7 @@ static void take_from_kernel(struct item *item, bool just_armed)
     if (!error) {
         item->set->moves++;
         queue_restart_arrival(item);
-        set_state(item, ITEM_ARMED);
+        set_state(item, spent ? ITEM_SPENT : ITEM_ARMED);
     }
     lock_release(&item->set->lock);
     if (error) {

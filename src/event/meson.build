@@ -1,6 +1,7 @@
 event_sources = files(
   'epoll.c',
   'item.c',
+  'one_shot.c',
   'poll.c',
   'queue.c',
   'scratch.c',

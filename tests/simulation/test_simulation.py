@@ -21,7 +21,8 @@ PLANTED_BUGS = {
     "death-after-a-tentative-offer-ends-cleanly": (
         "send.c", "return c->send.tentative || ", "return "),
     "death-with-bytes-in-flight-ends-cleanly": ("send.c", " || c->activity.is_active;", ";"),
-    "a-quiet-death-resets": ("activity.c", "c->activity.is_active = false;", ";"),
+    "a-quiet-death-resets": (
+        "send.c", " || c->activity.is_active;", " || !step->view->outlives_sender;"),
     "close-returns-before-its-bytes-land": (
         "close.c", "return !c->send.resets_on_close;", "return true;"),
     "a-reader-leaves-a-stopping-sender": (

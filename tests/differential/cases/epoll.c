@@ -206,13 +206,10 @@ CASE(a_oneshot_spent_before_the_upgrade_stays_spent, UNCONNECTED | STAYS_FAST)
     pick_up(far);
     stay_quiet();
     see_set(set, 1);
-    converse();
-    see_set(set, 1);
-    rearm_until_upgraded(EPOLLOUT | EPOLLONESHOT);
-    control(set, EPOLL_CTL_MOD, near->fd, EPOLLOUT | EPOLLONESHOT, 1);
-    see_set(set, 0);
     prove_accelerated();
     see_set(set, 1);
+    control(set, EPOLL_CTL_MOD, near->fd, EPOLLOUT | EPOLLONESHOT, 1);
+    see_set(set, 0);
 }
 
 CASE(a_sleeper_is_carried_across_the_upgrade, UNCONNECTED | THREADED)

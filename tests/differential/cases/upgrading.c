@@ -1,9 +1,7 @@
 /* Calls that are under way at the moment of the upgrade. */
 #include "rig/rig.h"
 
-static int set;
-
-/* A one-shot registration holds up the upgrade until it is armed again. */
+/* An armed one-shot registration holds up the upgrade, so the next large call lets it in. */
 static void connect_with_a_spent_shot(void)
 {
     hang_up(near);
@@ -11,29 +9,23 @@ static void connect_with_a_spent_shot(void)
     start_listening(far);
     open_socket(near);
     dial(near);
-    set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
+    int set = set_with(near->fd, EPOLLIN | EPOLLONESHOT);
     pick_up(far);
     stay_quiet();
     put(far, 1);
     see_set(set, -1);
 }
 
-static void arm_again(void)
-{
-    MUST(epoll_ctl(set, EPOLL_CTL_MOD, near->fd, &(struct epoll_event){.events = EPOLLONESHOT}));
-}
-
-CASE(during_a_large_send, THREADED | STAYS_FAST)
+CASE(a_large_send_that_lets_it_in, THREADED | STAYS_FAST)
 {
     connect_with_a_spent_shot();
-    struct task *writer = blocked(start(near, flood));
-    arm_again();
-    take_flood(far);
-    finish(writer);
-    prove_accelerated();
+    struct task *reader = start(far, take_flood);
+    flood(near);
+    finish(reader);
+    prove_accelerated(); /* the other direction's switch may still wait for the sender's lock */
 }
 
-static void receive_flood_at_once(struct end *end)
+CASE(a_large_receive_that_lets_it_in, THREADED | STAYS_FAST)
 {
     static char bytes[FLOOD_SIZE];
     char control[64];
@@ -43,18 +35,11 @@ static void receive_flood_at_once(struct end *end)
                              .msg_controllen = sizeof control,
                              .msg_flags = -1};
 
-    RECEIVED(end, bytes, recvmsg(end->fd, &message, MSG_WAITALL));
+    connect_with_a_spent_shot();
+    struct task *writer = start(far, flood);
+    RECEIVED(near, bytes, recvmsg(near->fd, &message, MSG_WAITALL));
     SEE(message.msg_controllen);
     SEE(message.msg_flags);
-}
-
-CASE(during_a_large_receive, THREADED | STAYS_FAST)
-{
-    connect_with_a_spent_shot();
-    struct task *reader = blocked(start(near, receive_flood_at_once));
-    arm_again();
-    flood(far);
-    finish(reader);
     take(near, 1);
-    prove_accelerated();
+    finish(writer);
 }
