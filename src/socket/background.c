@@ -303,6 +303,11 @@ void background_qualify(struct socket *socket)
         return;
     }
     early_note_search(socket);
+    /* A one-shot registration may have been spent since the last look. */
+    if (socket->managed && socket->kernel_watchers) {
+        socket_update_watchers(socket);
+        socket_update(socket);
+    }
     socket_step(socket, EVENT_QUALIFIED, .reason = off_switch_start_service());
 }
 
