@@ -40,15 +40,15 @@ def test_only_the_worker_makes_control_calls_from_first_to_last(model, modelled)
 
 
 def test_waiting_for_a_registration_is_no_shortage(model, modelled):
-    """With the reader stopped, a real shortage would send the connection back to TCP."""
+    """Bytes that cannot land go back to TCP, but for their stopped reader and for no limit."""
     receiver, sender = modelled.upgraded()
     model.set(control_us=LONGER_THAN_TWO_SWEEPS_US)
     receiver.hold()
     sender.send(MIB)
-    sender.until_all(lambda c: c.sent == MIB, "a full window")
+    assert sender.until_all(lambda c: c.path == "tcp", "the hand-back")[0].reason == "unread"
     model.set(control_us=0)
     receiver.hold(False)
-    assert_carried_by("verbs", receiver.until_all(lambda c: c.received == MIB, "every byte"))
+    receiver.until_all(lambda c: c.received == MIB, "every byte")
     finish(receiver, sender)
 
 

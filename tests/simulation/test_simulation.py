@@ -42,11 +42,11 @@ PLANTED_BUGS = {
     "fin-overtakes-the-replay": (
         "shutdown.c", "c->send.state == SEND_BACK &&\n        (pending", "(pending"),
     "a-reset-overtakes-the-reply": (
-        "close.c", "(view->delivery == DELIVERY_DONE || view->", "(true || view->"),
+        "reset.c", "if (!complete && !view->trouble", "if (false && !view->trouble"),
     "close-ignores-a-replay-on-its-way": (
         "departure.c", "view->peer_mark != MARK_NONE || ", ""),
-    "exit-leaves-a-paired-peer-guessing": (
-        "close.c", "connection_is_released(c) || c->hand_back.announced", "true"),
+    "exit-leaves-duplicates-to-draw-a-reset": (
+        "close.c", "(!view->shared && !expects_duplicates(c, view))", "!view->shared"),
     "a-time-out-waits-for-a-frame": (
         "peer_loss.c", "emit(step, ACTION_TAKE_ERROR, 0);", ";"),
     "a-cut-is-taken-for-a-death": (
