@@ -14,12 +14,8 @@
 #include "util/clock.h"
 
 struct item;
+struct set_context;
 struct sleeper;
-
-struct set_context {
-    struct context *context;
-    unsigned items;
-};
 
 struct set {
     struct descriptor descriptor;
@@ -28,7 +24,7 @@ struct set {
 
     /* `contexts_lock` guards these. It comes before a context's lock, and `lock` comes after. */
     struct lock contexts_lock;
-    struct set_context contexts[WAITER_CONTEXTS]; /* see set_contexts.h */
+    struct set_context *contexts; /* see set_contexts.h */
     _Atomic unsigned context_count;
     _Atomic unsigned shm_contexts;
 

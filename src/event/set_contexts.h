@@ -1,6 +1,6 @@
 /*
  * The contexts that bring events for a set's items. Each wait drains them, and a thread that sleeps
- * joins them. The service thread watches those that the set has no room for.
+ * joins them. The service thread watches those that a waiter has no room for.
  *
  * These take the set's `contexts_lock`.
  */
@@ -8,7 +8,7 @@
 
 #include "event/set.h"
 
-/* For one item. It returns whether the context was left to the service thread. */
+/* For one item. True if, for want of memory, the context is left to the service thread alone. */
 bool set_contexts_add(struct set *set, struct context *context);
 void set_contexts_remove(struct set *set, struct context *context, bool was_delegated);
 
