@@ -87,6 +87,8 @@ def pytest_collection_modifyitems(config, items):
         if "lab" in item.fixturenames:
             item.add_marker("lab")
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    # The soak's share off TCP falls when it competes, and the other groups have ended by then.
+    items.sort(key=lambda item: item.path.parent.name == "soak")
     if not config.getoption("slow"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
