@@ -109,8 +109,10 @@ def _start(shape: Shape, image: Path, shared: Path, number: int,
         *_network_options(shape, number, cables),
     ]
     with open(console, "wb") as log:
+        # The kernel shares the CPU among sessions, and each host of another test is one.
         qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                pass_fds=[end.fileno() for end in inherited])
+                                pass_fds=[end.fileno() for end in inherited],
+                                start_new_session=True)
     for end in inherited:
         end.close()
     return Guest(f"guest{number}", shape.address(number), f"{NETWORKS[0]}.{number}", qemu, port,
