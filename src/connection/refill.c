@@ -33,9 +33,11 @@ bool refill_after_reset(const struct step *step)
     const struct connection *c = step->c;
     bool is_error =
         c->reset.error || c->reset.incomplete || step->view->unread < connection_tcp_ahead(c);
+    /* A socket that has ended, and has given its error away, would only say ENOTCONN. */
+    bool can_report_reset = (step->view->poll & (POLLHUP | POLLERR)) != POLLHUP;
 
     if (!has_successor(step) || step->event->type == EVENT_REFILLED ||
-        (is_error && !connection_unread(c, step->view->unread)))
+        (is_error && can_report_reset && !connection_unread(c, step->view->unread)))
         return false;
     refill(step, UINT64_MAX, is_error);
     return true;
