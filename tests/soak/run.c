@@ -151,6 +151,9 @@ static void watch(struct run *run)
             if (!run->processes[i].pid || run->processes[i].has_ended)
                 continue;
             tend(run, i);
+            /* A child that is forked as its group is stopped can miss the first SIGCONT. */
+            if (!run->processes[i].resume_at && now_us() - moved_at > 500000)
+                kill(-run->processes[i].pid, SIGCONT);
             is_running |= !run->processes[i].has_ended;
             is_any_stopped |= run->processes[i].resume_at != 0;
         }
