@@ -24,7 +24,7 @@ PLANTED_BUGS = {
     "a-quiet-death-resets": (
         "send.c", " || c->activity.is_active;", " || !step->view->outlives_sender;"),
     "close-returns-before-its-bytes-land": (
-        "close.c", "return !c->send.resets_on_close;", "return true;"),
+        "close.c", "return !c->send.resets_on_close && ", "return "),
     "a-reader-leaves-a-stopping-sender": (
         "departure.c", " || c->receive.sender_is_stopping", ""),
     "a-sender-misses-that-its-reader-left": (
