@@ -284,18 +284,6 @@ static const struct named_action idlers[] = {{"shells_child", idle_by_shells_chi
                                              {"vfork", idle_by_vfork},
                                              {"fork_with_cloexec", idle_by_fork}};
 
-/* Bytes that nobody waits for go back to TCP after a second, which a slow machine's shell takes. */
-static void watch_by_epoll(struct end *end)
-{
-    end->answer = set_with(end->fd, EPOLLIN);
-    see_set(end->answer, -1);
-}
-
-static void stop_watching(struct end *end)
-{
-    MUST(close(end->answer));
-}
-
 CASE_FOR_EACH(an_idle_program_leaves_it_accelerated, STAYS_FAST | NO_LEAKS, idlers)
 {
     leave_data_both_ways(near);

@@ -334,6 +334,7 @@ CASE(a_handler_sends_in_the_middle_of_other_calls, STAYS_FAST)
 {
     struct timeval period = {0, 200L * surroundings.slowness * surroundings.slowness};
 
+    at(far, watch_by_epoll);
     handle_with(send_tick, SIGALRM);
     MUST(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
     while (ticks_sent < 1000 / surroundings.slowness) {
@@ -343,6 +344,7 @@ CASE(a_handler_sends_in_the_middle_of_other_calls, STAYS_FAST)
         close(dup(near->fd));
     }
     MUST(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
+    at(far, stop_watching);
     take_unread(far);
 }
 

@@ -1,6 +1,7 @@
 #include "rig/sets.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "rig/run.h"
 #include "rig/trace.h"
@@ -32,6 +33,17 @@ void control(int set, int operation, int fd, unsigned events, unsigned tag)
 void rearm_unnoted(int set, int fd, unsigned events)
 {
     MUST(epoll_ctl(set, EPOLL_CTL_MOD, fd, &(struct epoll_event){events, {.u64 = TAG_BASE}}));
+}
+
+void watch_by_epoll(struct end *end)
+{
+    end->answer = set_with(end->fd, EPOLLIN);
+    MUST(epoll_wait(end->answer, &(struct epoll_event){0}, 1, 1));
+}
+
+void stop_watching(struct end *end)
+{
+    MUST(close(end->answer));
 }
 
 unsigned tag_of(const struct epoll_event *event)
