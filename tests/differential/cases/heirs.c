@@ -119,8 +119,10 @@ static void write_around(void (*run_shell)(void), const char *reason)
     struct shunt_info info;
 
     MUST(dup2(near->fd, LEAKED));
+    at(far, watch_by_epoll);
     MUST(write(near->fd, "one ", 4));
     run_shell();
+    at(far, stop_watching);
     SEE(write(near->fd, "three", 5));
     if (shunt_query(near->fd, &info) == 0 && expected_path() != SHUNT_PATH_TCP &&
         strcmp(info.reason, reason) != 0)
