@@ -77,15 +77,21 @@ static void check_abort(const struct step *step)
 }
 
 /* Each end waits for its replay to be read before it reads. On TCP both would be stuck in send. */
+static bool is_deadlocked(const struct step *step)
+{
+    const struct connection *c = step->c;
+
+    return is_working(c) && c->send.replay == REPLAY_STUCK && c->receive.replay == REPLAY_STUCK &&
+           c->receive.state == RECEIVE_BACK && !step->view->cut;
+}
+
 static void check_deadlock(const struct step *step)
 {
     struct connection *c = step->c;
-    bool is_deadlocked = c->send.replay == REPLAY_STUCK && c->receive.replay == REPLAY_STUCK &&
-                         c->receive.state == RECEIVE_BACK && !step->view->cut;
 
-    if (!is_deadlocked || (step->event->type == EVENT_REPLAYED && step->event->count))
+    if (!is_deadlocked(step) || (step->event->type == EVENT_REPLAYED && step->event->count))
         c->close.deadlock_at = c->receive.is_stuck_again = 0;
-    if (!is_deadlocked)
+    if (!is_deadlocked(step))
         return;
     /* A peer that is stopped may be past it, so only its repeated word ends the connection. */
     if (c->receive.is_stuck_again) {
@@ -138,10 +144,12 @@ void close_advance(const struct step *step)
 
     if (c->close.state == CLOSE_OPEN || c->close.state == CLOSE_CLOSED)
         return;
+    if (is_deadlocked(step) && !c->close.deadlock_at)
+        poll_again(step);
     /* An exit with bytes unread cuts its replay short, which must not pass for a clean end. */
     if (c->close.state == CLOSE_EXITING && c->send.state == SEND_REPLAYING &&
-        step->view->outlives_sender && leaves_bytes_unread(c, step->view))
-        emit(step, ACTION_SET_MARK, MARK_REPLAYED);
+        leaves_bytes_unread(c, step->view))
+        send_set_mark(step, c->send.mark | MARK_ON_TCP);
     if (c->close.state < CLOSE_FINISHING) {
         if (connection_is_plain(c))
             enter(step, CLOSE_OPEN);
@@ -162,7 +170,7 @@ bool connection_survives_death(const struct connection *c, const struct view *vi
 {
     if (c->close.state == CLOSE_ABORTING || connection_is_reset(c))
         return true;
-    if (c->send.state != SEND_REPLAYING)
+    if (c->send.state != SEND_STOPPING && c->send.state != SEND_REPLAYING)
         return !c->send.resets_on_close && !expects_duplicates(c, view);
     /* The reader must have the window, and be able to tell that the stream ends there. */
     return view->delivery == DELIVERY_DONE && !c->send.tentative &&

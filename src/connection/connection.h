@@ -89,6 +89,7 @@ struct connection {
         uint64_t peer_consumed;    /* as the peer last said in a frame */
         uint64_t tcp_bytes_known;  /* at the last start or end of a replay */
         uint64_t replay_at;        /* in SEND_ENDING, at the latest */
+        uint64_t mark;             /* see protocol/mark.h */
         bool tentative;            /* the offer is, so only a reset makes the sender's death loud */
         bool resets_on_close;      /* closing the kernel's socket would reset it */
     } send;
@@ -110,7 +111,7 @@ struct connection {
         bool window_closed;  /* no more of it can be read */
         bool is_stuck_again; /* the peer has said that it finds both replays stuck */
         bool has_made_room;  /* in the kernel's buffer */
-        bool sender_is_stopping, has_marked_leaving; /* see departure.c */
+        bool sender_is_stopping; /* see departure.c */
     } receive;
 
     /* See activity.c. */

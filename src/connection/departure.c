@@ -15,8 +15,8 @@
 
 bool departure_sees_sender_stop(const struct connection *c, const struct view *view)
 {
-    return view->peer_mark != MARK_NONE || c->receive.sender_is_stopping || view->frames_waiting ||
-           view->unread > connection_tcp_ahead(c);
+    return view->peer_mark & ~MARK_RESETS || c->receive.sender_is_stopping ||
+           view->frames_waiting || view->unread > connection_tcp_ahead(c);
 }
 
 static bool sender_knows_the_place(const struct step *step)
@@ -40,9 +40,9 @@ void departure_advance(const struct step *step)
         return;
     /* On shm reset on close is not set, so a sender must replay any further bytes before its send
      * returns. */
-    if (view->outlives_sender && has_successor(step) && !c->receive.has_marked_leaving) {
-        c->receive.has_marked_leaving = true;
-        emit(step, ACTION_MARK_LEAVING, 0);
+    if (view->outlives_sender && has_successor(step) && !(c->send.mark & MARK_LEAVING)) {
+        c->send.mark |= MARK_LEAVING;
+        emit(step, ACTION_MARK_LEAVING, c->send.mark);
     } else if (!view->outlives_sender && activity_tell_consumed(step)) {
         c->receive.leave_at = 0;
         poll_again(step);
@@ -71,7 +71,7 @@ static bool is_place_in_doubt(const struct step *step)
 void departure_warn_reader(const struct step *step)
 {
     if (step->view->outlives_sender)
-        emit(step, ACTION_SET_MARK, MARK_STOPPING);
+        send_set_mark(step, step->c->send.mark | MARK_STOPPING);
     else if (is_place_in_doubt(step))
         emit_frame(step, &(struct frame){.type = FRAME_STOPPING});
 }

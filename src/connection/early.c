@@ -19,6 +19,8 @@ bool early_take_answer(const struct step *step)
 
     if (!is_unanswered(c))
         return false;
+    if (c->receive.state == RECEIVE_BACK)
+        return true; /* it has withdrawn */
     c->discovery.answer_due = 0;
     if (c->receive.state == RECEIVE_OFFERING)
         receive_enter(step, RECEIVE_OFFERING);
@@ -39,7 +41,8 @@ void early_check(const struct step *step)
         return;
     if (view->unread || c->send.tcp_bytes >= LARGE_TRANSFER)
         c->discovery.answer_due = min_u64(c->discovery.answer_due, view->now + WAKE_TIME);
-    if (c->hand_back.wanted & RECEIVING || view->poll & TCP_ENDED || view->trouble ||
-        has_passed(step, c->discovery.answer_due))
+    /* A reset may come from a sender that has died just after it answered. */
+    if (c->hand_back.wanted & RECEIVING || (view->poll & (POLLRDHUP | POLLERR)) == POLLRDHUP ||
+        view->trouble || has_passed(step, c->discovery.answer_due))
         early_withdraw(step);
 }

@@ -46,8 +46,9 @@ bool ending_take_last(const struct step *step, const struct frame *frame)
 {
     struct connection *c = step->c;
 
-    if (c->hand_back.by_peer & RECEIVING && step->view->outlives_sender)
-        return true; /* its mark has said more already */
+    if ((c->hand_back.by_peer & RECEIVING && step->view->outlives_sender) ||
+        c->receive.state == RECEIVE_BACK)
+        return true; /* its mark, or its replay, has said more already */
     if (c->receive.state != RECEIVE_FAST || frame->hand_back.end < c->receive.landed ||
         frame->hand_back.end > consumed(c) + BACKLOG_MAX)
         return false;

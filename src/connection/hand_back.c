@@ -57,7 +57,7 @@ static bool take_replay(const struct step *step, uint64_t from, uint64_t end)
     bool switched = c->receive.state == RECEIVE_FAST;
 
     if (from > consumed(c) || from > end || end - from > BACKLOG_MAX || end < c->receive.landed ||
-        (!switched && end))
+        (!switched && end && !c->receive.window_closed))
         return false;
     c->receive.replay_from = from;
     c->receive.replay_end = end;
@@ -125,25 +125,28 @@ bool hand_back_has_unexplained_event(const struct step *step)
            (view->poll & POLLRDHUP || view->unread > connection_tcp_ahead(c));
 }
 
-/* Within a host a FIN arrives before close returns, so it must not wait for a frame to be read. */
-static void take_ending_from_mark(const struct step *step)
+/*
+ * Within a host a FIN arrives before close returns, and a replay that is not skipped would turn
+ * this end's death into a reset. So neither waits for a frame to be read.
+ */
+static void take_replay_from_mark(const struct step *step)
 {
     struct connection *c = step->c;
     uint64_t mark = step->view->peer_mark & ~MARK_FLAGS;
+    unsigned poll = step->view->poll;
 
     if (c->receive.state != RECEIVE_FAST || mark < MARK_REPLAY_FROM || c->reset.due_at ||
-        (step->view->poll & (POLLRDHUP | POLLERR)) != POLLRDHUP ||
-        !take_replay(step, mark - MARK_REPLAY_FROM, step->view->landed))
+        poll & POLLERR || !take_replay(step, mark - MARK_REPLAY_FROM, step->view->landed))
         return;
     c->hand_back.by_peer |= RECEIVING;
-    hand_back(step, RECEIVING, REASON_ENDED);
+    hand_back(step, RECEIVING, poll & POLLRDHUP ? REASON_ENDED : REASON_PEER);
 }
 
 void hand_back_check_kernel(const struct step *step)
 {
     struct connection *c = step->c;
 
-    take_ending_from_mark(step);
+    take_replay_from_mark(step);
 
     bool peer_has_finished = c->hand_back.by_peer & RECEIVING && c->receive.replay == REPLAY_DONE;
     if (!connection_has_lane(c) || c->hand_back.wanted == BOTH_DIRECTIONS)

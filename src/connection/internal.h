@@ -129,6 +129,7 @@ void send_enter(const struct step *step, enum send_state state);
 void send_begin_replay(const struct step *step);
 void send_take_replay_result(const struct step *step);
 void send_set_reset_on_close(const struct step *step, bool on);
+void send_set_mark(const struct step *step, uint64_t mark);
 bool send_has_landed(const struct step *step);
 void send_advance(const struct step *step);
 

@@ -31,6 +31,8 @@ static void survive_peer(const struct step *step)
         reset(step, REASON_PEER_DIED, ECONNRESET);
     } else if (!replays && has_left_unread(step)) {
         reset_quietly(step, ECONNRESET, false); /* it left bytes unread, for which TCP resets */
+    } else if (!replays && view->peer_mark & MARK_RESETS && switched) {
+        reset_quietly(step, 0, c->receive.window_closed);
     } else if (!hand_back_take(step, &frame)) {
         reset(step, REASON_PROTOCOL, ECONNRESET);
     } else if (!replays) {
@@ -158,7 +160,7 @@ static bool peer_sent_no_more(const struct step *step)
     const struct connection *c = step->c;
 
     if (step->view->outlives_sender)
-        return c->receive.replay != REPLAY_DONE && !(step->view->peer_mark & MARK_REPLAYED);
+        return c->receive.replay != REPLAY_DONE && !(step->view->peer_mark & MARK_ON_TCP);
     return c->receive.then_back;
 }
 

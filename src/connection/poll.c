@@ -16,6 +16,7 @@ static unsigned poll_after_reset(const struct connection *c, const struct view *
 static bool has_whole_stream(const struct connection *c, const struct view *view)
 {
     return c->receive.state == RECEIVE_DRAINING && view->poll & POLLRDHUP &&
+           (c->receive.replay == REPLAY_DONE || !(view->poll & POLLERR)) &&
            receive_tcp_reach(c, view) >= c->receive.replay_end;
 }
 

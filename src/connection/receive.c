@@ -34,6 +34,20 @@ static bool gives_up_window(const struct connection *c)
     return is_leaving(c) || c->receive.window_closed;
 }
 
+/* Whether the sender has yet to finish its replay, for all that this end knows. */
+static bool is_replaying(const struct step *step)
+{
+    return step->c->receive.replay != REPLAY_DONE && !(step->view->peer_mark & MARK_ON_TCP) &&
+           receive_tcp_reach(step->c, step->view) <= step->c->receive.replay_end &&
+           (step->view->poll & (POLLRDHUP | POLLERR)) != POLLRDHUP;
+}
+
+static bool sender_resets(const struct step *step)
+{
+    return is_replaying(step) &&
+           (!step->view->outlives_sender || step->view->peer_mark & MARK_RESETS);
+}
+
 /* Whether the kernel's socket can take over without the reader losing anything it could have. */
 static bool may_drop_window(const struct step *step)
 {
@@ -46,7 +60,7 @@ static bool may_drop_window(const struct step *step)
         return false;
     /* A poll may just have seen more land, so the kernel must have a byte to make that true. */
     return (c->receive.replay == REPLAY_DONE && step->view->unread) ||
-           reach >= c->receive.replay_end ||
+           (reach >= c->receive.replay_end && !sender_resets(step)) ||
            (step->view->trouble && c->receive.landed < c->receive.replay_end);
 }
 
@@ -80,6 +94,30 @@ static void give_up_only_copy(const struct step *step, uint64_t position)
         reset(step, step->c->hand_back.reason, ECONNRESET);
 }
 
+/*
+ * Whoever reads on from the kernel would lose bytes by the sender's death in its replay. So that
+ * gets room, and time to finish. One that does not fit needs its reader, and resets if it dies.
+ */
+static bool awaits_replay(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!gives_up_window(c) || (is_leaving(c) && !has_successor(step)) || !is_replaying(step))
+        return false;
+    if (c->hand_back.peer_gone || !sender_resets(step))
+        return receive_tcp_reach(c, step->view) < c->receive.replay_end;
+    return !has_waited(step, &c->receive.skip_at, 3 * SCHEDULING_TIME);
+}
+
+static void await_replay(const struct step *step, uint64_t position)
+{
+    receive_make_room(step);
+    if (step->c->hand_back.peer_gone)
+        give_up_only_copy(step, position);
+    else if (!sender_resets(step))
+        set_timer(step, step->view->now + SCHEDULING_TIME); /* a mark raises no event */
+}
+
 static void drain(const struct step *step)
 {
     struct connection *c = step->c;
@@ -92,8 +130,11 @@ static void drain(const struct step *step)
 
     if (position < target && can_skip)
         emit(step, ACTION_SKIP, min_u64(target - position, view->unread));
-    else if (view->poll & TCP_ENDED && receive_tcp_reach(c, step->view) < c->receive.replay_end)
+    else if ((view->poll & TCP_ENDED && receive_tcp_reach(c, view) < c->receive.replay_end) ||
+             (view->poll & POLLERR && sender_resets(step)))
         peer_loss_cut_replay(step);
+    else if (awaits_replay(step))
+        await_replay(step, position);
     else if (position > consumed(c) && gives_up_window(c))
         give_up_only_copy(step, position);
     else if (position == consumed(c) && may_drop_window(step))

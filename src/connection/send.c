@@ -2,10 +2,18 @@
  * The sending direction. To hand back, it writes the uncredited part of its backlog again on TCP,
  * without waiting for the reader.
  *
- * A FIN must mean that the stream is whole, even if its sender was killed. So reset on close is set
- * whenever the reader might lack a byte: during a replay, and on RDMA until all has landed.
+ * A FIN must not cut a stream short, even if its sender was killed. So reset on close is set
+ * whenever the reader might lack a byte. On RDMA that is during a replay, and until all has landed.
+ * On shm the reader keeps its window, unless the replay cannot finish without it.
  */
 #include "connection/internal.h"
+
+void send_set_mark(const struct step *step, uint64_t mark)
+{
+    if (mark != step->c->send.mark && step->view->outlives_sender)
+        emit(step, ACTION_SET_MARK, mark);
+    step->c->send.mark = mark;
+}
 
 void send_set_reset_on_close(const struct step *step, bool on)
 {
@@ -30,7 +38,9 @@ static bool must_reset_on_close(const struct step *step)
     case SEND_ENDING:
         return c->send.resets_on_close && (c->send.tentative || !send_has_landed(step));
     case SEND_REPLAYING:
-        return true;
+        return c->send.resets_on_close || !step->view->outlives_sender ||
+               step->view->poll & POLLERR ||
+               (step->event->type == EVENT_REPLAYED && step->event->error);
     case SEND_BACK: /* the kernel cannot know that it has to reset for these unread bytes */
         return is_leaving(c) && !has_successor(step) && connection_window_bytes(c);
     default:
@@ -38,16 +48,27 @@ static bool must_reset_on_close(const struct step *step)
     }
 }
 
+/* The option comes first, since a reader that sees the mark may give up its window. */
+static void review_reset_on_close(const struct step *step)
+{
+    const struct connection *c = step->c;
+
+    send_set_reset_on_close(step, must_reset_on_close(step));
+    if (c->send.resets_on_close && c->send.state < SEND_BACK)
+        send_set_mark(step, c->send.mark | MARK_RESETS);
+    else
+        send_set_mark(step, c->send.mark & ~MARK_RESETS);
+}
+
 void send_enter(const struct step *step, enum send_state state)
 {
     struct connection *c = step->c;
     enum send_state before = c->send.state;
 
-    /* Reset on close comes first, since a reader that sees a mark may rely on TCP. */
     if (before == SEND_FAST)
-        send_set_reset_on_close(step, must_reset_on_close(step));
+        review_reset_on_close(step);
     c->send.state = state;
-    send_set_reset_on_close(step, must_reset_on_close(step));
+    review_reset_on_close(step);
     if (state == SEND_FAST) {
         if (c->send.tcp_bytes)
             emit(step, ACTION_PUSH, 0);
@@ -56,8 +77,9 @@ void send_enter(const struct step *step, enum send_state state)
         departure_warn_reader(step);
         emit(step, ACTION_COUNT, SENDING); /* its result comes with a new look at the credit */
     } else if (state == SEND_BACK || state == SEND_REPLAYING) {
-        emit(step, ACTION_SET_MARK,
-             before == SEND_REPLAYING ? MARK_REPLAYED : MARK_REPLAY_FROM + c->send.replayed);
+        send_set_mark(step, before == SEND_REPLAYING ? c->send.mark | MARK_ON_TCP
+                                                     : (c->send.mark & MARK_FLAGS) |
+                                                           (MARK_REPLAY_FROM + c->send.replayed));
         c->send.replay = state == SEND_BACK ? REPLAY_DONE : REPLAY_OWED;
         c->send.tcp_bytes_known = c->send.tcp_bytes;
     }
@@ -101,7 +123,7 @@ void send_advance(const struct step *step)
     struct connection *c = step->c;
     int error = step->event->type == EVENT_REPLAYED ? step->event->error : 0;
 
-    send_set_reset_on_close(step, must_reset_on_close(step));
+    review_reset_on_close(step);
     if (c->send.state != SEND_REPLAYING)
         return;
     if (c->send.replayed == c->send.end) {

@@ -102,7 +102,7 @@ struct view {
 
 enum action_type {
     ACTION_SEND_FRAME,
-    ACTION_SET_MARK,       /* to `value`; MARK_REPLAYED is added instead */
+    ACTION_SET_MARK,       /* to `value` */
     ACTION_RESET_ON_CLOSE, /* while `value` is 1, closing the kernel's socket resets it */
     ACTION_CREDIT,         /* the window, up to `value` */
     ACTION_PUSH,           /* send what Nagle's rule or a cork holds back */
@@ -116,9 +116,9 @@ enum action_type {
     ACTION_NOTE_HAND_BACK,
 
     /* These change the view, so EVENT_NONE must follow. */
-    ACTION_SHUTDOWN, /* of the directions in `value` */
-    ACTION_RESET,    /* `value` is 1 if that is Shunt's own doing */
-    ACTION_MARK_LEAVING,
+    ACTION_SHUTDOWN,     /* of the directions in `value` */
+    ACTION_RESET,        /* `value` is 1 if that is Shunt's own doing */
+    ACTION_MARK_LEAVING, /* ACTION_SET_MARK, which the peer's next send must notice */
 
     /* These have a result. One of them is always the last of its step. */
     ACTION_COUNT,      /* the direction in `value` */

@@ -96,16 +96,22 @@ bool upgrade_take_switch(const struct step *step, uint64_t tcp_bytes)
 
     if (c->receive.state != RECEIVE_OFFERING)
         return false;
-    receive_enter(step, RECEIVE_FAST);
     c->receive.switch_at = tcp_bytes;
+
     /*
-     * The peer may have handed back already, and the program may have read on into its replay. A
-     * ring would wait in vain for the credit for those bytes, so it is given up.
+     * The peer may have handed back already, and the program may have seen or read its replay. That
+     * starts at the switch, so TCP has the whole stream. Only on shm may the window still be
+     * needed.
      */
-    if (c->receive.tcp_bytes > tcp_bytes) {
-        store_relaxed(&c->receive.consumed, c->receive.tcp_bytes - tcp_bytes);
-        c->receive.window_closed = !step->view->outlives_sender;
+    uint64_t reach = receive_tcp_reach(c, step->view);
+    if (reach && (!step->view->outlives_sender || reach >= step->view->landed)) {
+        c->receive.window_closed = true;
+        receive_enter(step, RECEIVE_BACK);
+        hand_back(step, RECEIVING, REASON_PEER);
+        return true;
     }
+    receive_enter(step, RECEIVE_FAST);
+    store_relaxed(&c->receive.consumed, max_u64(c->receive.tcp_bytes, tcp_bytes) - tcp_bytes);
     if (connection_receives_fast(c))
         note_upgrade(step);
     return true;

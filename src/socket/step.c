@@ -1,6 +1,5 @@
 #include "socket/step.h"
 
-#include "protocol/mark.h"
 #include "runtime/real.h"
 #include "socket/account.h"
 #include "socket/keepalive.h"
@@ -97,12 +96,6 @@ static struct event replay(struct socket *socket)
     return (struct event){EVENT_REPLAYED, .count = offset - from, .error = sent < 0 ? -sent : 0};
 }
 
-static void set_mark(const struct lane *lane, uint64_t mark)
-{
-    if (lane->shares_memory)
-        atomic_store(lane->mark, mark & MARK_FLAGS ? *lane->mark | mark : mark);
-}
-
 static void listen_for_bytes(struct socket *socket)
 {
     socket->wants_event = true;
@@ -124,7 +117,7 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         lane_send(socket->lane, &action->frame);
         return false;
     case ACTION_SET_MARK:
-        set_mark(socket->lane, action->value);
+        atomic_store(socket->lane->mark, action->value);
         return false;
     case ACTION_RESET_ON_CLOSE:
         kernel_set_reset_on_close(socket, action->value);
@@ -170,7 +163,7 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         kernel_reset(fd);
         return true;
     case ACTION_MARK_LEAVING:
-        set_mark(socket->lane, MARK_LEAVING);
+        atomic_store(socket->lane->mark, action->value);
         lane_listen_on_futex(socket->lane, FOR_BYTES); /* so that it is seen */
         return true;
     case ACTION_COUNT:

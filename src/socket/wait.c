@@ -275,7 +275,7 @@ bool wait_is_nonblocking(const struct socket *socket, int flags)
 {
     if (flags & MSG_DONTWAIT)
         return true;
-    if (likely(socket->managed || !socket_was_forked(socket)))
+    if (likely(socket->managed || (!socket_was_forked(socket) && socket->claim != CLAIM_SHARED)))
         return socket->nonblocking;
     return sys(SYS_fcntl, socket_fd(socket), F_GETFL) & O_NONBLOCK;
 }

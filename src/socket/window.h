@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "protocol/mark.h"
 #include "socket/step.h"
 
 /* The lane cannot be read any more, or the peer has broken the protocol. */
@@ -107,5 +108,5 @@ void window_follow_sends(struct socket *socket);
 /* Whether the peer has begun to hand back, so that an empty window is not the whole truth. */
 INLINE bool window_may_have_ended(const struct socket *socket)
 {
-    return socket->lane->shares_memory && atomic_load(socket->lane->peer_mark);
+    return socket->lane->shares_memory && atomic_load(socket->lane->peer_mark) & ~MARK_RESETS;
 }

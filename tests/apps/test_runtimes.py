@@ -148,10 +148,12 @@ def test_mariadb_with_its_ring_for_disk_files(local):
                        "--skip-grant-tables",
                        "--innodb-log-file-size=8M", "--bind-address=127.0.0.1")
     server.wait_for_output("Using (lib|io_)uring(?s:.*)ready for connections")
+    # The first megabyte qualifies, so the rest does not race the upgrade for a busy processor.
     result = end.run("sh", "-c", 'mariadb --no-defaults -h 127.0.0.1 -N -e "$0" | wc -c', """
-        CREATE DATABASE d; USE d; CREATE TABLE t (text LONGTEXT) ENGINE=InnoDB;
+        CREATE DATABASE d; USE d; SELECT repeat('x', 9999) FROM seq_1_to_100;
+        CREATE TABLE t (text LONGTEXT) ENGINE=InnoDB;
         INSERT INTO t SELECT repeat('x', 9999) FROM seq_1_to_100; FLUSH TABLES t FOR EXPORT;
-        UNLOCK TABLES; SELECT text FROM t, seq_1_to_100""")
+        UNLOCK TABLES; SELECT text FROM t, seq_1_to_99""")
     assert int(result.stdout) == 100 * MEGABYTE
     finish(server, signal.SIGTERM)
     trial.assert_accelerated("shm", 100 * MEGABYTE)

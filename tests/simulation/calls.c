@@ -1,6 +1,7 @@
 /* The counterpart of src/socket's send and receive: it only asks the connection where bytes go. */
 #include <errno.h>
 
+#include "protocol/mark.h"
 #include "world.h"
 
 static struct connection *connection_of(enum side side)
@@ -126,7 +127,8 @@ long call_receive(enum side side, uint8_t *bytes, unsigned size)
     if (!result)
         result = connection_receive_nothing(c);
     if (!reads_window(c) || !connection_receives_fast(c) || world.ends[side].mask & POLLIN ||
-        (c->receive.then_back && !connection_reads_on(c)) || wants_step(side))
+        (c->receive.then_back && !connection_reads_on(c)) || wants_step(side) ||
+        world.lanes[other(side)].mark & ~MARK_RESETS)
         end_step(side, EVENT_NONE);
     return result;
 }

@@ -82,6 +82,8 @@ static struct event refill(enum side side, const struct refill *plan)
     trace(side, "refills its socket");
     if (lane->unmappable)
         return (struct event){.type = EVENT_REFILLED};
+    if (!ends[other(side)].gone && world.tcp[side].written > world.tcp[other(side)].arrived)
+        excuse(side, "its window has the only copy, and the kernel's socket still has work");
     if (ahead)
         tcp_receive(side, bytes, ahead);
     for (unsigned i = ahead; i < size; i++)
@@ -110,7 +112,7 @@ static void perform(enum side side, const struct action *action)
         peer_send(side, &action->frame);
         break;
     case ACTION_SET_MARK:
-        lane->mark = action->value == MARK_REPLAYED ? lane->mark | action->value : action->value;
+        lane->mark = action->value;
         break;
     case ACTION_RESET_ON_CLOSE:
         trace(side, "reset on close %s", action->value ? "on" : "off");
@@ -124,7 +126,7 @@ static void perform(enum side side, const struct action *action)
             world.tcp[side].receive_buffer = max_u64(world.tcp[side].receive_buffer, action->value);
         break;
     case ACTION_MARK_LEAVING:
-        lane->mark |= MARK_LEAVING;
+        lane->mark = action->value;
         ends[other(side)].has_leaving_reader = true;
         break;
     case ACTION_REFILL:
@@ -365,6 +367,7 @@ void end_leave(enum side side, enum leaving how, enum linger_mode linger)
     trace(side, "%s", names[how]);
     ends[side].leaving = how;
     ends[side].in_kernel = 0;
+    world.programs[side].was_readable = false;
     ends[side].is_closing = how == LEAVING_CLOSE;
     if (how == LEAVING_CLOSE)
         end_step(side, EVENT_CLOSE, .linger = linger);

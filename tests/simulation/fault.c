@@ -109,17 +109,12 @@ void judge_lost_window(enum side side)
         excuse(side, "it loses a window that may hold the only copy");
 }
 
-static bool has_given_up_window(enum side side)
+static bool has_switch_coming(enum side side)
 {
-    return ends[side].leaving || ends[side].bypassed || world.lanes[other(side)].unmappable;
-}
-
-static bool has_written_replay(enum side side)
-{
-    const struct end *end = &ends[side];
-    uint64_t uncounted = end->next_event.type == EVENT_REPLAYED ? end->next_event.count : 0;
-
-    return end->connection.send.replayed + uncounted == world.lanes[side].accepted;
+    for (unsigned i = 0; i < ends[side].frame_count; i++)
+        if (ends[side].frames[i].type == FRAME_SWITCH)
+            return true;
+    return false;
 }
 
 static void kill_side(enum side side, bool vanishes)
@@ -128,21 +123,21 @@ static void kill_side(enum side side, bool vanishes)
     const struct lane *lane = &world.lanes[side];
 
     trace(side, vanishes ? "its host vanishes" : "is killed");
+    if (world.shares_memory)
+        peer_lose_last_frames(side);
     if (vanishes || (!world.shares_memory && !is_safe_on_rdma(side)))
         excuse(side, "death on RDMA, before it was quiet or had closed");
     else if (tcp[side].resets_on_close && tcp[other(side)].arrived < lane->switched_at)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
-    else if (has_given_up_window(other(side)) &&
-             (tcp[side].resets_on_close || ends[side].locked || world.lanes[side].unmappable))
-        excuse(side, "death after the reader gave up its window");
-    else if (reader->receive.state == RECEIVE_OFFERING && lane->landed)
-        excuse(side, "death before its switch was heard of");
-    else if (tcp[side].resets_on_close && !lane->mark)
-        excuse(side, "death in an early upgrade, before the offer was confirmed");
-    else if (tcp[side].resets_on_close && has_written_replay(side))
-        excuse(side, "death between the end of its replay and the lifting of its guard");
-    else if (tcp[side].resets_on_close && lane->mark == MARK_STOPPING)
-        excuse(side, "death between its guard and its mark");
+    else if (world.lanes[side].unmappable)
+        excuse(side, "death after the reader lost its window");
+    else if (tcp[side].resets_on_close && connection_receives_on_tcp(reader))
+        excuse(side, "death in a replay or an early upgrade, after the reader went back to TCP");
+    else if (reader->receive.state == RECEIVE_OFFERING && !has_switch_coming(other(side)) &&
+             (lane->landed || tcp[side].resets_on_close))
+        excuse(side, "death before it had sent its switch");
+    else if (world.shares_memory && tcp[side].resets_on_close && !(lane->mark & MARK_RESETS))
+        excuse(side, "death between setting reset on close and marking that");
     else if (tcp[side].resets_on_close && reader->send.tcp_bytes > reader->send.tcp_bytes_known)
         excuse(side, "death while replaying, which hides whether it read the last bytes on TCP");
     else if (reader->hand_back.wanted & SENDING && world.lanes[other(side)].accepted &&
@@ -152,7 +147,7 @@ static void kill_side(enum side side, bool vanishes)
     if (!programs[side].left)
         program_stop(side);
     programs[other(side)].owed_reset = false;
-    if (world.shares_memory || world.excused)
+    if (!world.shares_memory && world.excused)
         peer_lose_last_frames(side);
     tcp[side].silent = vanishes;
     ends[side].child_has = false;

@@ -89,6 +89,22 @@ static void judge_end(enum side side)
         fail(side, "clean EOF although the peer closed with bytes unread");
 }
 
+/* Only a receive, or a second user of the socket, may make it unreadable again. */
+void program_judge_readiness(enum side side)
+{
+    struct program *self = &programs[side];
+
+    if (self->left || self->done_reading || world.ends[side].leaving) {
+        self->was_readable = false;
+    } else if (!world.ends[side].locked) {
+        bool is_readable = call_poll(side) & POLLIN;
+
+        if (self->was_readable && !is_readable && !world.excused)
+            fail(side, "false readiness");
+        self->was_readable = is_readable;
+    }
+}
+
 void program_read(enum side side)
 {
     struct program *self = &programs[side];
@@ -99,6 +115,8 @@ void program_read(enum side side)
         call_shutdown(side, RECEIVING);
         return;
     }
+
+    self->was_readable = false;
 
     long result = call_receive(side, bytes, some_of(world.call_size));
     trace(side, "recv = %s", result_text(result));

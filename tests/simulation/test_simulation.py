@@ -17,7 +17,12 @@ PLANTED_BUGS = {
     "replay-starts-a-byte-late": (
         "send.c", "replayed = taken_by_peer(c);", "replayed = taken_by_peer(c) + 1;"),
     "death-in-a-replay-ends-cleanly": (
-        "send.c", "SEND_REPLAYING:\n        return true;", "SEND_REPLAYING: return false;"),
+        "send.c", "(step->event->type == EVENT_REPLAYED && step->event->error)", "false"),
+    "a-successor-gets-a-replay-that-was-cut-short": (
+        "receive.c", "else if (awaits_replay(step))", "else if (false)"),
+    "a-precaution-is-reported-as-a-reset": (
+        "peer_loss.c", "view->peer_mark & MARK_RESETS && switched", "false"),
+    "a-switch-hides-a-replay-that-poll-has-seen": ("upgrade.c", "if (reach && (", "if (false && ("),
     "death-after-a-tentative-offer-ends-cleanly": (
         "send.c", "return c->send.tentative || ", "return "),
     "death-with-bytes-in-flight-ends-cleanly": ("send.c", " || c->activity.is_active;", ";"),
@@ -36,7 +41,7 @@ PLANTED_BUGS = {
     "a-strangers-lane-is-believed": (
         "step.c", "!connection_has_lane(c) || is_unanswered(c)", "!connection_has_lane(c)"),
     "bytes-read-past-the-switch-repeat": (
-        "upgrade.c", "if (c->receive.tcp_bytes > tcp_bytes) {", "if (false) {"),
+        "upgrade.c", "max_u64(c->receive.tcp_bytes, tcp_bytes) - tcp_bytes", "0"),
     "a-half-close-hands-back-both-directions": (
         "shutdown.c", "hand_back(step, directions,", "hand_back(step, BOTH_DIRECTIONS,"),
     "fin-overtakes-the-replay": (
@@ -44,7 +49,7 @@ PLANTED_BUGS = {
     "a-reset-overtakes-the-reply": (
         "reset.c", "if (!complete && !view->trouble", "if (false && !view->trouble"),
     "close-ignores-a-replay-on-its-way": (
-        "departure.c", "view->peer_mark != MARK_NONE || ", ""),
+        "departure.c", "view->peer_mark & ~MARK_RESETS || ", ""),
     "exit-leaves-duplicates-to-draw-a-reset": (
         "close.c", "(!view->shared && !expects_duplicates(c, view))", "!view->shared"),
     "a-time-out-waits-for-a-frame": (

@@ -110,6 +110,7 @@ struct program {
     bool is_unwatched; /* while it is slow, Shunt knows of no waiter */
     bool done_writing, done_reading, shut_read;
     bool ended_stream; /* by shutdown, close or death */
+    bool was_readable; /* since its last receive */
     bool left;
     bool told;       /* it has had the connection's error */
     bool owed_reset; /* the peer closed with its bytes unread */
@@ -256,6 +257,7 @@ bool program_can_write(enum side side);
 void program_write(enum side side);
 bool program_can_read(enum side side);
 void program_read(enum side side);
+void program_judge_readiness(enum side side);
 bool program_can_finish(enum side side);
 void program_finish(enum side side);
 void program_close(enum side side, enum leaving how, enum linger_mode linger);

@@ -21,21 +21,11 @@ static bool may_stop_short(const struct end *end)
     return !is_blocking(end) || end->habits->signal_us || board->plan.used & disturbing;
 }
 
-/*
- * On RDMA, bytes that have yet to land die with a sender that was neither quiet nor had closed. A
- * kill after close resets too, if the reader has just asked for a hand-back.
- */
+/* On RDMA, bytes that have yet to land die with a sender that was neither quiet nor had closed. */
 static bool may_be_reset(const struct end *end)
 {
-    ingredient_set handing_back = set_of(WITH_FORKS) | set_of(WITH_SPAWNS) |
-                                  set_of(WITH_IDLE_SPAWNS) | set_of(WITH_LEAKS) |
-                                  set_of(WITH_FDOPEN);
-    enum ending ending = end->connection->ending;
-
     return board->may_lose_at_a_kill && end->peer->is_leaving &&
-           end->connection->leaver != end->side &&
-           (ending >= END_KILL_SENT ||
-            (ending == END_KILL_CLOSED && board->plan.used & handing_back));
+           end->connection->leaver != end->side && end->connection->ending >= END_KILL_SENT;
 }
 
 static void judge_error(const struct end *end, const struct outcome *outcome, uint64_t offset)

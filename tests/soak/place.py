@@ -9,6 +9,9 @@ from harness import BUILD, ROOT, SECRET, Model, local_host, sanitized_build
 from harness.host import BASE_ENV
 
 PROGRAM = "tests/soak/soak"
+# A bare veth is many times as fast as the modelled adapter, and would carry most streams whole while
+# a new process opens its device.
+WIRE = "tbf rate 1gbit burst 128k latency 2ms"
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
@@ -41,6 +44,8 @@ class Place(contextlib.ExitStack):
                 self.model = cleanup.enter_context(Model(self.on))
             hosts = list(self.model or [cleanup.enter_context(local_host())])
             for host in hosts:
+                if self.model:
+                    host.run(["tc", "qdisc", "add", "dev", "eth0", "root", *WIRE.split()])
                 resident = cleanup.enter_context(host.start(["sleep", "infinity"]))
                 self.argv += ["--host", f"{resident.pid}:{host.address}"]
             # An empty home has no file of settings, so all but the secret are at their defaults.

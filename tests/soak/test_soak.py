@@ -24,8 +24,7 @@ def passes_off_tcp(place, *options):
     result = soak(place, *options)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout[-30_000:]
     megabytes, percent = map(float, re.search(r"(\d+) MB, (\S+)% off TCP", result.stdout).groups())
-    # Between hosts each new process opens its adapter first, while a veth carries megabytes.
-    assert percent > (25 if place.model else 50), result.stdout
+    assert percent > 50, result.stdout
     if place.model:
         # Between two hosts that were taken for neighbours, the bytes would be on shm.
         sent = sum(port.bytes_sent() for devices in place.model.devices.values()

@@ -168,6 +168,9 @@ static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
 {
     struct shm_lane *shm = (struct shm_lane *)lane;
 
+    /* These bytes may be on TCP as well, where they must be skipped before the call returns. */
+    if (unlikely(load_relaxed(&shm->in->mark) & ~MARK_RESETS))
+        lane->wants_step = true;
     if (from / CHUNK_SIZE == consumed / CHUNK_SIZE) {
         /* Pairs with the sender's load: the bytes are copied out before their chunk is reused. */
         store_release(&shm->in->credited, consumed);
