@@ -1,7 +1,7 @@
 # What the library and the command share.
 common_sources = files(
   'adapter/port.c',
-  'adapter/queue_cost.c',
+  'adapter/provider.c',
   'config/identity.c',
   'config/rules.c',
   'config/saved_text.c',
@@ -43,7 +43,7 @@ runtime_sources = files(
 )
 
 service_sources = files('runtime/service.c', 'runtime/worker.c')
-memory_sources = files('memory/backlog.c', 'memory/backlog_spill.c', 'memory/budget.c',
+memory_sources = files('memory/backlog.c', 'memory/budget.c',
   'memory/heap.c', 'memory/object_pool.c', 'memory/placement.c', 'memory/pool.c')
 
 subdir('connection')

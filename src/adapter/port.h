@@ -7,7 +7,6 @@
 #include "util/address.h"
 
 enum { PORT_ADDRESSES_MAX = 8, FULL_MEMBER = 0x8000 };
-enum { SOFT_ROCE_VENDOR = 0xffffff, SOFT_IWARP_VENDOR = 0x626d74 };
 
 /* These numbers pass between peers. */
 enum fabric { FABRIC_ROCE_V2, FABRIC_ROCE_V1, FABRIC_INFINIBAND };
@@ -23,30 +22,38 @@ struct port_address {
 };
 
 struct port_description {
-    enum ibv_port_state state;
+    bool is_active;
     enum fabric fabric;
-    enum ibv_mtu mtu;
     uint32_t megabits;
-    bool needs_global_route; /* an InfiniBand virtual function is found by its GID */
-    unsigned address_count;  /* 0 unless it is active */
+    uint8_t traffic_class;  /* the one that this host's RDMA is set to use */
+    unsigned address_count; /* 0 unless it is active */
     struct port_address addresses[PORT_ADDRESSES_MAX];
+
+    /* Only an open device tells these. */
+    enum ibv_mtu mtu;
+    bool needs_global_route; /* an InfiniBand virtual function is found by its GID */
 };
 
-/* The library and the command each reach libibverbs and sysfs in their own way. */
+/* The library and the command each read sysfs in their own way. */
 struct port_source {
-    struct ibv_context *context;
+    const struct ibv_device *device;
     const struct ifaddrs *interfaces;
-    int (*query_port)(struct ibv_context *, uint8_t, struct _compat_ibv_port_attr *);
-    int (*query_pkey)(struct ibv_context *, uint8_t, int, __be16 *);
+    unsigned partition; /* the only one to list, or 0 */
     bool (*read_text)(const char *path, char *text, size_t size);
 };
 
-/* False, with errno set, if the device does not answer. */
-bool port_describe(const struct port_source *source, unsigned number,
+/* From sysfs alone, so the device need not be open. */
+void port_describe(const struct port_source *source, unsigned number,
                    struct port_description *port);
+
+/* Adds what only the open device tells. */
+void port_refine(struct port_description *port, const struct ibv_port_attr *attributes);
 
 /* The device's NUMA node, or -1. */
 int port_node(const struct port_source *source);
+
+/* libibverbs would wait five seconds for such a device before it gave up. */
+bool device_is_forbidden(const struct ibv_device *device);
 
 static inline unsigned mtu_bytes(enum ibv_mtu mtu)
 {

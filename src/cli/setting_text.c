@@ -86,11 +86,19 @@ static void write_setting(FILE *out, enum setting_type type, const void *field)
         break;
     case SETTING_COUNT:
     case SETTING_MILLISECONDS:
-    case SETTING_DSCP:
     case SETTING_SERVICE_LEVEL:
     case SETTING_ACK_TIMEOUT:
     case SETTING_RETRIES:
         fprintf(out, "%" PRIu64, *(const uint64_t *)field);
+        break;
+    case SETTING_DSCP:
+        fprintf(out, settings.dscp == DSCP_AUTO ? "auto" : "%" PRIu64, settings.dscp);
+        break;
+    case SETTING_MTU:
+        fprintf(out, settings.mtu ? "%" PRIu64 : "auto", settings.mtu);
+        break;
+    case SETTING_PKEY:
+        fprintf(out, settings.pkey ? "%#" PRIx64 : "any", settings.pkey);
         break;
     case SETTING_SIZE:
         write_size(out, *(const uint64_t *)field);

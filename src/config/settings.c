@@ -261,9 +261,9 @@ bool settings_allow_routing_to(const struct endpoint *address)
     return endpoint_is_private(address) || rules_contain_address(&settings.subnets, address);
 }
 
-uint8_t settings_traffic_class(void)
+uint8_t settings_traffic_class(uint8_t hosts)
 {
-    return (uint8_t)(settings.dscp << 2);
+    return settings.dscp == DSCP_AUTO ? hosts : (uint8_t)(settings.dscp << 2);
 }
 
 const char *settings_run_dir(void)

@@ -13,7 +13,7 @@
 
 enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_DEBUG };
 
-enum { SPIN_AUTO = -1, SECRET_MAX = 1024, SETTING_NAME_SIZE = 64 };
+enum { SPIN_AUTO = -1, DSCP_AUTO = 64, SECRET_MAX = 1024, SETTING_NAME_SIZE = 64 };
 
 struct transport_list {
     unsigned count;
@@ -36,7 +36,9 @@ struct settings {
     uint64_t wait_ms;
     uint64_t pool_max;
     int64_t spin_us; /* or SPIN_AUTO */
-    uint64_t dscp;
+    uint64_t dscp;   /* or DSCP_AUTO */
+    uint64_t mtu;    /* 0: as the path allows */
+    uint64_t pkey;   /* without its bit for membership; 0: any */
     uint64_t service_level;
     uint64_t ack_timeout_ms;
     uint64_t retries;
@@ -94,5 +96,5 @@ bool settings_allow_port(const char *device, unsigned port);
 /* Whether Shunt may send to an address that lies beyond a router. */
 bool settings_allow_routing_to(const struct endpoint *address);
 
-/* The byte in an IP header whose upper six bits are SHUNT_DSCP. */
-uint8_t settings_traffic_class(void);
+/* The byte in an IP header whose upper six bits are SHUNT_DSCP; or `hosts`, if that is auto. */
+uint8_t settings_traffic_class(uint8_t hosts);

@@ -1,6 +1,7 @@
 #include "config/settings_table.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/auxv.h>
@@ -45,9 +46,14 @@ const struct setting setting_table[] = {
     {"SHUNT_DEVICE", SETTING_DEVICES, &settings.devices, NULL, "any",
      "any, or up to 32 devices with optional ports, such as mlx5_0:1, mlx5_1",
      "The RDMA devices and ports to choose from"},
-    {"SHUNT_DSCP", SETTING_DSCP, &settings.dscp, "0", NULL,
-     "0 to 63, which is a quarter of a ToS byte, or a name such as AF31",
-     "The traffic class of RoCE packets"},
+    {"SHUNT_DSCP", SETTING_DSCP, &settings.dscp, "auto", NULL,
+     "auto, or 0 to 63, which is a quarter of a ToS byte, or a name such as AF31",
+     "The traffic class of RoCE packets; auto takes the host's own for RDMA"},
+    {"SHUNT_MTU", SETTING_MTU, &settings.mtu, "auto", NULL,
+     "auto, 256, 512, 1024, 2048 or 4096, which is RDMA's own size and not Ethernet's",
+     "The largest RDMA packet; auto takes the largest that the path carries"},
+    {"SHUNT_PKEY", SETTING_PKEY, &settings.pkey, "any", NULL, "any, or a key such as 0x8001",
+     "The InfiniBand partition to use"},
     {"SHUNT_SERVICE_LEVEL", SETTING_SERVICE_LEVEL, &settings.service_level, "0", NULL, "0 to 15",
      "The service level on InfiniBand, or the priority on a RoCE VLAN"},
     {"SHUNT_ACK_TIMEOUT_MS", SETTING_ACK_TIMEOUT, &settings.ack_timeout_ms, "250", NULL,
@@ -218,7 +224,9 @@ static bool parse_dscp(const char *text, uint64_t *dscp)
     enum { DSCP_MAX = 63, EXPEDITED = 46 };
     uint64_t digits = 0;
 
-    if (value_is(text, "ef"))
+    if (value_is(text, "auto"))
+        *dscp = DSCP_AUTO;
+    else if (value_is(text, "ef"))
         *dscp = EXPEDITED;
     else if (strncasecmp(text, "cs", 2) == 0 && value_count(text + 2, 7, &digits))
         *dscp = 8 * digits;
@@ -226,6 +234,32 @@ static bool parse_dscp(const char *text, uint64_t *dscp)
         *dscp = 8 * (uint64_t)(text[2] - '0') + 2 * (uint64_t)(text[3] - '0');
     else
         return value_count(text, DSCP_MAX, dscp);
+    return true;
+}
+
+static bool parse_mtu(const char *text, uint64_t *mtu)
+{
+    uint64_t bytes = 0;
+
+    if (!value_is(text, "auto") &&
+        (!value_size(text, &bytes) || bytes < 256 || bytes > 4096 || bytes & (bytes - 1)))
+        return false;
+    *mtu = bytes;
+    return true;
+}
+
+/* Subnet managers write a key in hexadecimal, with or without the bit for full membership. */
+static bool parse_pkey(const char *text, uint64_t *pkey)
+{
+    enum { PARTITION_BITS = 0x7fff };
+    char *end = NULL;
+    unsigned long key = strtoul(text, &end, 16);
+
+    if (value_is(text, "any auto"))
+        key = 0;
+    else if (strncasecmp(text, "0x", 2) != 0 || *end || key > UINT16_MAX || !(key & PARTITION_BITS))
+        return false;
+    *pkey = key & PARTITION_BITS;
     return true;
 }
 
@@ -302,6 +336,10 @@ static bool parse_trimmed(const struct setting *setting, const char *text)
         return parse_devices(text, setting->field);
     case SETTING_DSCP:
         return parse_dscp(text, setting->field);
+    case SETTING_MTU:
+        return parse_mtu(text, setting->field);
+    case SETTING_PKEY:
+        return parse_pkey(text, setting->field);
     case SETTING_SERVICE_LEVEL:
         return value_count(text, SERVICE_LEVEL_MAX, setting->field);
     case SETTING_ACK_TIMEOUT:

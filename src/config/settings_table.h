@@ -19,6 +19,8 @@ enum setting_type {
     SETTING_SUBNETS,       /* struct rules */
     SETTING_PORTS,         /* struct port_range */
     SETTING_DEVICES,       /* struct device_list */
+    SETTING_MTU,           /* uint64_t */
+    SETTING_PKEY,          /* uint64_t */
     SETTING_DSCP,          /* uint64_t */
     SETTING_SERVICE_LEVEL, /* uint64_t */
     SETTING_ACK_TIMEOUT,   /* uint64_t */

@@ -104,9 +104,9 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
 
 static bool may_pass(enum reason reason)
 {
-    return reason == REASON_LINK_FAILED || reason == REASON_MEMLOCK || reason == REASON_POOL_FULL ||
-           reason == REASON_NO_RESOURCES || reason == REASON_NO_DESCRIPTORS ||
-           reason == REASON_SWITCHED_OFF;
+    return reason == REASON_LINK_FAILED || reason == REASON_GARBLED || reason == REASON_MEMLOCK ||
+           reason == REASON_POOL_FULL || reason == REASON_NO_RESOURCES ||
+           reason == REASON_NO_DESCRIPTORS || reason == REASON_SWITCHED_OFF;
 }
 
 /* A peer that has sent its FIN has often closed as well, so one attempt is all that it gets. */

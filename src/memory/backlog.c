@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "memory/heap.h"
 #include "memory/placement.h"
 #include "runtime/thread.h"
 
@@ -43,7 +42,7 @@ static void release(struct backlog *backlog, struct buffer chunk)
         return;
     }
     backlog->borrowed -= CHUNK_SIZE;
-    pool_return(backlog->pool, backlog->borrowed, &chunk);
+    pool_put(backlog->pool, &chunk);
 }
 
 static void drop_first(struct backlog *backlog)
@@ -115,19 +114,12 @@ static bool extend_wrapped(struct backlog *backlog, uint64_t credited, uint64_t 
     return true;
 }
 
-static bool first_is_unwanted(const struct backlog *backlog)
-{
-    return backlog_held(backlog) > backlog_most(backlog) ||
-           buffer_is_recalled(chunk_at(backlog, backlog->first_chunk));
-}
-
 enum reason backlog_init(struct backlog *backlog, struct pool *pool, int node)
 {
     enum reason reason = pool_get(pool, CHUNK_SIZE, node, &backlog->own);
 
     backlog->pool = pool;
     backlog->node = node;
-    backlog->spilled_from = UINT64_MAX;
     backlog_fit_window(backlog, WINDOW_USUAL, true);
     if (!reason)
         append(backlog, &backlog->own);
@@ -139,7 +131,6 @@ void backlog_destroy(struct backlog *backlog)
     while (backlog->first_chunk < backlog->next_chunk)
         drop_first(backlog);
     pool_put(backlog->pool, &backlog->own);
-    heap_free(backlog->spill, SPILL_SIZE);
 }
 
 bool backlog_extend(struct backlog *backlog, uint64_t credited, uint64_t wanted)
@@ -147,8 +138,9 @@ bool backlog_extend(struct backlog *backlog, uint64_t credited, uint64_t wanted)
     if (wraps(backlog))
         return extend_wrapped(backlog, credited, wanted);
 
-    bool light = backlog->pool->source->slow && backlog->room - credited + wanted <= CHUNK_SIZE / 2;
-    while (first_is_credited(backlog, credited) && (light || first_is_unwanted(backlog)))
+    bool light = backlog->pool->source->pins && backlog->room - credited + wanted <= CHUNK_SIZE / 2;
+    while (first_is_credited(backlog, credited) &&
+           (light || backlog_held(backlog) > backlog_most(backlog)))
         drop_first(backlog);
     if (first_is_credited(backlog, credited)) {
         append(backlog, chunk_at(backlog, backlog->first_chunk++));
@@ -169,19 +161,11 @@ void backlog_trim(struct backlog *backlog, uint64_t credited)
 {
     while (backlog_held(backlog) > CHUNK_SIZE && first_is_credited(backlog, credited))
         drop_first(backlog);
-    set_shortage(backlog, REASON_NONE);
 }
 
-void backlog_resume(struct backlog *backlog, uint64_t credited)
+void backlog_forget_shortage(struct backlog *backlog)
 {
-    bool was_cut_short = backlog->shortage == REASON_PENDING &&
-                         load_relaxed(&backlog->limit) < backlog_most(backlog);
-
     set_shortage(backlog, REASON_NONE);
-    if (backlog->spill)
-        backlog_absorb(backlog, credited);
-    if (was_cut_short && load_relaxed(&backlog->limit) == backlog->capacity)
-        store_relaxed(&backlog->resumed, true);
 }
 
 void backlog_fit_window(struct backlog *backlog, uint64_t window, bool may_grow)

@@ -3,8 +3,9 @@
  * that grows under load and shrinks when idle. On shm the chunks are the reader's window; on RDMA
  * they are what is posted. Either way, they are what a hand-back replays.
  *
- * One chunk is its own for life, and the rest are borrowed. Where borrowing is slow, light traffic
- * needs no second chunk: the one chunk *wraps*, and is the last of the chain as well as the first.
+ * One chunk is its own for life, and the rest are borrowed. Where borrowing pins memory, light
+ * traffic needs no second chunk: the one chunk *wraps*, and is the last of the chain as well as the
+ * first.
  *
  *              first_chunk           first_chunk + 1
  *          |. . . . . . . xxxx|xxxxx . . . . :    |      x: not yet credited
@@ -19,7 +20,6 @@
 #include "protocol/limits.h"
 
 #define SMALL_BACKLOG (128 * KIB)
-#define SPILL_SIZE (256 * KIB)
 
 enum { BACKLOG_SLOTS = WINDOW_MAX / CHUNK_SIZE };
 
@@ -27,18 +27,15 @@ struct backlog {
     _Atomic uint64_t end;   /* the offset after the last byte accepted */
     uint64_t room;          /* the offset at which the chunks end */
     _Atomic uint64_t limit; /* `capacity`, or less while the pool has no more to give */
-    _Atomic bool resumed;   /* a send was cut short to wait for a slab, and may now go on */
     _Atomic bool is_short;  /* whether there is a `shortage` */
     bool small_buffer;      /* the program has asked for a small send buffer */
-    enum reason shortage;   /* why it cannot grow; REASON_PENDING if only until a slab is made */
+    enum reason shortage;   /* why it cannot grow */
     uint64_t first_chunk;   /* the chunks held are those numbered from here ... */
     uint64_t next_chunk;    /* ... up to here */
     uint64_t capacity;
     uint64_t peer_limit; /* less than that while the reader cannot get a full window */
     uint64_t borrowed;
-    uint64_t unwrapped_at;         /* writes before this may come from the first chunk's memory */
-    char *spill;                   /* holds the bytes past `room`: see backlog_spill.c */
-    _Atomic uint64_t spilled_from; /* UINT64_MAX without one */
+    uint64_t unwrapped_at; /* writes before this may come from the first chunk's memory */
     struct pool *pool;
     int node; /* the sender's, even when the service thread borrows on its behalf */
     struct buffer own;
@@ -50,30 +47,16 @@ enum reason backlog_init(struct backlog *backlog, struct pool *pool, int node);
 void backlog_destroy(struct backlog *backlog);
 
 /*
- * Where `*length` bytes can be put, from `skip` bytes after the end, for a sender that has reached
- * `room` and has `wanted` bytes more. NULL if the backlog is full, or has a shortage.
- */
-char *backlog_reserve(struct backlog *backlog, uint64_t skip, uint64_t credited, uint64_t wanted,
-                      size_t *length);
-
-/* Moves what it can from the spill into chunks. */
-void backlog_absorb(struct backlog *backlog, uint64_t credited);
-
-/* The bytes from `offset` that lie together, up to `end`, spilled or not. */
-const char *backlog_read(const struct backlog *backlog, uint64_t offset, uint64_t end,
-                         size_t *length);
-
-/*
  * Moves `room` on. It reuses what `credited` has passed if it can. A chunk that wraps may move,
  * with the bytes put in it so far.
  */
 bool backlog_extend(struct backlog *backlog, uint64_t credited, uint64_t wanted);
 
-/* Returns the credited chunks to the pool, and lets the backlog try to grow again. */
+/* Returns the credited chunks to the pool. */
 void backlog_trim(struct backlog *backlog, uint64_t credited);
 
-/* The pool has answered: absorbs the spill, and lets a send that was cut short go on. */
-void backlog_resume(struct backlog *backlog, uint64_t credited);
+/* Lets it try to grow again. */
+void backlog_forget_shortage(struct backlog *backlog);
 
 /*
  * Lets it fill a window of this size, or the usual one if that is larger and the window `may_grow`.
@@ -112,16 +95,9 @@ INLINE uint64_t backlog_most(const struct backlog *backlog)
     return min_u64(backlog->small_buffer ? SMALL_BACKLOG : backlog->capacity, backlog->peer_limit);
 }
 
-/* The offset at which the spill starts. Load `end` first. */
-INLINE uint64_t backlog_ready(const struct backlog *backlog)
-{
-    return load_acquire(&backlog->spilled_from); /* pairs with backlog_absorb */
-}
-
 /*
  * The credit at which the socket is writable: as on TCP, when a third of the buffer is free. It is
  * always a chunk boundary, so a reader need only look for a waiting writer when it passes one.
- * A writer that only waited for a slab never filled the buffer, so it need not wait for that third.
  */
 INLINE uint64_t backlog_writable_at(const struct backlog *backlog)
 {
@@ -129,7 +105,7 @@ INLINE uint64_t backlog_writable_at(const struct backlog *backlog)
     uint64_t limit = load_relaxed(&backlog->limit);
     uint64_t may_stay = max_u64(limit - limit / 3, CHUNK_SIZE) / CHUNK_SIZE * CHUNK_SIZE;
 
-    if (end < may_stay || load_relaxed(&backlog->resumed))
+    if (end < may_stay)
         return 0;
     return (end - may_stay) / CHUNK_SIZE * CHUNK_SIZE + CHUNK_SIZE;
 }

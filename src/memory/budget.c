@@ -5,6 +5,7 @@
 
 #include "config/settings.h"
 #include "runtime/real.h"
+#include "stats/counters.h"
 #include "util/clock.h"
 
 enum { ALL, PINNED };
@@ -12,26 +13,15 @@ enum { ALL, PINNED };
 static PER_PROCESS struct account {
     _Atomic uint64_t total;
     _Atomic uint64_t lent;
-    _Atomic unsigned borrowers;
-    _Atomic unsigned contenders; /* the most borrowers since memory has been contended */
-    _Atomic uint64_t contended_until;
 } accounts[2];
 
 static PER_PROCESS struct {
     _Atomic uint64_t queues;
+    _Atomic uint64_t registered;
     _Atomic uint64_t limit; /* 0 if there is none */
     _Atomic uint64_t refused_at;
     _Atomic uint64_t refused_until;
 } locking;
-
-/* One account at one moment. The figures need not agree exactly, since no limit rests on them. */
-struct division {
-    uint64_t lent;
-    uint64_t to_any;
-    uint64_t to_below_share;
-    unsigned borrowers;
-    bool was_contended;
-};
 
 static uint64_t excess(uint64_t value, uint64_t over)
 {
@@ -44,17 +34,6 @@ static uint64_t lockable(void)
     uint64_t for_slabs = excess(limit, locking.queues);
 
     return time_until(locking.refused_until) ? min_u64(for_slabs, locking.refused_at) : for_slabs;
-}
-
-static struct division divide(int account)
-{
-    uint64_t lent = accounts[account].lent;
-    uint64_t rest = excess(account == PINNED ? lockable() : settings.pool_max,
-                           excess(accounts[account].total, lent));
-    bool was_contended = time_until(accounts[account].contended_until);
-
-    return (struct division){lent, rest - rest / 4, rest - rest / 8, accounts[account].borrowers,
-                             was_contended};
 }
 
 static void add(bool pinned, bool lent, uint64_t size)
@@ -84,63 +63,42 @@ uint64_t budget_left(void)
     return excess(settings.pool_max, load_relaxed(&accounts[ALL].total));
 }
 
-void budget_count_borrowers(bool pinned, int change)
+/* The figures need not agree exactly, since no limit rests on them. */
+static uint64_t room_within(uint64_t limit, const struct account *account, uint64_t held)
 {
-    for (int account = ALL; account <= pinned; account++)
-        accounts[account].borrowers += (unsigned)change;
+    uint64_t lent = account->lent;
+    uint64_t rest = excess(limit, excess(account->total, lent));
+    uint64_t little = min_u64(excess(2 * WINDOW_USEFUL, held), excess(rest - rest / 8, lent));
+
+    return max_u64(excess(rest - rest / 4, lent), little);
+}
+
+uint64_t budget_pinnable(enum reason *limit)
+{
+    uint64_t most = lockable();
+
+    *limit = most < settings.pool_max ? REASON_MEMLOCK : REASON_POOL_FULL;
+    return min_u64(most, settings.pool_max);
 }
 
 uint64_t budget_room(bool pinned, uint64_t held, enum reason *limit)
 {
-    uint64_t least = UINT64_MAX;
+    uint64_t room = room_within(settings.pool_max, &accounts[ALL], held);
 
-    for (int account = ALL; account <= pinned; account++) {
-        struct division now = divide(account);
-        uint64_t askers =
-            max_u64(now.borrowers + !held, now.was_contended ? accounts[account].contenders : 1);
-        uint64_t share = max_u64(now.to_any / max_u64(askers, 1), WINDOW_USEFUL);
-        uint64_t room = min_u64(excess(share, held), excess(now.to_below_share, now.lent));
-
-        if (!now.was_contended)
-            room = max_u64(room, excess(now.to_any, now.lent));
-        if (room < least || (room == least && now.to_any < divide(ALL).to_any)) {
-            least = room;
-            *limit = account == PINNED ? REASON_MEMLOCK : REASON_POOL_FULL;
-        }
-    }
-    return least;
+    *limit = REASON_POOL_FULL;
+    return pinned ? min_u64(room, room_within(budget_pinnable(limit), &accounts[PINNED], held))
+                  : room;
 }
 
-enum reason budget_tightest(bool pinned)
+bool budget_is_short(void)
 {
-    enum reason limit = REASON_POOL_FULL;
-
-    budget_room(pinned, 0, &limit);
-    return limit;
+    return locking.registered > budget_pinnable(&(enum reason){0}) / 2;
 }
 
-uint64_t budget_share(bool pinned)
+void budget_count_registered(int64_t bytes)
 {
-    uint64_t least = UINT64_MAX;
-
-    for (int account = ALL; account <= pinned; account++) {
-        struct division now = divide(account);
-        uint64_t share = now.to_any / max_u64(now.borrowers, 1);
-
-        if (now.lent <= now.to_any)
-            continue;
-        if (!now.was_contended || now.borrowers > accounts[account].contenders)
-            accounts[account].contenders = now.borrowers;
-        accounts[account].contended_until = deadline_after(2 * RECHECK_SOON);
-        /*
-         * Recalling a small excess would cost more than it frees. But once new peers have eaten
-         * into their part, even useful windows have to go.
-         */
-        if (now.lent <= now.to_below_share)
-            share = max_u64(share + share / 4, WINDOW_USEFUL);
-        least = min_u64(least, share);
-    }
-    return least;
+    locking.registered += (uint64_t)bytes;
+    counter_add(pinned_bytes, bytes);
 }
 
 void budget_count_queues(int64_t bytes)
@@ -165,6 +123,6 @@ void budget_read_limit(void)
 void budget_note_refusal(void)
 {
     budget_read_limit();
-    locking.refused_at = accounts[PINNED].total;
+    locking.refused_at = locking.registered;
     locking.refused_until = deadline_after(RECHECK_LATER);
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <numaif.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -60,4 +61,25 @@ void placement_prefer(void *memory, size_t size, int node)
     nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
     numa.mbind(memory, size, MPOL_PREFERRED, nodes, NODES_MAX, 0);
     errno = saved;
+}
+
+/* An adapter translates huge pages with fewer misses, and the kernel pins them faster. */
+char *placement_map(size_t size, int node)
+{
+    size_t slack = size % HUGE_PAGE ? 0 : HUGE_PAGE;
+    char *memory = sys_map(size + slack, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (!memory)
+        return NULL;
+    if (slack) {
+        size_t before = -(uintptr_t)memory % HUGE_PAGE;
+
+        sys(SYS_munmap, memory, before);
+        memory += before;
+        sys(SYS_munmap, memory + size, slack - before);
+        sys(SYS_madvise, memory, size, MADV_HUGEPAGE);
+    }
+    sys(SYS_madvise, memory, size, MADV_DONTFORK);
+    placement_prefer(memory, size, node);
+    return memory;
 }

@@ -1,7 +1,9 @@
 /* Places memory on a NUMA node. Without libnuma, or with one node, nothing is placed. */
 #pragma once
 
-#include <stddef.h>
+#include "util/compiler.h"
+
+#define HUGE_PAGE (2 * MIB)
 
 enum { NODE_ANY = -1 };
 
@@ -13,3 +15,6 @@ int placement_current_node(void);
 
 /* Call before the memory is first touched. A full node is no error: pages go elsewhere. */
 void placement_prefer(void *memory, size_t size, int node);
+
+/* Memory of this process's own on that node, which a forked child does not get; or NULL. */
+char *placement_map(size_t size, int node);

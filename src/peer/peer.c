@@ -295,6 +295,14 @@ static void free_what_is_left(struct peer *peer)
     peers.count--;
 }
 
+static bool keeps_link(const struct peer *peer)
+{
+    for (size_t path = 0; path < COUNT_OF(peer->routes); path++)
+        if (peer->routes[path] && route_keeps_link(peer->routes[path], peer->deadline))
+            return true;
+    return false;
+}
+
 static void update(struct task *task)
 {
     struct peer *peer = CONTAINER_OF(task, struct peer, task);
@@ -309,6 +317,8 @@ static void update(struct task *task)
         free_what_is_left(peer);
     } else if (time_until(peer->deadline) && !peers.leaving) {
         task_schedule(task, DELAY_1_S);
+    } else if (keeps_link(peer) && !peers.leaving) {
+        task_schedule(task, DELAY_10_S);
     } else {
         if (peer->state == PEER_GREETING && !peer->channel.dialled)
             counter_add(rejected, 1);
@@ -360,6 +370,7 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
     if (tuple) {
         peer->channel.tuple = *tuple;
         peer->control.local = tuple->local;
+        peer->control.remote = tuple->remote;
     }
     own_transfer(&peer->channel.socket, socket);
     peer->deadline = deadline_after(HANDSHAKE_TIME);

@@ -19,6 +19,7 @@ static PER_PROCESS struct {
     enum reason reason;
     struct task prepare;
     _Atomic unsigned answers;
+    _Atomic bool is_locking_down;
 } probing;
 
 static void probe(struct job *job)
@@ -35,7 +36,7 @@ static void probe(struct job *job)
         if (path == SHUNT_PATH_SHM)
             continue;
 
-        enum reason failure = transport_for(path)->probe();
+        enum reason failure = transport_for(path)->probe(probing.is_locking_down);
         if (!failure)
             probing.paths |= (uint8_t)(1U << path);
         else if (!probing.reason || failure == REASON_FORKED)
@@ -117,18 +118,21 @@ void peers_prepare(void)
 
 static void prepare(struct task *task)
 {
-    (void)task;
+    if (probing.busy) {
+        task_schedule(task, DELAY_2_MS);
+        return;
+    }
     locality_prepare();
+    probing.valid_until = 0;
     if (!seal_has_secret() || refresh() != REASON_PENDING)
         probing.answers++;
 }
 
 void peers_prepare_fully(void)
 {
-    static PER_PROCESS _Atomic bool prepared;
     unsigned answers = probing.answers;
 
-    if (atomic_exchange(&prepared, true))
+    if (atomic_exchange(&probing.is_locking_down, true))
         return;
     peers_prepare();
     probing.prepare.run = prepare;

@@ -65,7 +65,8 @@ struct port_candidate {
     uint8_t distance; /* from the NUMA node of the sender's thread */
     uint8_t needs_global_route;
     uint8_t expected; /* the sender counts this link on that port, until it hears otherwise */
-    uint8_t reserved[3];
+    uint8_t rail;     /* the port's place among its host's, by name */
+    uint8_t reserved[2];
 };
 
 /* The FRAME_LINKs that make a verbs link, in order. */
@@ -74,7 +75,8 @@ enum verbs_step {
     VERBS_LAST_CANDIDATE, /* passive end: the last of them */
     VERBS_CHOICE,         /* active end: I take this candidate, from this address and queue pair */
     VERBS_ANSWER,         /* passive end: here is my queue pair, which is ready to receive */
-    VERBS_CONFIRM,        /* active end: a write has reached it */
+    VERBS_TARGET,         /* each end: write your probe here */
+    VERBS_VERDICT,        /* the passive end, and then the active: all of it has arrived */
 };
 
 struct frame {
@@ -121,12 +123,17 @@ struct frame {
             uint8_t token[16];
         } link;
         struct {
+            uint8_t step;   /* enum verbs_step */
+            uint8_t chosen; /* the candidate's place among those sent */
             struct port_candidate address;
             uint32_t queue_pair;
             uint32_t first_packet; /* its sequence number */
-            uint8_t step;          /* enum verbs_step */
-            uint8_t chosen;        /* the candidate's place among those sent */
         } verbs;
+        struct {
+            uint8_t step;
+            uint32_t wrong; /* a bit for each write of the probe */
+            struct window_place target;
+        } probe;
         uint8_t body[48];
     };
 };

@@ -14,7 +14,8 @@ enum {
     IMMEDIATE_LOW_ON_BUFFERS = 1 << 16, /* the sender is short of buffers, and needs credit early */
     IMMEDIATE_CREDIT_SHIFT = 17, /* what has been consumed the other way, in units, wrapping */
     IMMEDIATE_CREDIT_MASK = (1 << 12) - 1,
-    IMMEDIATE_WIRE_SHIFT = 29, /* the rest is the wire's */
+    IMMEDIATE_PROBE_SHIFT = 15, /* with slot 0, a probe's write has its size in those three */
+    IMMEDIATE_WIRE_SHIFT = 29,  /* the rest is the wire's */
 };
 
 _Static_assert(LINK_SLOTS <= IMMEDIATE_SLOT_MASK + 1, "an immediate can name any slot");

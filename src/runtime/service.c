@@ -15,8 +15,8 @@
 
 enum { EVENTS_AT_ONCE = 64, TASKS_AT_ONCE = 64, BACKLOG_TOLERATED = 16 };
 
-static const uint64_t durations[DELAYS] = {0, 2 * MILLISECONDS, 20 * MILLISECONDS,
-                                           250 * MILLISECONDS, SECONDS};
+static const uint64_t durations[DELAYS] = {
+    0, 2 * MILLISECONDS, 20 * MILLISECONDS, 250 * MILLISECONDS, SECONDS, 10 * SECONDS};
 
 static PER_PROCESS struct {
     struct lock queue_lock;

@@ -9,7 +9,7 @@
 #include "stats/reason.h"
 
 /* A few fixed delays keep every queue in order with no sorting. */
-enum delay { DELAY_NONE, DELAY_2_MS, DELAY_20_MS, DELAY_250_MS, DELAY_1_S, DELAYS };
+enum delay { DELAY_NONE, DELAY_2_MS, DELAY_20_MS, DELAY_250_MS, DELAY_1_S, DELAY_10_S, DELAYS };
 
 struct task {
     void (*run)(struct task *task);

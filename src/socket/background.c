@@ -175,7 +175,7 @@ static bool sweep(struct lane_owner *owner)
 
     struct lane *lane = socket_lane(socket);
     if (lane) {
-        bool was_short = lane->backlog.shortage || lane->backlog.spill;
+        bool was_short = lane->backlog.shortage;
 
         lane_poll(lane);
         window_refresh_credit(socket);

@@ -74,7 +74,7 @@ static long receive_managed(struct socket *socket, struct transfer *transfer)
 
     if (result == GO_ON)
         result = connection_has_window(c) ? copy_from_window(socket, transfer) : MUST_WAIT;
-    if ((likely(socket->steady) || connection_reads_on(c)) &&
+    if ((likely(socket->steady) || (socket->readiness.reading && connection_reads_on(c))) &&
         !(transfer->done ? socket->lane->wants_step : window_may_have_ended(socket)))
         return result;
 

@@ -11,7 +11,7 @@
 #include "socket/window.h"
 #include "util/copy.h"
 
-/* What one work request can carry. On shm, too, each commit stalls the copying. */
+/* Each commit costs a work request on RDMA, and stalls the copying on shm. */
 #define BATCH (4 * CHUNK_SIZE)
 
 /* The chunks that one read of a file fills. */
@@ -25,10 +25,17 @@ struct file_buffer {
 
 static PER_PROCESS struct object_pool file_buffers;
 
-/* Copies up to BATCH bytes after the backlog's end. Returns why it stopped short, or 0. */
+/*
+ * Copies up to BATCH bytes after the backlog's end. Returns why it stopped short, or 0. A batch
+ * that is not the last ends with a chunk, so that the next ones are aligned.
+ */
 INLINE long fill(struct socket *socket, struct transfer *transfer, size_t *filled)
 {
-    while (*filled < BATCH && transfer_left(transfer)) {
+    size_t batch = BATCH;
+
+    if (transfer_left(transfer) > BATCH)
+        batch -= load_relaxed(&socket->lane->backlog.end) % CHUNK_SIZE;
+    while (*filled < batch && transfer_left(transfer)) {
         size_t room = 0;
         size_t length = 0;
         char *target = window_reserve(socket, *filled, transfer_left(transfer), &room);
@@ -36,7 +43,7 @@ INLINE long fill(struct socket *socket, struct transfer *transfer, size_t *fille
 
         if (unlikely(!target || !source))
             return target ? -EFAULT : MUST_WAIT;
-        length = min_u64(length, min_u64(room, BATCH - *filled));
+        length = min_u64(length, min_u64(room, batch - *filled));
         copy_bytes(target, source, length);
         transfer_step(transfer, length);
         *filled += length;

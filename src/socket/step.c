@@ -83,11 +83,8 @@ static struct event replay(struct socket *socket)
     long sent = 0;
 
     while (offset < end) {
-        size_t length = 0;
-        const char *bytes = backlog_read(backlog, offset, end, &length);
-
-        sent = sys(SYS_sendto, socket_fd(socket), bytes, length,
-                   MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
+        sent = sys(SYS_sendto, socket_fd(socket), backlog_at(backlog, offset),
+                   chunk_run(offset, end), MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
         if (sent <= 0)
             break;
         offset += (uint64_t)sent;

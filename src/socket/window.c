@@ -60,16 +60,20 @@ char *window_extend(struct socket *socket, uint64_t skip, uint64_t wanted, size_
     if (socket->connection.send.state != SEND_FAST)
         return NULL;
 
-    bool was_spilling = backlog->spill;
-    char *place = backlog_reserve(backlog, skip, credited, wanted, length);
+    uint64_t offset = load_relaxed(&backlog->end) + skip;
+    bool has_room = backlog_extend(backlog, credited, wanted);
     if (backlog->borrowed || backlog->shortage)
         lane_want_sweep(lane);
-    if (!lane->operations->run_short || likely(place && !backlog->spill && !was_spilling))
-        return place;
-    if (!lane->round_trip)
-        lane->round_trip = max_u64(kernel_round_trip(socket_fd(socket)), 1);
-    lane->operations->run_short(lane, !place);
-    return place;
+    if (has_room) {
+        *length = chunk_run(offset, backlog->room);
+        return backlog_at(backlog, offset);
+    }
+    if (lane->operations->run_short) {
+        if (!lane->round_trip)
+            lane->round_trip = max_u64(kernel_round_trip(socket_fd(socket)), 1);
+        lane->operations->run_short(lane);
+    }
+    return NULL;
 }
 
 void window_follow_sends(struct socket *socket)

@@ -41,7 +41,7 @@ enum { RECORD_ACCEPTED = 1, RECORD_PAIR = 2 };
 /* The first five are levels; the rest only grow. */
 #define PROCESS_COUNTERS(X)                                                                        \
     X(pool_bytes, "Buffer memory held in slabs")                                                   \
-    X(pinned_bytes, "The part of it that is registered with an RDMA device")                       \
+    X(pinned_bytes, "Buffer memory that is registered with an RDMA device")                        \
     X(peers, "Processes with a control channel to this one")                                       \
     X(links, "Links to them; on RDMA, each is a queue pair")                                       \
     X(descriptors, "Descriptors that Shunt holds")                                                 \

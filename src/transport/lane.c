@@ -4,6 +4,9 @@
 #include "memory/heap.h"
 #include "transport/route.h"
 
+/* Long enough for other lanes to return what they have finished with. */
+enum { REFUSED_SWEEPS_MAX = 4 };
+
 static void run_sweep(struct task *task)
 {
     struct lane *lane = CONTAINER_OF(task, struct lane, sweep);
@@ -15,7 +18,7 @@ static void run_sweep(struct task *task)
 /* The owner's sweep is the way to the socket's lock, and to the writers that wait for room. */
 static void resume(struct task *task)
 {
-    struct lane *lane = CONTAINER_OF(task, struct lane, waiter.task);
+    struct lane *lane = CONTAINER_OF(task, struct lane, resume);
 
     lane->resuming = true;
     if (lane->owner && !lane->owner->sweep(lane->owner))
@@ -37,7 +40,7 @@ enum reason lane_open(struct link *link, uint64_t connection, int node, struct f
     made->link = link;
     made->connection = connection;
     made->sweep.run = run_sweep;
-    made->waiter.task.run = resume;
+    made->resume.run = resume;
 
     enum reason reason = made->operations->open(made, node, frame);
     link_lock(link);
@@ -75,6 +78,7 @@ void lane_close(struct lane *lane)
     link_unlock(lane->link);
     task_cancel(&lane->sweep);
     lane->operations->close(lane);
+    task_cancel(&lane->resume);
     backlog_destroy(&lane->backlog);
     heap_free(lane, lane->operations->size);
 }
@@ -129,6 +133,8 @@ static enum reason count_refusals(struct lane *lane, bool refused)
     if (refused && backlog_held(&lane->backlog) < WINDOW_USEFUL)
         reason = lane->backlog.shortage;
     lane->window_refusal = REASON_NONE;
+    if (reason == REASON_MEMLOCK)
+        budget_read_limit();
     if (reason)
         lane->refused_sweeps++;
     else if (lane->refused_sweeps)
@@ -141,14 +147,14 @@ enum reason lane_sweep(struct lane *lane, uint64_t credited)
     struct backlog *backlog = &lane->backlog;
 
     if (lane->resuming) {
-        lane->operations->resume(lane, credited);
+        lane->operations->resume(lane);
         return REASON_NONE;
     }
 
     uint64_t end = load_relaxed(&backlog->end);
     bool light = end - lane->end_at_sweep < backlog_held(backlog);
     bool still = end == lane->end_at_sweep && credited == lane->credited_at_sweep;
-    bool refused = backlog->shortage && backlog->shortage != REASON_PENDING;
+    bool refused = backlog->shortage;
     bool starved = refused && credited < backlog_writable_at(backlog);
     bool again = lane->operations->sweep && lane->operations->sweep(lane);
 
@@ -157,22 +163,18 @@ enum reason lane_sweep(struct lane *lane, uint64_t credited)
 
     /* The sweeps go on during a hand-back, since its reader can skip only what has landed. */
     enum reason reason = starved && still ? backlog->shortage : count_refusals(lane, refused);
-    if (backlog->spill || backlog->shortage == REASON_PENDING)
-        lane->operations->resume(lane, credited);
-    else if (!starved && light)
+    if (!starved && light)
         backlog_trim(backlog, credited);
-    else if (!starved)
-        backlog_resume(backlog, credited);
+    if (!starved)
+        backlog_forget_shortage(backlog);
     if (backlog->own_is_spare && backlog->borrowed == CHUNK_SIZE &&
         lane->operations->is_at_rest(lane))
         backlog_move_home(backlog);
 
-    again |= starved || backlog->spill || lane->refused_sweeps;
+    again |= starved || lane->refused_sweeps;
     lane->sweep_due = again || backlog->borrowed;
-    if (lane->sweep_due) {
-        pool_review(backlog->pool);
+    if (lane->sweep_due)
         task_schedule(&lane->sweep, still && !again ? DELAY_1_S : DELAY_250_MS);
-    }
     return reason;
 }
 

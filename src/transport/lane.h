@@ -8,9 +8,6 @@
 #include "protocol/wake.h"
 #include "transport/link.h"
 
-/* Long enough for other lanes to return what is recalled from them. */
-enum { REFUSED_SWEEPS_MAX = 4 };
-
 struct lane_owner {
     /* The lane may have bytes or room. Any thread, under the link's lock. */
     void (*notify)(struct lane_owner *owner);
@@ -53,7 +50,7 @@ struct lane {
     uint64_t round_trip;  /* between hosts: the kernel's shortest, once the backlog has filled */
     uint64_t window_size; /* of a window that is apart from the peer's backlog */
 
-    struct pool_waiter waiter; /* for a slab; its task is a sweep that only resumes */
+    struct task resume; /* a sweep that only resumes */
     bool resuming;
     struct task sweep;
     bool sweep_due;

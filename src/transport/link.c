@@ -9,6 +9,15 @@ void link_join(struct link *link, struct context *context)
     DL_APPEND2(context->links, link, prev_in_context, next_in_context);
 }
 
+void link_leave_context(struct link *link)
+{
+    link_lock(link);
+    DL_DELETE2(link->context->links, link, prev_in_context, next_in_context);
+    link_unlock(link);
+    link->own_context.links = NULL;
+    link_join(link, &link->own_context);
+}
+
 void link_report(struct link *link, enum reason trouble)
 {
     /* The service thread reads it from the task, whose queue has a lock. */

@@ -26,6 +26,7 @@ struct link {
     unsigned users;
     enum reason peers_reason; /* if the peer ended it */
     bool stopping;            /* it has failed, but its device may still touch the lanes' memory */
+    uint64_t ready_at;
     uint64_t deadline;
     struct task task;
     struct link *prev, *next;
@@ -56,6 +57,9 @@ INLINE void link_unlock(const struct link *link)
 
 /* On the service thread, under the lock of `context`. */
 void link_join(struct link *link, struct context *context);
+
+/* On the service thread, before it is ready: returns it to its own. */
+void link_leave_context(struct link *link);
 
 /* For transports, under the lock. */
 void link_report(struct link *link, enum reason trouble);

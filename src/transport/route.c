@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "memory/budget.h"
 #include "memory/containers.h"
 #include "runtime/log.h"
 #include "stats/counters.h"
@@ -73,11 +74,45 @@ void link_ready(struct link *link)
     link->state = LINK_READY;
     if (link->context == &link->own_context)
         context_start(link->context);
-    link->deadline = clock_now() + IDLE_TIME;
+    link->ready_at = clock_now();
+    link->deadline = link->ready_at + IDLE_TIME;
     counter_add(links, 1);
     counter_add(links_made, 1);
     log_debug("link %" PRIu64 " is ready", link->id);
     link_announce(link);
+}
+
+/* A shortage at either end says nothing about the ports. */
+bool link_was_failed_by_fabric(const struct link *link)
+{
+    return link->trouble == REASON_GARBLED ||
+           (link->trouble == REASON_LINK_FAILED &&
+            (!link->peers_reason || link->peers_reason == REASON_LINK_FAILED));
+}
+
+/* Links that fail together count once. */
+static void pause_after(const struct link *link)
+{
+    struct route *route = link->route;
+    bool has_lasted = link->ready_at && !time_until(link->ready_at + LONGEST_PAUSE);
+
+    route->failure = link->trouble;
+    if (time_until(route->retry_at))
+        return;
+    if (!route->pause || has_lasted || !link_was_failed_by_fabric(link))
+        route->pause = RETRY_PAUSE;
+    else
+        route->pause = min_u64(2 * route->pause, LONG_IDLE_TIME);
+    route->retry_at = deadline_after(route->pause);
+}
+
+static void warn_of_garbling(void)
+{
+    static PER_PROCESS bool has_warned;
+
+    if (!has_warned)
+        log_warn("an RDMA link has garbled its test bytes, so its connections stay on TCP");
+    has_warned = true;
 }
 
 void link_fail(struct link *link, enum reason reason)
@@ -94,11 +129,11 @@ void link_fail(struct link *link, enum reason reason)
     for (unsigned i = 0; i < LINKS_PER_ROUTE; i++)
         if (route->chosen[i] == link)
             route->chosen[i] = NULL;
-    if (reason != REASON_ENDED) {
-        route->failure = reason;
-        route->retry_at = clock_now() + RETRY_PAUSE;
-    }
     link_halt(link, reason);
+    if (reason == REASON_GARBLED)
+        warn_of_garbling();
+    if (reason != REASON_ENDED)
+        pause_after(link);
     link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);
     if (link->stopping)
         link_announce(link);
@@ -119,6 +154,15 @@ void link_stopped(struct link *link)
     task_schedule(&link->task, DELAY_NONE);
 }
 
+bool route_keeps_link(const struct route *route, uint64_t deadline)
+{
+    const struct link *link = NULL;
+
+    DL_SEARCH_SCALAR(route->links, link, state, LINK_READY);
+    return link && route->transport->keeps_links && !budget_is_short() &&
+           time_until(deadline + LONG_IDLE_TIME);
+}
+
 /* Only the end that names a link in new pairings may retire it, so none can name a dead one. */
 static void update_link(struct task *task)
 {
@@ -131,10 +175,12 @@ static void update_link(struct task *task)
     } else if (link->trouble) {
         link_fail(link, link->trouble);
     } else if (link->state != LINK_READY || (!link->users && link->active)) {
-        if (overdue)
-            link_fail(link, link->state == LINK_READY ? REASON_ENDED : REASON_LINK_FAILED);
-        else
+        if (!overdue)
             task_schedule(task, DELAY_1_S);
+        else if (link->state == LINK_READY && route_keeps_link(link->route, link->deadline))
+            task_schedule(task, DELAY_10_S);
+        else
+            link_fail(link, link->state == LINK_READY ? REASON_ENDED : REASON_LINK_FAILED);
     }
 }
 
@@ -263,7 +309,9 @@ bool route_take_frame(struct route *route, const struct frame *frame, struct own
     }
     if (frame->type == FRAME_LINK_FAILED) {
         link->peers_reason = frame->reason;
-        link_fail(link, frame->reason == REASON_ENDED ? REASON_ENDED : REASON_LINK_FAILED);
+        link_fail(link, frame->reason == REASON_ENDED || frame->reason == REASON_GARBLED
+                            ? (enum reason)frame->reason
+                            : REASON_LINK_FAILED);
         return true;
     }
     return link->state == LINK_CONNECTING && link->operations->take_frame(link, frame, passed);

@@ -14,7 +14,7 @@ struct control {
     void (*link_changed)(struct control *control, struct link *link);
     /* While no frame passes: the time by which a peer that lives knows so too. Otherwise 0. */
     _Atomic uint64_t cut;
-    struct endpoint local;
+    struct endpoint local, remote;
     bool shares_network; /* the two ends are in one network namespace */
     bool dialled;        /* the two ends differ in this, which keeps the ids they choose apart */
 };
@@ -34,10 +34,14 @@ struct route {
     unsigned first_address; /* moves on, or a silent one would take every link's time */
     enum reason failure;    /* why the last link failed, until `retry_at` */
     uint64_t retry_at;
+    uint64_t pause; /* it doubles while the fabric keeps failing links */
 };
 
 enum reason route_open(const struct transport *transport, struct control *control,
                        struct route **route);
+
+/* Whether it has a link that is to stay, although it would have expired at `deadline`. */
+bool route_keeps_link(const struct route *route, uint64_t deadline);
 
 /* Takes in all that has arrived. */
 void route_drain(struct route *route);
@@ -68,5 +72,6 @@ void link_leave(struct link *link);
 void link_send(struct link *link, struct frame *frame, int fd);
 void link_ready(struct link *link);
 void link_fail(struct link *link, enum reason reason);
+bool link_was_failed_by_fabric(const struct link *link);
 void link_stopped(struct link *link);
 void link_announce(struct link *link); /* calls `link_changed` */

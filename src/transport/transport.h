@@ -39,8 +39,8 @@ struct lane_operations {
     /* Optional, and under the socket's lock. `sweep` returns whether it wants to run again. */
     bool (*take_frame)(struct lane *lane, const struct frame *frame);
     bool (*sweep)(struct lane *lane);
-    void (*resume)(struct lane *lane, uint64_t credited); /* the lane's waiter has been woken */
-    void (*run_short)(struct lane *lane, bool full);      /* the backlog is full, or spills */
+    void (*resume)(struct lane *lane);            /* memory that it has waited for may be ready */
+    void (*run_short)(struct lane *lane);         /* the backlog is full, or cannot grow */
     uint64_t (*unsent)(struct lane *lane);        /* bytes that wait for room in the window */
     enum delivery (*delivery)(struct lane *lane); /* it can tell even after a failure */
 
@@ -73,8 +73,14 @@ struct transport {
     /* Whether the window is the sender's own memory: accepted bytes then outlive their sender. */
     bool shares_memory;
 
-    /* Only for RDMA, on the worker thread: whether this process can use it now. */
-    enum reason (*probe)(void);
+    /* Whether a link takes so much to make that an idle one stays for minutes. */
+    bool keeps_links;
+
+    /*
+     * Only for RDMA, on the worker thread: whether this process can use it now. If the process
+     * `is_locking_down`, it opens all that it may need later.
+     */
+    enum reason (*probe)(bool is_locking_down);
 
     size_t route_size;
 

@@ -81,6 +81,12 @@
 /* How long a link, and what is known of a server, stay after their last connection. */
 #define IDLE_TIME (10 * SECONDS)
 
+/*
+ * The same for what takes firmware or a search to make: verbs links, registered memory, and the way
+ * to a host. It spans a job's stages. It is also the longest pause after a link's failure.
+ */
+#define LONG_IDLE_TIME (180 * SECONDS)
+
 /* A silence of this length cuts a control channel. The other end may take as long again to notice.
  */
 #define SILENCE_TIME (25 * SECONDS)

@@ -40,7 +40,7 @@ def test_connections_left_on_tcp(local, report):
 @pytest.mark.parametrize("model", PROFILES, indirect=True)
 def test_verbs_on_the_model(model, slow, request, report):
     profile = request.node.callspec.params["model"]
-    part = "1/1" if slow or profile == "irdma" else f"{PROFILES.index(profile) + 1}/{len(PROFILES)}"
+    part = "1/1" if slow or profile == "mlx5" else f"{PROFILES.index(profile)}/{len(PROFILES) - 1}"
     process = start(model[0], *ON_THE_MODEL, "--slowness", 1, "--jobs", 4, "--part", part)
     report(f"{matching_runs(process)} runs")
 

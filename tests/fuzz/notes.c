@@ -66,7 +66,6 @@ static void send_frame(struct lane *lane, struct input *input)
     uint64_t choice = take_number(input, 1);
     struct frame frame = {.type = choice & 1 ? FRAME_WINDOW : FRAME_WINDOW_WANTED};
 
-    frame.reason = choice & 128 ? REASON_POOL_FULL : REASON_NONE;
     frame.window.size = choice & 2 ? take_number(input, 8) : UINT64_C(1) << choice / 4 % 32 & ~1ULL;
     if (!rdma_lane_take_frame(lane, &frame))
         lane->trouble = REASON_PROTOCOL;

@@ -17,12 +17,13 @@ from .build import BUILD
 from .host import Host, shared_folder
 from .namespaces import host_pair
 
-PROFILES = ("mlx5", "irdma", "bnxt_re", "hns")
+PROFILES = ("mlx5", "irdma", "bnxt_re", "hns", "bnxt_re47", "mana", "qedr")
 BUILT = BUILD / "tests/model"
 MTUS = (256, 512, 1024, 2048, 4096)
 GIDS_MAX = 64
 
 # In the order of their enums in verbs.h.
+FAULTS = (None, "inline", "parts", "large", "immediate", "bind")  # this one in protocol.h
 GID_TYPES = ("IB", "RoCE v1", "RoCE v2")
 STATES = ("RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR")
 
@@ -62,6 +63,7 @@ class QueuePair:
     retries: int
     rnr_retries: int
     min_rnr_timer: int
+    partition: int
     completion_queue: int
     shares_receives: bool
     sends: int  # that are over
@@ -93,10 +95,13 @@ class Port:
 
     def fill(self, addresses: Sequence[str], infiniband: bool) -> None:
         """Makes the table of a new port, which starts with a GID of the port's own."""
-        for folder in ("gids", "gid_attrs/types", "gid_attrs/ndevs"):
+        for folder in ("pkeys", "gids", "gid_attrs/types", "gid_attrs/ndevs"):
             (self.sysfs / folder).mkdir(parents=True)
         for index in range(GIDS_MAX):
             (self.sysfs / f"gids/{index}").write_text(ipaddress.IPv6Address(0).exploded + "\n")
+        self._describe("state", "4: ACTIVE")
+        self._describe("link_layer", "InfiniBand" if infiniband else "Ethernet")
+        self.set_partitions([0xffff])
         own = f"fe80::200:0:{self.device:x}:{self.number}"
         if infiniband:
             self._add_gids(own, ["IB"], None)
@@ -105,6 +110,15 @@ class Port:
         self._add_gids(own, GID_TYPES[1:], interfaces.get(addresses[0]) if addresses else None)
         for address in addresses:
             self._add_gids(address, GID_TYPES[1:], interfaces.get(address))
+
+    def set_partitions(self, keys: Sequence[int]) -> None:
+        for index, key in enumerate(keys):
+            self._describe(f"pkeys/{index}", f"{key:#06x}")
+            self.model.ask("pkey", self.device, self.number, index, key)
+
+    def _describe(self, name: str, text: str) -> None:
+        (self.sysfs / "new").write_text(f"{text}\n")
+        (self.sysfs / "new").rename(self.sysfs / name)
 
     def _interfaces(self) -> dict[str, str]:
         links = json.loads(self.host.run(["ip", "-json", "address"]).stdout)
@@ -125,16 +139,17 @@ class Port:
         for name, text in {"gid_attrs/types": gid != "::" and type_name,
                            "gid_attrs/ndevs": interface, "gids": digits}.items():
             if text:
-                (self.sysfs / "new").write_text(f"{text}\n")
-                (self.sysfs / "new").rename(self.sysfs / name / str(index))
+                self._describe(f"{name}/{index}", text)
             else:
                 (self.sysfs / name / str(index)).unlink(missing_ok=True)
         self.model.ask("gid", self.device, self.number, index, GID_TYPES.index(kind), gid)
 
     def down(self) -> None:
+        self._describe("state", "1: DOWN")
         self._ask("down")
 
     def up(self) -> None:
+        self._describe("state", "4: ACTIVE")
         self._ask("up")
 
     def cut(self) -> None:
@@ -143,6 +158,10 @@ class Port:
 
     def mend(self) -> None:
         self._ask("mend")
+
+    def narrow(self, packet_bytes: int) -> None:
+        """Larger packets are lost, as at a router with a smaller MTU."""
+        self.model.ask("narrow", self.device, self.number, packet_bytes)
 
     def bytes_sent(self) -> int:
         return self._ask("sent")
@@ -170,6 +189,8 @@ class Device:
         sysfs = self.model.folder / f"devices/{self.number}/ports/{number}"
         self.ports.append(Port(self.model, self.host, self.number, number, sysfs))
         self.ports[-1].fill(addresses, infiniband)
+        (sysfs / "rate").write_text(f"{gigabits} Gb/sec (4X EDR)\n")
+        (sysfs / "lid").write_text(f"{lid:#x}\n")
         return self.ports[-1]
 
     def break_links(self) -> int:
@@ -242,9 +263,13 @@ class Model:
         return devices[-1]
 
     def set(self, **settings: int) -> None:
-        """seed, late_percent, late_us, control_us and strict: docs/testing.md has their meaning."""
+        """docs/testing.md has their names and meanings."""
         for name, value in settings.items():
             self.ask("set", name, int(value))
+
+    def set_fault(self, fault: str | None) -> None:
+        """Every adapter garbles writes of that form, or refuses binds."""
+        self.set(fault=FAULTS.index(fault))
 
     def counters(self, pid: int | None = None) -> ModelCounters:
         """Of every process that has used the model, living or not, or of one."""

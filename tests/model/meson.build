@@ -33,4 +33,5 @@ executable('verbs-probe',
   'probe/misuses.c',
   'probe/sharing.c',
   'probe/uses.c',
+  'probe/windows.c',
   dependencies: [cc.find_library('ibverbs'), threads])

@@ -29,10 +29,17 @@
 /* A region's two keys differ by this, so that one cannot pass for the other. */
 #define REMOTE_KEY_BIT (UINT32_C(1) << 31)
 
+/* A window's key is this bit, its handle, and a byte that each bind changes. */
+#define WINDOW_KEY_BIT (UINT32_C(1) << 30)
+
+/* Ways to garble writes that no profile has. */
+enum fault { FAULT_NONE, FAULT_INLINE, FAULT_PARTS, FAULT_LARGE, FAULT_IMMEDIATE, FAULT_BIND };
+
 enum {
     QUEUE_PAIRS_MAX = 1 << 16,
     PORTS_MAX = 4,
     GIDS_MAX = 64, /* in a port's table, which programs read from files */
+    PARTITIONS_MAX = 4,
     NAME_SIZE = 16,
 };
 
@@ -40,6 +47,7 @@ enum {
 struct arena {
     _Atomic bool asleep; /* the fabric must be woken to see a doorbell */
     _Atomic bool strict;
+    _Atomic enum fault fault;
     _Atomic uint32_t control_us; /* 0: as the profile says */
     _Atomic uint64_t doorbells[QUEUE_PAIRS_MAX / 64];
     _Atomic uint64_t rung_words[QUEUE_PAIRS_MAX / 64 / 64]; /* a bit for each word of doorbells */
@@ -56,6 +64,9 @@ struct arena {
     X(rnr_events) /* writes that found no receive here */                                          \
     X(rnr_waits)  /* its own writes that found none */                                             \
     X(late_writes)                                                                                 \
+    X(retransmissions) /* for a lost acknowledgement */                                            \
+    X(devices_opened)                                                                              \
+    X(windows_made)                                                                                \
     X(registrations)                                                                               \
     X(relaxed_registrations)                                                                       \
     X(queue_pairs_made)                                                                            \
@@ -80,6 +91,7 @@ struct send_request {
     uint32_t remote_key;
     uint32_t immediate;
     uint32_t length;
+    uint32_t window_key; /* for a bind, whose one part is the range to show */
     enum ibv_wr_opcode opcode;
     unsigned flags;
     int part_count;
@@ -153,6 +165,7 @@ enum operation {
     DO_QUERY_DEVICE,
     DO_CREATE_PD,
     DO_CREATE_REGION,
+    DO_CREATE_WINDOW,
     DO_CREATE_CQ,
     DO_RESIZE_CQ,
     DO_CREATE_SRQ,

@@ -18,7 +18,8 @@ USES = ["connecting", "gid_table", "a_write_is_retried_until_the_peer_is_ready_t
         "unsignalled_writes_land_in_order", "message", "notification", "shared_queues",
         "a_write_waits_for_a_shared_receive", "a_stopped_pair_leaves_the_shared_receives",
         "few_shared_receives_raise_one_event",
-        "destroying_a_pair_leaves_the_completions_of_others", "resizing", "resizing_beside_a_poll"]
+        "destroying_a_pair_leaves_the_completions_of_others", "resizing", "resizing_beside_a_poll",
+        "write_through_a_window"]
 
 # Each misuse, with the model's complaint. A device answers these with an error.
 REFUSED = {
@@ -27,6 +28,9 @@ REFUSED = {
     "key_without_the_right": "a wrong remote key or bound",
     "deregistered_key": "a wrong remote key or bound",
     "past_the_remote_bound": "a wrong remote key or bound",
+    "past_the_windows_bound": "a wrong remote key or bound",
+    "window_that_has_gone": "a wrong remote key or bound",
+    "window_of_another_pair_in_the_domain": "a wrong remote key or bound",
     "wrong_local_key": "a wrong local key or bound",
     "past_the_local_bound": "a wrong local key or bound",
     "no_receive": "the peer has no receive posted",
@@ -184,6 +188,21 @@ def test_a_violation_fails_the_test_even_if_nobody_watches_the_program():
 def test_an_inline_write_of_two_parts_is_copied_as_by_the_provider(model, size, arrived):
     completion, seen, _ = probe(model[0], "inline_write")["inline_write"]
     assert (f" {size} bytes" in completion, seen) == (True, f"bytes: {arrived}")
+
+
+@pytest.mark.parametrize("model, size, arrived", [
+    ("mlx5", 12, "abcdeklmnopq...."), ("mana", 10, "abcdeabcde......")], indirect=["model"])
+def test_mana_sends_the_first_part_of_a_write_for_each(model, size, arrived):
+    completion, seen, _ = probe(model[0], "write_with_immediate")["write_with_immediate"]
+    assert (f" {size} bytes" in completion, seen) == (True, f"bytes: {arrived}")
+
+
+def test_a_lost_acknowledgement_has_the_write_sent_again_but_placed_once(model):
+    model.set(lost_percent=10)
+    probe(model[0], "many_writes")
+    counters = model.counters()
+    assert counters.retransmissions > 0
+    assert (counters.completions, counters.bytes_sent) == (200, 2000)
 
 
 @pytest.mark.parametrize("model", PROFILES, indirect=True)

@@ -13,6 +13,7 @@ PROGRAMS = BUILD / "tests/scenarios"
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+HUGE_PAGE = 2 * MIB
 FOR_EVER = 1 << 62
 RDMA = ("verbs", "rsocket")
 IN_GUESTS = {"roce": "verbs", "rsocket": "rsocket"}
@@ -33,7 +34,8 @@ class Program:
     def __init__(self, host, argv, settings):
         self.host = host
         self._stats = host.scratch()
-        env = None if settings is None else shunt_env(stats_dir=self._stats, **settings)
+        more = settings.pop("env", {}) if settings else {}
+        env = None if settings is None else shunt_env(stats_dir=self._stats, **settings) | more
         self.process = host.start([PROGRAMS / argv[0], *argv[1:]], env)
         self.pid = self.process.pid
 
@@ -61,17 +63,21 @@ class Program:
         return {entry["lqpn" if kind == "qp" else "mrn"] for entry in self.rdma_resources(kind)}
 
     def await_release(self, path):
-        """Waits until it holds nothing for any connection, by its own count and the kernel's."""
+        """Waits until it holds nothing for any connection, by its own count and the kernel's.
+
+        An arena that all links share outlasts them.
+        """
         def held():
             counters = self.counters()
             return +Counter(connections=counters.open_connections, links=counters.links,
-                            pool_bytes=counters.pool_bytes, pinned_bytes=counters.pinned_bytes)
+                            pool_bytes=counters.pool_bytes)
 
         observe(held, lambda holdings: not holdings, f"{self.process} to free everything", 30)
         assert "shunt-windows" not in self.host.read(f"/proc/{self.pid}/maps")
         if path in RDMA:
-            observe(lambda: self.rdma_objects("qp") | self.rdma_objects("mr"),
-                    lambda left: not left, f"{self.process} to release the device", 10)
+            observe(lambda: self.rdma_objects("qp"), lambda left: not left,
+                    f"{self.process} to end its queue pairs", 10)
+            assert len(self.rdma_objects("mr")) * HUGE_PAGE == self.counters().pinned_bytes
 
 
 class Endpoint(Program):

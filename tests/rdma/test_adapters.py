@@ -34,13 +34,14 @@ def test_small_messages_that_straddle_two_buffers_arrive_whole(site):
     """The sizes lie on both sides of each adapter's limit on inline data."""
     ends = site.upgraded()
     model, position = site.server_host.model, 0
+    probes = model.counters().bytes_sent
     for size in (2, 24, 32, 33, 96, 97, 101, 102, 256):
         gap = -(position + size // 2) % CHUNK
         exchange(ends, gap)
         connections = exchange(ends, size)
         position += gap + size
     assert_carried_by("verbs", connections)
-    assert model.counters().bytes_sent == 2 * position
+    assert model.counters().bytes_sent == probes + 2 * position
     finish(*ends)
 
 
@@ -109,12 +110,13 @@ def test_a_second_adapter_is_used_when_the_first_ones_port_is_down(site):
         model.devices[host][0].ports[0].down()
         spares.append(model.add_device(host, "hns").add_port([address], gigabits=25))
     ends = site.upgraded()
+    probes = [port.bytes_sent() for port in spares]
     assert_carried_by("verbs", exchange(ends, MIB))
-    assert [port.bytes_sent() for port in spares] == [MIB, MIB]
+    assert [port.bytes_sent() - MIB for port in spares] == probes
     finish(*ends)
 
 
-@on(*PROFILES)
+@on("mlx5", "irdma", "bnxt_re", "hns")
 def test_queues_and_buffers_together_keep_within_8_mib_of_locked_memory(site):
     if os.geteuid() != 0:
         raise Unavailable("only root can become another user")
@@ -123,7 +125,6 @@ def test_queues_and_buffers_together_keep_within_8_mib_of_locked_memory(site):
     sender.until_on("verbs")
     overfill(receiver, sender, sender, "memlock")
     assert 4 * MIB < sender.host.model.counters(sender.pid).peak_pinned_bytes <= 8 * MIB
-    # With equal shares, all twelve lack a full window, and return to TCP until the reader moves.
     wait_until(lambda: any(c.received_fast for c in exchange([receiver, sender], 64 * KIB)),
                "an upgrade")
     finish(receiver, sender)

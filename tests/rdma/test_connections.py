@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from endpoints import KIB, MIB, Endpoint, assert_carried_by, connect, exchange, finish, on, total
+from endpoints import (KIB, MIB, Endpoint, assert_carried_by, connect, exchange, finish, observe,
+                       on, total)
 from faults import ROCE, CountedPackets
 
 UNUSED_PORT = 1
@@ -35,7 +36,13 @@ def test_churn_from_many_threads_gives_no_false_close_stale_event_or_leak(site):
     result = client.result(timeout=240)
     assert (result.cycles, result.replies_off_tcp) == (cycles, 0 if site.path == "tcp" else cycles)
 
-    for program in (server, client):
+    # A verbs link would stay for minutes.
+    if site.path == "verbs":
+        observe(client.counters, lambda c: not c.open_connections, "the last close", 30)
+        assert (client.counters().reasons, client.counters().resets) == ({"": cycles}, 0)
+        assert client.descriptors() < 64
+        client.process.kill()
+    for program in (server,) if site.path == "verbs" else (server, client):
         program.await_release(site.path)
         assert program.descriptors() < 64
         assert program.process.poll() is None
@@ -102,7 +109,7 @@ def test_either_end_may_speak_first_and_upgrade_without_an_answer(site, first):
 
 
 @on("verbs", "roce")
-def test_further_connections_to_a_known_peer_need_no_queue_pair_and_few_registrations(site):
+def test_further_connections_to_a_known_peer_need_no_queue_pair_and_no_registration(site):
     def rdma_footprint(end):
         return end.counters().links_made, end.rdma_objects("qp")
 
@@ -115,8 +122,8 @@ def test_further_connections_to_a_known_peer_need_no_queue_pair_and_few_registra
         end.until_open(32)
         end.until_on("verbs")
     assert_carried_by("verbs", exchange(ends, KIB))
-    # The slabs of chunks and of rings have each doubled five times.
-    assert [end.counters().registrations for end in ends] == [2 * 6] * 2
+    # One segment of the arena is in use, and the next has been registered ahead.
+    assert all(end.counters().registrations <= 2 for end in ends)
     assert [rdma_footprint(end) for end in ends] == before
 
 

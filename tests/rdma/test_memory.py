@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, connect, exchange, observe, on
+from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, connect, exchange, finish, observe, on
 from faults import SlowHandshake
-from harness import BUILD, PROFILES, ROOT, SECRET
+from harness import BUILD, ROOT, SECRET
 
 NOBODY = 65534
 QUIET = 20 * KIB
@@ -38,7 +38,7 @@ def locked(endpoint):
 
 
 def await_slabs(endpoint, size):
-    observe(lambda: endpoint.counters().pinned_bytes, size.__eq__, f"{size} bytes of slabs", 20)
+    observe(lambda: endpoint.counters().pool_bytes, size.__eq__, f"{size} bytes of slabs", 20)
 
 
 def clients_of(site, server, count):
@@ -80,115 +80,124 @@ def wakings(endpoint):
     return sum(map(int, counts))
 
 
-@on("verbs", "roce")
-def test_a_peer_that_sends_little_pins_20_kib_before_and_after_a_burst(site):
+def registrations(end):
+    return end.counters().registrations
+
+
+@on("irdma")
+def test_without_windows_a_peer_that_sends_little_pins_20_kib_before_and_after_a_burst(site):
     ends = site.upgraded()
     for _ in range(20):  # past the end of a chunk
         exchange(ends, 1000)
-    assert [(end.counters().pinned_bytes, end.counters().registrations) for end in ends] == [
-        (QUIET, 2)] * 2
+    assert [(end.counters().pinned_bytes, registrations(end)) for end in ends] == [(QUIET, 2)] * 2
 
     assert_carried_by("verbs", exchange(ends, 4 * MIB))
     for end in ends:
-        assert end.counters().registrations <= 2 + 10  # doubling both would take 15
-        await_slabs(end, QUIET)
+        assert registrations(end) <= 2 + 10  # doubling both would take 15
+        observe(end.counters, lambda c: c.pinned_bytes == QUIET, "the slabs to go", 20)
     assert_carried_by("verbs", exchange(ends, 1000))
 
 
-@on("verbs")
+@on("verbs", "roce")
+def test_a_new_process_fetches_from_a_running_one_for_three_registrations(site, report):
+    server, earlier = site.upgraded()
+    server.send(4 * MIB)
+    earlier.until_all(lambda c: c.received == 4 * MIB, "the first fetch")
+    earlier.process.kill()
+    server.until_all(lambda c: c.state != "open", "its ending")
+    server.ask("close")
+    await_slabs(server, 0)
+    await_no_rise(lambda: registrations(server), "the registrations")
+    before = registrations(server)
+
+    ends = connect(server, site.client())
+    for end in ends:
+        end.until_on("verbs")
+    server.send(8 * MIB)
+    assert_carried_by("verbs", ends[1].until_all(lambda c: c.received == 8 * MIB, "the fetch"))
+    assert registrations(server) == before
+    assert registrations(ends[1]) <= 3
+    report(f"{registrations(ends[1])} registrations, none at the running end")
+
+
+@on("irdma")
 def test_a_send_is_taken_whole_before_its_slab_is_registered_and_a_hand_back_replays_it(site):
     receiver, sender = site.upgraded()
     site.server_host.model.set(control_us=30_000_000)
     receiver.hold()
-    sender.send(200 * KIB)
-    sender.until_all(lambda c: c.sent == 200 * KIB, "the send", 10)
+    sender.send(900 * KIB)
+    sender.until_all(lambda c: c.sent == 900 * KIB, "the send", 10)
     assert sender.counters().pinned_bytes == QUIET
     sender.ask("finish")
     observe(sender.counters, lambda c: c.replayed_bytes > QUIET, "the replay", 10)
     receiver.hold(False)
-    receiver.until_all(lambda c: (c.state, c.received) == ("EOF", 200 * KIB), "every byte", 10)
+    receiver.until_all(lambda c: (c.state, c.received) == ("EOF", 900 * KIB), "every byte", 10)
 
 
-@on("mlx5")
-def test_a_hundred_quiet_peers_arrive_beside_a_busy_one_in_8_mib(site, report):
-    server = confined(site.server(), 8 * MIB)
-    [busy] = clients_of(site, server, 1)
+@on("mlx5", "irdma")
+def test_memory_stays_with_its_link_while_a_write_may_be_sent_again(site):
+    """The model aborts a program whose buffer is gone by then, or is another peer's."""
+    model = site.server_host.model
+    server = site.server(ack_timeout_ms=1000, retries=7)
+    first, second = clients_of(site, server, 2)
     server.until_on("verbs")
-    for end in (server, busy):
-        end.send(FOR_EVER)
-    await_windows(server, lambda size: size >= 2 * MIB, "full windows")
+    server.send(MIB)
+    first.until_all(lambda c: c.received == MIB, "a first burst")
+    model.set(lost_percent=100)
+    server.send(512 * KIB)
+    first.until_all(lambda c: c.received == MIB + 512 * KIB, "a second")
+    await_slabs(server, 2 * QUIET)
+    server.send(256 * KIB)
+    observe(model.counters, lambda c: c.retransmissions >= 4, "the retransmissions", 20)
+    model.set(lost_percent=0)
+    for client in (first, second):
+        client.until_all(lambda c: c.received == MIB + 768 * KIB, "every byte")
+    assert server.counters().links_made == server.counters().links == 2
 
-    clients_of(site, server, 100)
-    server.until_on("verbs")
-    for end in (server, busy):
-        await_progress(end, 64 * MIB)
-    window = await_windows(busy, lambda size: size >= MIB, "useful windows")
-    assert server.counters().hand_backs == 0
-    report(f"{locked(server) // KIB} KiB locked, {window // KIB} KiB of windows")
 
-
-@pytest.mark.parametrize("cap", ["memlock", "pool_max"])
-@on("verbs")
-def test_busy_peers_share_a_limit_and_then_leave_the_threads_idle(site, cap):
-    """The first two take all that is lent freely, so the others have it recalled."""
+@pytest.mark.parametrize("cap, reason", [("memlock", "memlock"), ("pool_max", "pool-full")])
+@on("mlx5", "irdma")
+def test_busy_peers_keep_within_a_limit_and_then_leave_the_threads_idle(site, cap, reason):
+    """The first take all that is lent freely, the next a little, and the last return to TCP."""
     server = confined(site.server(), 3 * MIB) if cap == "memlock" else site.server(pool_max="3M")
-    clients = clients_of(site, server, 2)
-    for client in clients:
+    clients = clients_of(site, server, 8)
+    for client in clients[:2]:
         client.send(FOR_EVER)
     await_windows(server, lambda size: size >= 1.5 * MIB, "two large windows")
-
-    late = clients_of(site, server, 4)
-    for client in late:
+    for client in clients[2:]:
         client.send(FOR_EVER)
-    clients += late
+    server.until(lambda found: any(c.reason == reason for c in found), "a hand-back", 30)
+    assert_carried_by("verbs", server.connections()[:2])
+    assert server.counters().pinned_bytes <= 3 * MIB
 
-    def rings():
-        return [window - 16 * KIB for window in server.counters().windows]
-
-    observe(rings, lambda sizes: 256 * KIB <= min(sizes) and max(sizes) <= 512 * KIB,
-            "equal shares", 30)
-    await_progress(server, 8 * MIB)
-    assert_carried_by("verbs", server.connections())
-
-    # With twice the borrowers, recalls and registrations must still come to an end.
-    server.send(FOR_EVER)
     for client in clients:
-        client.until_all(lambda c: c.received > MIB, "bytes the other way")
-    await_no_rise(lambda: server.counters().registrations, "the registrations")
-
-    for end in (server, *clients):
-        end.send(0)
+        client.send(0)
     await_no_rise(lambda: wakings(server), "the wakings of Shunt's threads")
-    assert server.counters().pinned_bytes <= 6 * QUIET
+    assert server.counters().pool_bytes <= 8 * QUIET
 
 
-@pytest.mark.parametrize("size, reasons", [(50 * KIB, {"pool-full"}),
-                                           (900 * KIB, {"pool-full", "peer"})], ids=["50K", "900K"])
 @on("verbs")
-def test_a_recalled_ring_keeps_no_bytes_from_a_reader_that_does_not_read(site, size, reasons):
-    """The reader hands back when the sender declines, unless the sender has run short first."""
-    server = site.server(pool_max="1500K")
-    [waiting] = clients_of(site, server, 1)
-    waiting.send(FOR_EVER)
-    await_windows(server, lambda size: size > MIB // 2, "a large ring")
-    waiting.send(0)
-    [burst] = waiting.connections()
-    server.until_all(lambda c: c.received == burst.sent, "the burst")
-    server.hold()
-    waiting.send(10 * KIB)
+def test_an_idle_link_outlasts_a_pause_between_two_stages_of_a_job(site):
+    ends = server, client = site.upgraded()
+    before = [end.rdma_objects("qp") for end in ends]
+    finish(*ends)
+    for end in ends:
+        end.ask("close")
+    time.sleep(14)
+    for end in connect(server, client):
+        end.until_on("verbs")
+    assert [end.rdma_objects("qp") for end in ends] == before
 
-    others = clients_of(site, server, 4)
-    for other in others:
-        other.send(MIB)
-    time.sleep(1)  # for the recall, which nothing shows
-    waiting.send(size)
-    server.until(lambda found: found[0].reason in reasons, "a hand-back", 20)
-    [held] = waiting.until_all(lambda c: c.blocked or not c.unsent, "the sends")
-    waiting.order("exit")
-    waiting.process.wait()
-    server.hold(False)
-    ended = server.until(lambda found: found[0].state != "open", "the end of the stream")[0]
-    assert ended.state == "EOF" and ended.received >= held.sent
+
+@pytest.mark.slow
+@on("verbs")
+def test_an_idle_link_and_the_arena_go_after_minutes(site):
+    ends = site.upgraded()
+    finish(*ends)
+    for end in ends:
+        end.ask("close")
+    observe(site.server_host.model.counters, lambda c: c.queue_pairs + c.pinned_bytes == 0,
+            "the device to be released", 420)
 
 
 @on("verbs")
@@ -205,11 +214,12 @@ def test_a_sender_is_not_far_ahead_of_a_ring_that_cannot_grow(site):
 
 
 @pytest.mark.parametrize("short", ["receiver", "sender"])
-@on("verbs", "roce")
+@on("irdma", "verbs", "roce")
 def test_bulk_traffic_with_no_useful_window_goes_to_tcp_and_comes_back(site, short):
     ends = receiver, sender = site.server(), site.client()
     limited = receiver if short == "receiver" else sender
     limited.ask("become", NOBODY)
+    limit_locking(limited, 256 * KIB)  # so that little is registered ahead
     for end in connect(*ends):
         end.until_on("verbs")
     limit_locking(limited, locked(limited) + 8 * KIB)
@@ -281,7 +291,7 @@ def sizes_in(text):
             for number, unit in re.findall(r"([\d.]+) (B|KiB|MiB)\b", text)]
 
 
-@on(*PROFILES, "roce")
+@on("mlx5", "irdma", "bnxt_re", "hns", "qedr", "roce")
 def test_the_formula_gives_the_locked_memory(site, report):
     adapter = f"`{site.server_host.model.profile}`" if site.server_host.model else "Soft-RoCE"
     page = (ROOT / "docs/sizing.md").read_text()
@@ -292,11 +302,16 @@ def test_the_formula_gives_the_locked_memory(site, report):
     clients = []
     figures = []
 
+    def locked_for_use():
+        """Without what an arena has to spare."""
+        counters = server.counters()
+        return locked(server) - counters.pinned_bytes + counters.pool_bytes
+
     def check(connections, busy):
         formula = sum(cost * count for cost, count
                       in zip(costs, (1, len(clients), connections, busy)))
         least = formula - len(clients) * costs[1] * 3 // 4
-        seen = observe(lambda: locked(server), lambda size: least <= size <= formula,
+        seen = observe(locked_for_use, lambda size: least <= size <= formula,
                        f"at most {formula} bytes, and at least {least}", 20)
         figures.append(f"{seen // KIB} of {formula // KIB} KiB")
 

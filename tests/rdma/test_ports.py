@@ -40,6 +40,11 @@ def add_routed_rail(model, addresses, **properties):
         host.run(["ip", "route", "add", address, "via", other.address])
 
 
+def set_interface_mtu(model, size):
+    for host in model:
+        host.run(["ip", "link", "set", "eth0", "mtu", size])
+
+
 def devices_taken(model, *ends):
     return [pair.device for end in ends for pair in model.queue_pairs(end.pid)]
 
@@ -77,6 +82,7 @@ def test_the_fastest_pair_is_taken_though_tcp_uses_another(model, site):
 
 def test_a_pair_is_as_fast_as_its_slower_port_and_takes_the_smaller_mtu(model, site):
     left, right = model
+    set_interface_mtu(model, 9000)
     add_port(model, left, "10.1.0.1", gigabits=400)
     add_port(model, right, "10.1.0.2", gigabits=25)
     add_port(model, left, "10.2.0.1", gigabits=200, mtu=4096)
@@ -138,7 +144,7 @@ def test_the_fabrics_settings_reach_the_queue_pair(model, site):
         end.until_on("verbs")
     assert [(pair.traffic_class, pair.service_level, pair.timeout, pair.retries)
             for end in ends for pair in model.queue_pairs(end.pid)] == [
-        (0, 0, 16, 6), (104, 3, 14, 2)]
+        (106, 0, 16, 6), (104, 3, 14, 2)]
 
 
 @pytest.mark.parametrize("addresses, subnets, device", [
@@ -229,6 +235,7 @@ def test_a_link_is_not_disturbed_by_a_port_or_by_addresses_that_it_has_no_use_fo
     for address in others:
         port.remove_address(address)
     faster.up()
+    port.add_address("10.9.0.1")  # an event of an open device, at which all are looked at
     observe(log.read_text, lambda text: "mlx5_1 port 1 is usable" in text, "the news", 30)
     carry_bytes(model, ends)
     assert server.rdma_objects("qp") == before

@@ -112,10 +112,11 @@ def test_a_program_that_is_away_has_its_shared_receives_posted_again(site):
     server, clients = more_connections_than_receives(site)
     server.order("away")
     server.process.wait_for_output("away")
+    sent = site.server_host.model.devices[site.client_host][0].ports[0].bytes_sent
+    probes = sent()
     for client in clients:
         client.send(100)
-    sent = site.server_host.model.devices[site.client_host][0].ports[0].bytes_sent
-    observe(sent, lambda count: count == 600 * 100, "every write to land", 30)
+    observe(sent, lambda count: count == probes + 600 * 100, "every write to land", 30)
 
 
 @on("tcp", "shm")

@@ -34,8 +34,8 @@ def test_only_the_worker_makes_control_calls_from_first_to_last(model, modelled)
     client.process.kill()
     server.until_all(lambda c: c.state != "open", "the connections to end")
     server.ask("close")
-    observe(lambda: model.counters(server.pid), lambda c: c.queue_pairs + c.pinned_bytes == 0,
-            "the server to release the device", 20)
+    observe(lambda: model.counters(server.pid), lambda c: c.queue_pairs == 0,
+            "the server to end its link", 20)
     assert set(model.counters().control_calls) == {"shunt-worker"}
 
 

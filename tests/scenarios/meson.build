@@ -12,3 +12,5 @@ if liburing.found()
   executable('habits', 'habits.c', include_directories: public_include, link_with: scenario_support,
     dependencies: [liburing, threads], build_rpath: '$ORIGIN')
 endif
+
+shared_library('faulty_provider', 'faulty_provider.c', gnu_symbol_visibility: 'default')

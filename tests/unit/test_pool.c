@@ -15,18 +15,19 @@ static uint64_t lockable; /* what the source will still give */
 
 static enum reason create_slab(struct pool *from, struct slab *slab)
 {
-    assert_int_equal(from->lock.word == LOCK_FREE, from->source->slow);
+    (void)from;
     if (slab->size > lockable)
         return REASON_MEMLOCK;
     lockable -= slab->size;
-    return pool_map_private(slab);
+    slab->memory = malloc(slab->size);
+    return REASON_NONE;
 }
 
 static void destroy_slab(struct pool *from, struct slab *slab)
 {
-    assert_true(from->lock.word == LOCK_FREE || !from->source->slow);
+    (void)from;
     lockable += slab->size;
-    pool_unmap_private(from, slab);
+    free(slab->memory);
 }
 
 static uint64_t held(void)
@@ -50,19 +51,9 @@ static int open_pool(void **state)
     return 0;
 }
 
-static int open_slow_pool(void **state)
-{
-    static const struct slab_source source = {create_slab, destroy_slab, .slow = true};
-
-    open_pool(state);
-    pool.source = &source;
-    return 0;
-}
-
 static int open_pinned_pool(void **state)
 {
-    static const struct slab_source source = {create_slab, destroy_slab, .slow = true,
-                                              .pins = true};
+    static const struct slab_source source = {create_slab, destroy_slab, .pins = true};
 
     open_pool(state);
     pool.source = &source;
@@ -146,13 +137,12 @@ static uint64_t put(struct backlog *to, uint64_t credited, uint64_t size)
 
     while (done < size) {
         uint64_t end = to->end;
-        size_t length = chunk_run(end, to->room);
-        char *place = end < to->room ? backlog_at(to, end)
-                                     : backlog_reserve(to, 0, credited, size - done, &length);
 
-        if (!place)
+        if (end == to->room && !backlog_extend(to, credited, size - done))
             break;
-        length = min_u64(length, size - done);
+
+        size_t length = min_u64(chunk_run(end, to->room), size - done);
+        char *place = backlog_at(to, end);
         for (size_t i = 0; i < length; i++)
             place[i] = byte_at(end + i);
         to->end += length;
@@ -169,13 +159,9 @@ static void fill(struct backlog *to, uint64_t credited)
 /* As a hand-back does. */
 static void assert_replays(const struct backlog *to, uint64_t from)
 {
-    for (size_t length = 0; from < to->end; from += length) {
-        const char *bytes = backlog_read(to, from, to->end, &length);
-
-        for (size_t i = 0; i < length; i++)
-            if (bytes[i] != byte_at(from + i))
-                fail_msg("the byte at %zu is wrong", from + i);
-    }
+    for (; from < to->end; from++)
+        if (*backlog_at(to, from) != byte_at(from))
+            fail_msg("the byte at %zu is wrong", from);
 }
 
 TEST(a_backlog_takes_a_whole_window_however_much_is_credited)
@@ -211,89 +197,9 @@ TEST(a_short_backlog_says_why_and_is_writable_only_with_room)
     assert_true(backlog_extend(&backlog, needed, 1));
 }
 
-static unsigned wakes;
-
-static void count_wake(struct task *task)
-{
-    (void)task;
-    wakes++;
-}
-
-TEST(only_the_worker_asks_a_slow_source_and_it_wakes_the_waiter)
-{
-    struct pool_waiter waiter = {.task.run = count_wake};
-    struct buffer buffer;
-
-    wakes = 0;
-    take_all(&buffer, 1, REASON_PENDING);
-    pool_await(&pool, &waiter);
-    let_time_pass();
-    assert_int_equal(held() + wakes, 0);
-    run_jobs();
-    run_tasks();
-    assert_int_equal(wakes, 1);
-    take_all(&buffer, 1, REASON_NONE);
-}
-
-TEST(a_waiter_that_comes_after_the_slab_is_woken_too)
-{
-    struct pool_waiter waiter = {.task.run = count_wake};
-
-    wakes = 0;
-    take_all(&(struct buffer){0}, 1, REASON_PENDING);
-    run_jobs();
-    pool_await(&pool, &waiter);
-    run_jobs();
-    run_tasks();
-    assert_int_equal(wakes, 1);
-}
-
-TEST(the_refusal_of_a_slow_source_stands_until_the_next_sweep)
-{
-    struct buffer buffer;
-
-    lockable = 0;
-    take_all(&buffer, 1, REASON_PENDING);
-    run_jobs();
-    lockable = MIB;
-    take_all(&buffer, 1, REASON_MEMLOCK);
-    let_time_pass();
-    take_all(&buffer, 1, REASON_PENDING);
-    run_jobs();
-    take_all(&buffer, 1, REASON_NONE);
-}
-
-TEST(only_the_worker_gives_a_slab_back_to_a_slow_source)
-{
-    pool_borrow(&pool, SLAB_MAX, NODE_ANY, 0, SLAB_MAX, &(struct buffer){0});
-    run_jobs();
-    let_time_pass();
-    assert_int_equal(held(), SLAB_MAX);
-    run_jobs();
-    assert_int_equal(held(), 0);
-}
-
 static void open_backlog(struct backlog *to)
 {
-    while (backlog_init(to, &pool, NODE_ANY) == REASON_PENDING)
-        run_jobs();
-}
-
-TEST(a_first_large_write_waits_for_one_slab_and_then_goes_on)
-{
-    open_backlog(&backlog);
-    assert_int_equal(put(&backlog, 0, MIB), CHUNK_SIZE + SPILL_SIZE);
-    assert_replays(&backlog, 0);
-    assert_true(backlog_writable_at(&backlog) > 0);
-
-    run_jobs();
-    backlog_resume(&backlog, 0);
-    assert_int_equal(backlog_ready(&backlog), UINT64_MAX);
-    assert_int_equal(backlog_writable_at(&backlog), 0);
-    put(&backlog, 0, MIB - backlog.end);
-    assert_int_equal(backlog.end, MIB);
-    assert_int_equal(backlog.shortage, REASON_NONE);
-    assert_replays(&backlog, 0);
+    assert_int_equal(backlog_init(to, &pool, NODE_ANY), REASON_NONE);
 }
 
 TEST(light_traffic_stays_in_one_chunk)
@@ -304,7 +210,6 @@ TEST(light_traffic_stays_in_one_chunk)
 
         assert_int_equal(put(&backlog, credited, 1000), 1000);
         assert_replays(&backlog, credited);
-        run_jobs();
     }
     assert_int_equal(held(), CHUNK_SIZE);
 }
@@ -326,7 +231,7 @@ TEST(no_byte_is_lost_or_overwritten_before_its_credit_whatever_the_order_of_even
     settings.pool_max = 300 * KIB;
     open_backlog(&backlog);
     while (count < COUNT_OF(posted)) {
-        uint64_t ready = min_u64(backlog.end, backlog_ready(&backlog));
+        uint64_t ready = backlog.end;
         int choice = rand_r(&seed) % 32;
 
         if (ready > credited)
@@ -335,12 +240,11 @@ TEST(no_byte_is_lost_or_overwritten_before_its_credit_whatever_the_order_of_even
             put(&backlog, credited, 1 + rand_r(&seed) % (choice ? 3 * KIB : 100 * KIB));
         } else if (choice < 29) {
             credited = (ready - rand_r(&seed) % (ready - credited + 1) / 4) / KIB * KIB;
-        } else if (choice == 29 && !backlog.spill) {
+        } else if (choice == 29) {
             backlog_trim(&backlog, credited);
             let_time_pass();
         } else {
-            run_jobs();
-            backlog_resume(&backlog, credited);
+            backlog_forget_shortage(&backlog);
         }
         assert_replays(&backlog, credited);
         while (first < count && posted[first].offset < credited)
@@ -380,39 +284,18 @@ TEST(a_backlog_follows_a_larger_window_and_back)
     assert_int_equal(backlog.shortage, REASON_PEER);
 }
 
-TEST(a_recalled_slab_of_chunks_stays_registered_for_two_sweeps)
-{
-    struct buffer buffer;
-
-    assert_int_equal(pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, CHUNK_SIZE, &buffer),
-                     REASON_PENDING);
-    run_jobs();
-    assert_int_equal(pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, CHUNK_SIZE, &buffer), REASON_NONE);
-    buffer.slab->recalled = true;
-    pool_return(&pool, 0, &buffer);
-    run_tasks();
-    run_jobs();
-    assert_int_equal(held(), CHUNK_SIZE);
-    run_tasks();
-    run_jobs();
-    assert_int_equal(held(), 0);
-}
-
 /* The refusal stands for the rest of the process, so this test comes last. */
 TEST(after_a_refusal_the_limit_is_what_is_really_pinned)
 {
-    struct buffer buffer;
     enum reason limit = REASON_NONE;
 
-    lockable = 300 * KIB;
-    pool_borrow(&pool, CHUNK_SIZE, NODE_ANY, 0, MIB, &buffer);
-    run_jobs();
-    assert_int_equal(held(), 256 * KIB);
-    assert_int_equal(budget_room(true, 0, &limit), 0);
+    budget_count_registered(256 * KIB);
+    budget_note_refusal();
+    assert_int_equal(budget_pinnable(&limit), 256 * KIB);
     assert_int_equal(limit, REASON_MEMLOCK);
 }
 
-TEST(a_second_borrower_gets_its_share_from_the_first)
+TEST(a_second_borrower_still_gets_a_useful_window)
 {
     static struct backlog second;
     struct pool other;
@@ -426,21 +309,11 @@ TEST(a_second_borrower_gets_its_share_from_the_first)
     assert_int_equal(backlog_init(&second, &other, NODE_ANY), REASON_NONE);
     fill(&second, 0);
     assert_true(backlog_held(&second) >= WINDOW_USEFUL);
-    for (int round = 0; round < 4; round++) {
-        pool_review(&pool);
-        pool_review(&other);
-        let_time_pass();
-        fill(&backlog, backlog.end);
-        let_time_pass();
-        fill(&second, second.end);
-    }
-    assert_true(min_u64(backlog_held(&backlog), backlog_held(&second)) >= 350 * KIB);
     backlog_destroy(&second);
     pool_destroy(&other);
 }
 
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_pool, close_pool)
-#define SLOW_POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_slow_pool, close_pool)
 #define PINNED_POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_pinned_pool, close_pool)
 
 int main(void)
@@ -453,18 +326,12 @@ int main(void)
         POOL_TEST(a_backlog_takes_a_whole_window_however_much_is_credited),
         POOL_TEST(trimming_keeps_what_is_not_credited),
         POOL_TEST(a_short_backlog_says_why_and_is_writable_only_with_room),
-        SLOW_POOL_TEST(only_the_worker_asks_a_slow_source_and_it_wakes_the_waiter),
-        SLOW_POOL_TEST(a_waiter_that_comes_after_the_slab_is_woken_too),
-        SLOW_POOL_TEST(the_refusal_of_a_slow_source_stands_until_the_next_sweep),
-        SLOW_POOL_TEST(only_the_worker_gives_a_slab_back_to_a_slow_source),
-        SLOW_POOL_TEST(a_first_large_write_waits_for_one_slab_and_then_goes_on),
-        SLOW_POOL_TEST(light_traffic_stays_in_one_chunk),
-        SLOW_POOL_TEST(
+        PINNED_POOL_TEST(light_traffic_stays_in_one_chunk),
+        PINNED_POOL_TEST(
             no_byte_is_lost_or_overwritten_before_its_credit_whatever_the_order_of_events),
         POOL_TEST(a_connection_that_opens_during_a_burst_keeps_none_of_its_memory),
         POOL_TEST(a_backlog_follows_a_larger_window_and_back),
-        POOL_TEST(a_second_borrower_gets_its_share_from_the_first),
-        PINNED_POOL_TEST(a_recalled_slab_of_chunks_stays_registered_for_two_sweeps),
+        POOL_TEST(a_second_borrower_still_gets_a_useful_window),
         PINNED_POOL_TEST(after_a_refusal_the_limit_is_what_is_really_pinned),
     };
 

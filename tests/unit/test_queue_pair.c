@@ -8,11 +8,13 @@ static struct ibv_qp_cap most; /* that the provider grants */
 static int entries_max;
 static unsigned polls;
 static bool arms_while_polled;
-static unsigned last_flags;
+static struct ibv_send_wr last_write;
+static uint32_t last_size;
 static bool resizes;
 
 static struct ibv_context context = {.num_comp_vectors = 1};
-static struct domain domain;
+static struct device *device;
+static struct arena arena;
 static struct queue_pair pair;
 
 static struct ibv_comp_channel *create_comp_channel(struct ibv_context *unused)
@@ -60,7 +62,10 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
 {
     (void)qp, (void)refused;
     assert_in_range(request->num_sge, 0, most.max_send_sge);
-    last_flags = request->send_flags;
+    last_write = *request;
+    last_size = 0;
+    for (int i = 0; i < request->num_sge; i++)
+        last_size += request->sg_list[i].length;
     return 0;
 }
 
@@ -83,8 +88,8 @@ static int be_generous(void **state)
 {
     (void)state;
     /* Each test gets a device of its own, and so a new completion queue. */
-    domain.device = heap_new(struct device);
-    domain.device->context = &context;
+    device = heap_new(struct device);
+    device->context = &context;
     rdma.ibv_create_comp_channel = create_comp_channel;
     rdma.ibv_create_cq = create_cq;
     rdma.ibv_resize_cq = resize_cq;
@@ -93,8 +98,9 @@ static int be_generous(void **state)
                                            .post_recv = post_recv,
                                            .poll_cq = poll_cq,
                                            .req_notify_cq = req_notify_cq};
-    domain.device->limits = (struct ibv_device_attr){
-        .max_qp_wr = 4096, .max_cqe = 1 << 20, .max_sge = 8, .max_mr_size = SLAB_MAX};
+    device->limits = (struct ibv_device_attr){
+        .max_qp_wr = 4096, .max_cqe = 1 << 20, .max_sge = 8, .max_mr_size = WINDOW_MAX};
+    device->provider = provider_of(SOFT_ROCE_VENDOR);
     most = (struct ibv_qp_cap){4096, 4096, 8, 8, 1024};
     entries_max = 1 << 20;
     resizes = true;
@@ -103,19 +109,31 @@ static int be_generous(void **state)
 
 static enum reason create(void)
 {
-    pair = (struct queue_pair){0};
-    return queue_pair_create(&pair, &domain);
+    pair = (struct queue_pair){.memory.arena = &arena};
+    return queue_pair_create(&pair, device);
+}
+
+/* The backlog's first two chunks lie together, and the third does not. */
+static void post(uint64_t offset, size_t size)
+{
+    static char memory[4 * CHUNK_SIZE];
+    static struct segment segment;
+    static struct extent extent = {.segment = &segment};
+    static struct slab slab = {.source_data = &extent};
+    static const struct buffer chunks[] = {
+        {memory, &slab}, {memory + CHUNK_SIZE, &slab}, {memory + 3 * CHUNK_SIZE, &slab}};
+    static struct rdma_lane lane = {.lane.link = &pair.base.link};
+
+    for (size_t i = 0; i < COUNT_OF(chunks); i++)
+        lane.lane.backlog.chunks[i] = &chunks[i];
+    lane.out.posted = offset;
+    pair.base.wire->post(&lane, size);
 }
 
 static bool goes_inline(uint64_t offset, size_t size)
 {
-    static struct slab slab;
-    static const struct buffer chunk = {.slab = &slab};
-    static struct rdma_lane lane = {.lane.link = &pair.base.link};
-
-    lane.lane.backlog.chunks[0] = lane.lane.backlog.chunks[1] = &chunk;
-    pair.base.wire->post(&lane, &(struct wire_write){.offset = offset, .size = size});
-    return last_flags & IBV_SEND_INLINE;
+    post(offset, size);
+    return last_write.send_flags & IBV_SEND_INLINE;
 }
 
 static unsigned writes_admitted(void)
@@ -124,15 +142,15 @@ static unsigned writes_admitted(void)
     unsigned count = 0;
 
     for (; pair.base.wire->admits(&lane, 0); count++)
-        pair.base.wire->post(&lane, &(struct wire_write){0});
+        pair.base.wire->post(&lane, 0);
     return count;
 }
 
 TEST(only_a_write_in_one_part_goes_inline)
 {
     assert_int_equal(create(), REASON_NONE);
-    assert_true(goes_inline(CHUNK_SIZE - 16, 16));
-    assert_false(goes_inline(CHUNK_SIZE - 8, 16));
+    assert_true(goes_inline(2 * CHUNK_SIZE - 16, 16));
+    assert_false(goes_inline(2 * CHUNK_SIZE - 8, 16));
 }
 
 TEST(inline_writes_and_parts_stay_within_what_was_granted)
@@ -142,15 +160,17 @@ TEST(inline_writes_and_parts_stay_within_what_was_granted)
     assert_int_equal(create(), REASON_NONE);
     assert_true(goes_inline(0, 64));
     assert_false(goes_inline(0, 65));
-    assert_int_equal(pair.base.parts, 2);
+    assert_int_equal(pair.parts, 2);
 }
 
-TEST(hns_gets_no_more_inline_data_than_fits_in_a_work_request)
+TEST(an_unknown_provider_gets_plain_writes_that_end_where_the_memory_does)
 {
-    domain.device->limits.vendor_id = 0x19e5;
+    device->provider = provider_of(0);
     assert_int_equal(create(), REASON_NONE);
-    assert_true(goes_inline(0, 32));
-    assert_false(goes_inline(0, 33));
+    assert_false(goes_inline(0, 1));
+    post(5, 3 * CHUNK_SIZE - 10);
+    assert_int_equal(last_write.num_sge, 1);
+    assert_int_equal(last_size, 2 * CHUNK_SIZE - 5);
 }
 
 TEST(writes_stay_within_the_queues_that_were_granted)
@@ -202,7 +222,7 @@ TEST(a_poll_follows_an_arming_during_a_drain)
 
 TEST(bnxt_re_is_never_asked_to_resize)
 {
-    domain.device->limits.vendor_id = 0x14e4;
+    device->provider = provider_of(0x14e4);
     rdma.ibv_resize_cq = NULL;
     assert_in_range(create_pairs(100), 2, 7);
 }
@@ -214,7 +234,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(only_a_write_in_one_part_goes_inline),
         PAIR_TEST(inline_writes_and_parts_stay_within_what_was_granted),
-        PAIR_TEST(hns_gets_no_more_inline_data_than_fits_in_a_work_request),
+        PAIR_TEST(an_unknown_provider_gets_plain_writes_that_end_where_the_memory_does),
         PAIR_TEST(writes_stay_within_the_queues_that_were_granted),
         PAIR_TEST(one_completion_queue_grows_to_hold_all_that_its_pairs_could_put_in_it),
         PAIR_TEST(a_provider_that_cannot_resize_needs_only_a_few_completion_queues),

@@ -37,7 +37,8 @@ static void assert_defaults(void)
     assert_true(settings.stats);
     assert_int_equal(settings.subnets.subnet_count, 0);
     assert_int_equal(settings.devices.count, 0);
-    assert_int_equal(settings.dscp + settings.service_level, 0);
+    assert_int_equal(settings.dscp, DSCP_AUTO);
+    assert_int_equal(settings.mtu + settings.pkey + settings.service_level, 0);
     assert_int_equal(settings.ack_timeout_ms, 250);
     assert_int_equal(settings.retries, 6);
     assert_int_equal(settings.ports.last, 0);
@@ -109,7 +110,10 @@ TEST(devices_and_classes_are_read_as_other_tools_write_them)
     assert_true(settings_allow_port("mlx5_0", 0) && settings_allow_port("mlx5_0", 1));
     assert_true(settings_allow_port("mlx5_1", 2) && settings_allow_port("mlx5_2", 2));
     assert_false(settings_allow_port("mlx5_0", 2) || settings_allow_port("mlx5_10", 1));
-    assert_int_equal(settings_traffic_class(), 104);
+    assert_int_equal(settings_traffic_class(0), 104);
+    READ("SHUNT_MTU=2K", "SHUNT_PKEY=0x80A1");
+    assert_int_equal(settings.mtu, 2048);
+    assert_int_equal(settings.pkey, 0xa1);
     READ("SHUNT_DSCP=cs3");
     assert_int_equal(settings.dscp, 24);
 }
@@ -168,6 +172,9 @@ TEST(a_malformed_value_is_named_and_keeps_the_default)
         {"SHUNT_DEVICE", "mlx5_0:0"},
         {"SHUNT_DEVICE", "^mlx5_0"},
         {"SHUNT_DEVICE", ":1"},
+        {"SHUNT_MTU", "9000"},
+        {"SHUNT_PKEY", "8001"},
+        {"SHUNT_PKEY", "0x8000"},
         {"SHUNT_DSCP", "106"},
         {"SHUNT_DSCP", "af51"},
         {"SHUNT_SERVICE_LEVEL", "16"},

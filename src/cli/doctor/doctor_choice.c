@@ -80,20 +80,23 @@ static void report_faster_interface(uint32_t megabits)
 
 static void report_class(const struct found_port *port, bool by_verbs)
 {
-    bool is_infiniband = port->description.fabric == FABRIC_INFINIBAND;
+    bool is_set = settings.dscp != DSCP_AUTO;
+    unsigned class = settings_traffic_class(port->description.traffic_class);
 
-    if (!by_verbs)
-        finding(settings.dscp ? VERDICT_WARN : VERDICT_OK, "class",
-                settings.dscp ? "install rdma-core 63 or later, if this one is older" : NULL,
-                "DSCP %" PRIu64 "; an older librdmacm gives an rsocket its own default",
-                settings.dscp);
+    if (!by_verbs && is_set)
+        finding(VERDICT_WARN, "class", "install rdma-core 63 or later, if this one is older",
+                "DSCP %u; an older librdmacm gives an rsocket its own default", class >> 2);
+    else if (!by_verbs)
+        finding(VERDICT_OK, "class", NULL, "an rsocket gets the default of rdma_cm");
     else
         finding(VERDICT_OK, "class", NULL,
-                "DSCP %" PRIu64 " (ToS %u), service level %" PRIu64 ", %" PRIu64
-                " retries after %" PRIu64 " ms each%s",
-                settings.dscp, settings_traffic_class(), settings.service_level, settings.retries,
+                "DSCP %u (ToS %u), service level %" PRIu64 ", %" PRIu64 " retries after %" PRIu64
+                " ms each%s",
+                class >> 2, class, settings.service_level, settings.retries,
                 settings.ack_timeout_ms,
-                settings.dscp || is_infiniband ? "" : "; a lossless fabric needs SHUNT_DSCP");
+                is_set || port->description.fabric == FABRIC_INFINIBAND
+                    ? ""
+                    : "; set SHUNT_DSCP if the switches protect another class");
 }
 
 void check_choice(const struct found_ports *ports, bool by_verbs)

@@ -1,8 +1,10 @@
 /* The doctor's look at each device. libibverbs is opened here, so the command starts without it. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "adapter/provider.h"
 #include "cli/command.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/rdma.h"
@@ -16,7 +18,6 @@
     X(ibv_close_device)                                                                            \
     X(ibv_query_device)                                                                            \
     X(ibv_query_port)                                                                              \
-    X(ibv_query_pkey)                                                                              \
     X(ibv_port_state_str)
 
 static struct {
@@ -67,9 +68,8 @@ char *port_text(const struct found_port *port)
                     description->megabits / 1000.0, mtu_bytes(description->mtu), node);
 }
 
-static void report_port(const struct found_port *port)
+static void report_port(const struct found_port *port, enum ibv_port_state state)
 {
-    enum ibv_port_state state = port->description.state;
     char *text = port_text(port);
 
     if (state == IBV_PORT_ACTIVE)
@@ -82,10 +82,11 @@ static void report_port(const struct found_port *port)
     free(text);
 }
 
-static void check_port(const struct port_source *source, unsigned number, uint32_t vendor,
-                       struct found_ports *ports)
+static void check_port(const struct port_source *source, struct ibv_context *context,
+                       unsigned number, uint32_t vendor, struct found_ports *ports)
 {
-    const struct ibv_device *device = source->context->device;
+    const struct ibv_device *device = source->device;
+    struct ibv_port_attr attributes = {0};
     struct found_port port = {
         .number = number,
         .node = port_node(source),
@@ -96,12 +97,16 @@ static void check_port(const struct port_source *source, unsigned number, uint32
     };
 
     memcpy(port.device, device->name, sizeof port.device);
-    if (!port_describe(source, number, &port.description))
+    snprintf(port.path, sizeof port.path, "%s", device->ibdev_path);
+    port_describe(source, number, &port.description);
+    errno = (calls.ibv_query_port)(context, (uint8_t)number, (void *)&attributes);
+    port_refine(&port.description, &attributes);
+    if (errno)
         finding(VERDICT_WARN, "port", "look in `dmesg` for the driver's errors",
                 "%s port %u cannot be queried: %m", device->name, number);
     else if (port.allowed)
-        report_port(&port);
-    if (port.description.state == IBV_PORT_ACTIVE && ports->count < FOUND_PORTS_MAX)
+        report_port(&port, attributes.state);
+    if (attributes.state == IBV_PORT_ACTIVE && ports->count < FOUND_PORTS_MAX)
         ports->each[ports->count++] = port;
 }
 
@@ -109,25 +114,26 @@ static void check_port(const struct port_source *source, unsigned number, uint32
 static void check_device(struct ibv_device *device, const struct ifaddrs *interfaces,
                          struct found_ports *ports)
 {
-    struct port_source source = {calls.ibv_open_device(device), interfaces, calls.ibv_query_port,
-                                 calls.ibv_query_pkey, read_sysfs};
+    struct port_source source = {device, interfaces, (unsigned)settings.pkey, read_sysfs};
+    struct ibv_context *context =
+        device_is_forbidden(device) ? NULL : calls.ibv_open_device(device);
     struct ibv_device_attr limits = {0};
 
-    if (!source.context) {
+    if (!context) {
         if (settings_allow_port(device->name, 0))
             finding(VERDICT_WARN, "device", "give this user, or this container, /dev/infiniband",
                     "%s cannot be opened: %m", device->name);
         return;
     }
-    calls.ibv_query_device(source.context, &limits);
+    calls.ibv_query_device(context, &limits);
     for (unsigned number = 1; number <= limits.phys_port_cnt; number++)
-        check_port(&source, number, limits.vendor_id, ports);
+        check_port(&source, context, number, limits.vendor_id, ports);
     for (const struct listed_device *listed = settings.devices.entries;
          listed < settings.devices.entries + settings.devices.count; listed++)
         if (strcmp(listed->name, device->name) == 0 && listed->port > limits.phys_port_cnt)
             finding(VERDICT_WARN, "device", "set SHUNT_DEVICE to ports that `rdma link` lists",
                     "%s has no port %u", device->name, listed->port);
-    calls.ibv_close_device(source.context);
+    calls.ibv_close_device(context);
 }
 
 /* Returns whether SHUNT_DEVICE allows any device that there is. */

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "adapter/queue_cost.h"
+#include "adapter/provider.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/rdma.h"
 #include "cli/text.h"
@@ -39,13 +39,13 @@ static uint64_t connection_cost(void)
 }
 
 /* Returns the highest cost of any device that verbs may use, or a guess if there is none. */
-static struct queue_cost report_costs(const struct found_ports *ports)
+static struct provider report_costs(const struct found_ports *ports)
 {
-    struct queue_cost highest = {0};
+    struct provider highest = {0};
     const char *last = NULL;
 
     for (const struct found_port *port = ports->each; port < ports->each + ports->count; port++) {
-        struct queue_cost cost = queue_cost_of(port->vendor);
+        struct provider cost = *provider_of(port->vendor);
 
         if (!port_serves_verbs(port) || (last && strcmp(last, port->device) == 0))
             continue;
@@ -53,28 +53,28 @@ static struct queue_cost report_costs(const struct found_ports *ports)
         finding(VERDICT_OK, "memory", NULL,
                 "%s locks %s %s for each thread, %s for each link to a peer, %s for each "
                 "connection, and %s for each busy direction",
-                port->device, cost.is_guess ? "an estimated" : "up to", size_text(cost.thread).text,
-                size_text(cost.link).text, size_text(connection_cost()).text,
-                size_text(WINDOW_USUAL).text);
-        highest.thread = max_u64(highest.thread, cost.thread);
-        highest.link = max_u64(highest.link, cost.link);
+                port->device, cost.is_guess ? "an estimated" : "up to",
+                size_text(cost.thread_cost).text, size_text(cost.link_cost).text,
+                size_text(connection_cost()).text, size_text(WINDOW_USUAL).text);
+        highest.thread_cost = max_u64(highest.thread_cost, cost.thread_cost);
+        highest.link_cost = max_u64(highest.link_cost, cost.link_cost);
     }
-    return last ? highest : queue_cost_of(0);
+    return last ? highest : *provider_of(0);
 }
 
 void check_memory(const struct found_ports *ports)
 {
     const char *remedy = "raise it with `ulimit -l`, memlock in /etc/security/limits.conf, or "
                          "LimitMEMLOCK in the systemd unit";
-    struct queue_cost cost = report_costs(ports);
-    uint64_t peer = cost.link + connection_cost();
+    struct provider cost = report_costs(ports);
+    uint64_t peer = cost.link_cost + connection_cost();
     uint64_t with_buffers = settings.pool_max / connection_cost();
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_MEMLOCK, &limit);
 
     struct short_text size = size_text(limit.rlim_cur);
-    uint64_t left = limit.rlim_cur - min_u64(limit.rlim_cur, cost.thread);
+    uint64_t left = limit.rlim_cur - min_u64(limit.rlim_cur, cost.thread_cost);
     uint64_t peers = min_u64(left / peer, with_buffers);
     uint64_t busy = left / (peer + WINDOW_USUAL * 4 / 3); /* a quarter is not lent freely */
 

@@ -7,6 +7,7 @@ enum { FOUND_PORTS_MAX = 64 };
 
 struct found_port {
     char device[IBV_SYSFS_NAME_MAX];
+    char path[IBV_SYSFS_PATH_MAX]; /* its folder in sysfs */
     unsigned number;
     struct port_description description;
     int node;

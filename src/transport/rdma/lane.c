@@ -31,15 +31,37 @@ static void set_stall(struct rdma_lane *self, enum stall stall)
         link->link.context->delegations--;
 }
 
-static void post(struct rdma_lane *self, uint64_t size)
+void rdma_lane_await_memory(struct rdma_lane *self)
 {
-    const struct rdma_link *link = rdma_link_of(self);
-    uint64_t offset = self->out.posted;
-    uint64_t in_ring = self->out.ring.size - (offset & (self->out.ring.size - 1));
-    struct wire_write write = rdma_lane_next_write(
-        self, min_u64(size, min_u64(in_ring, link->parts * CHUNK_SIZE - offset % CHUNK_SIZE)));
+    if (!self->prev_pending)
+        DL_APPEND2(rdma_link_of(self)->pending, self, prev_pending, next_pending);
+}
 
-    link->wire->post(self, &write);
+static void stop_awaiting_memory(struct rdma_link *link, struct rdma_lane *self)
+{
+    if (self->prev_pending)
+        DL_DELETE2(link->pending, self, prev_pending, next_pending);
+    self->prev_pending = NULL;
+}
+
+void rdma_link_resume(struct rdma_link *link)
+{
+    link_lock(&link->link);
+    while (link->pending) {
+        task_schedule(&link->pending->lane.resume, DELAY_NONE);
+        stop_awaiting_memory(link, link->pending);
+    }
+    link_unlock(&link->link);
+    link_announce(&link->link);
+}
+
+static COLD void stall_for_memory(struct rdma_lane *self, enum reason reason)
+{
+    if (reason == REASON_PENDING)
+        rdma_lane_await_memory(self);
+    else if (!self->lane.trouble)
+        lane_report(&self->lane, reason);
+    set_stall(self, STALL_MEMORY);
 }
 
 /* The peer's epoll goes by arrival, so bytes must not overtake those that another lane holds. */
@@ -55,28 +77,15 @@ __attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
     const struct wire *wire = rdma_link_of(self)->wire;
     /* Pairs with the sender's store of `end`: the bytes before it, and their chunks, are there. */
     uint64_t end = load_acquire(&self->lane.backlog.end);
-    uint64_t ready = backlog_ready(&self->lane.backlog);
     uint64_t credited = load_relaxed(&self->credited);
-    bool spills = ready != UINT64_MAX;
 
-    /* Credit may have freed a chunk for the spill, but moving bytes takes the socket's lock. */
-    if (unlikely(spills) && credited != self->out.credited_when_spilling) {
-        self->out.credited_when_spilling = credited;
-        task_schedule(&self->lane.waiter.task, DELAY_NONE);
-    }
-    if (unlikely(self->out.next_ring.size) && can_post(self))
-        rdma_lane_try_next_ring(self);
     while (likely(can_post(self))) {
-        bool held_back = self->out.next_ring.size;
-        uint64_t size = held_back ? 0
-                                  : min_u64(min_u64(end, ready), credited + self->out.ring.size) -
-                                        self->out.posted;
+        uint64_t size = min_u64(end, credited + self->out.ring.size) - self->out.posted;
 
         if (!size && !self->out.immediate_due) {
-            if (likely(self->out.posted == end && !held_back && !spills))
+            if (likely(self->out.posted == end))
                 break;
-            if (end - credited > self->out.ring.size)
-                rdma_lane_ask_for_ring(self, end - credited);
+            rdma_lane_ask_for_ring(self, end - credited);
             set_stall(self, STALL_CREDIT);
             return;
         }
@@ -87,7 +96,15 @@ __attribute__((noinline)) void rdma_lane_flush(struct rdma_lane *self)
         /* A ring that one write nearly fills would need a credit for each. */
         if (unlikely(size > self->out.ring.size / 4))
             rdma_lane_ask_for_ring(self, size);
-        post(self, size);
+
+        uint64_t in_ring = self->out.ring.size - (self->out.posted & (self->out.ring.size - 1));
+        enum reason reason = wire->post(self, min_u64(size, in_ring));
+        if (unlikely(reason) && self->out.immediate_due) {
+            wire->post(self, 0);
+        } else if (unlikely(reason)) {
+            stall_for_memory(self, reason);
+            return;
+        }
     }
     set_stall(self, STALL_NONE);
 }
@@ -132,10 +149,7 @@ INLINE bool post_at_once(struct rdma_lane *self)
     uint64_t end = load_relaxed(&self->lane.backlog.end);
     uint64_t size = end - self->out.posted;
 
-    /*
-     * A lane whose backlog spills is stalled, from before the first such byte is published. Rings
-     * and chunks end at multiples of RING_MIN.
-     */
+    /* Rings and chunks end at multiples of RING_MIN. */
     return !self->out.stall && !self->out.merging && !link->queue && can_post(self) &&
            end - load_relaxed(&self->credited) <= self->out.ring.size && size - 1 < RING_MIN / 4 &&
            self->out.posted % RING_MIN + size <= RING_MIN && link->wire->post_at_once &&
@@ -286,29 +300,25 @@ static void credit(struct lane *lane, uint64_t from, uint64_t consumed)
         lane_want_sweep(lane); /* the sender cannot free that chunk until it hears */
 }
 
-static void run_short(struct lane *lane, bool full)
+static void run_short(struct lane *lane)
 {
     struct rdma_lane *self = (struct rdma_lane *)lane;
-    enum reason shortage = lane->backlog.shortage;
 
-    if (full && !shortage && !lane->backlog.spill) {
+    if (!lane->backlog.shortage) {
         rdma_lane_measure_path(self);
         return;
     }
-    if (shortage == REASON_PENDING)
-        pool_await(lane->backlog.pool, &lane->waiter);
     link_lock(lane->link);
-    self->out.immediate_due |= shortage && !self->out.said_low_on_buffers;
+    self->out.immediate_due |= !self->out.said_low_on_buffers;
     flush_and_drain(self);
     link_unlock(lane->link);
 }
 
-static void resume(struct lane *lane, uint64_t credited)
+static void resume(struct lane *lane)
 {
-    if (lane->backlog.spill || lane->backlog.shortage == REASON_PENDING) {
-        backlog_resume(&lane->backlog, credited);
-        run_short(lane, false);
-    }
+    link_lock(lane->link);
+    flush_and_drain((struct rdma_lane *)lane);
+    link_unlock(lane->link);
     if (!lane->trouble)
         rdma_lane_answer_request((struct rdma_lane *)lane);
 }
@@ -322,23 +332,13 @@ static uint64_t unsent(struct lane *lane)
     return size;
 }
 
-static void retry_opening(struct task *task)
-{
-    link_announce(&CONTAINER_OF(task, struct rdma_link, waiter.task)->link);
-}
-
 static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
 {
     struct rdma_lane *self = (struct rdma_lane *)lane;
-    struct rdma_link *link = rdma_link_of(self);
-    enum reason reason = rdma_lane_open_rings(self, node);
+    enum reason reason = rdma_lane_open_rings(self, node, &frame->lane.window);
 
     if (!reason)
-        reason = backlog_init(&lane->backlog, link->pool, node);
-    if (reason == REASON_PENDING) {
-        link->waiter.task.run = retry_opening;
-        pool_await(link->pool, &link->waiter);
-    }
+        reason = backlog_init(&lane->backlog, rdma_link_of(self)->pool, node);
     if (reason)
         return reason;
     lane->landed = &self->landed;
@@ -347,7 +347,6 @@ static enum reason open_lane(struct lane *lane, int node, struct frame *frame)
     lane->is_timed = &self->is_timed;
     lane->timed_offset = &self->timed_offset;
     lane->arrival_time = &self->arrival_time;
-    frame->lane.window = rdma_lane_place_of(&self->in.ring);
     return REASON_NONE;
 }
 
@@ -403,7 +402,7 @@ static enum delivery delivery(struct lane *lane)
         result = DELIVERY_UNDER_WAY;
     else if (self->out.posted == load_relaxed(&lane->backlog.end))
         result = DELIVERY_DONE;
-    else if (self->out.stall == STALL_CREDIT && !self->out.asking && !lane->backlog.spill)
+    else if (self->out.stall == STALL_CREDIT && !self->out.asking)
         result = DELIVERY_WINDOW_FULL;
     link_unlock(lane->link);
     return result;
@@ -413,7 +412,9 @@ static void close_lane(struct lane *lane)
 {
     struct rdma_lane *self = (struct rdma_lane *)lane;
 
-    pool_stop_waiting(rdma_link_of(self)->pool, &lane->waiter);
+    link_lock(lane->link);
+    stop_awaiting_memory(rdma_link_of(self), self);
+    link_unlock(lane->link);
     rdma_lane_close_rings(self);
 }
 

@@ -10,43 +10,47 @@
 #include "protocol/immediate.h"
 #include "transport/lane.h"
 
-enum { WRITE_PARTS_MAX = 4 };
-
 struct wire_write {
     uint64_t offset; /* in the backlog */
-    size_t size;     /* spans no more chunks than the link's `parts` */
+    size_t size;
     uint64_t address;
     uint32_t key;
     uint32_t immediate;
 };
 
 struct rdma_lane;
+struct rdma_link;
 
-/* All under the link's lock, while it is ready. */
+/*
+ * All under the link's lock, while it is ready. REASON_PENDING means that the device cannot use
+ * some memory yet: rdma_link_resume follows when it may.
+ */
 struct wire {
     /* Whether a write may go now. `size` is given as 0 if its immediate data must not wait. */
     bool (*admits)(struct rdma_lane *self, size_t size);
-    void (*post)(struct rdma_lane *self, const struct wire_write *write);
+    /* Posts one write, of as many of the next `size` bytes as it can. */
+    enum reason (*post)(struct rdma_lane *self, size_t size);
     /* Optional: both of those in one, for a write from one chunk. False if it cannot go now. */
     bool (*post_at_once)(struct rdma_lane *self, size_t size);
     /* Whether all the lane's writes have completed. If not, it asks for a completion. */
     bool (*has_delivered)(struct rdma_lane *self);
     /* Has the link's `acknowledged` reach the lane's last write, as soon as that has landed. */
     void (*ask_for_acknowledgement)(struct rdma_lane *self);
+    /* Optional: lets the peer write to a ring, and gives the key for that. */
+    enum reason (*expose)(struct rdma_link *link, const struct buffer *ring, uint32_t *key);
 };
 
 struct rdma_link {
     struct link link;
     const struct wire *wire;
     struct pool *pool;
-    struct pool_waiter waiter; /* for the slabs that new lanes need */
-    unsigned parts;
+    struct rdma_lane *pending; /* the lanes that wait for memory */
     uint64_t acknowledged;   /* the wire's number for the last write that is known to have landed */
     struct rdma_lane *queue; /* the lanes that wait for the wire to admit a write */
-    unsigned stalled;        /* those, and those that wait for credit: they share one delegation */
+    unsigned stalled;        /* those, and those that wait otherwise: they share one delegation */
 };
 
-enum stall { STALL_NONE, STALL_WIRE, STALL_CREDIT };
+enum stall { STALL_NONE, STALL_WIRE, STALL_CREDIT, STALL_MEMORY };
 
 struct rdma_lane {
     struct lane lane;
@@ -56,6 +60,7 @@ struct rdma_lane {
     _Atomic bool is_timed;
     _Atomic uint64_t timed_offset;
     _Atomic uint64_t arrival_time;
+    struct rdma_lane *prev_pending, *next_pending;
 
     struct {
         struct window_place ring; /* size 0: not connected, or quiescing */
@@ -66,8 +71,6 @@ struct rdma_lane {
         uint64_t asking; /* for a ring of this size */
         bool refused;
         enum stall stall;
-        struct window_place next_ring; /* a smaller one, to move to once what is posted fits it */
-        uint64_t credited_when_spilling;
         uint64_t largest_ring; /* that the path has been seen to need */
         struct rdma_lane *prev, *next;
 
@@ -80,11 +83,7 @@ struct rdma_lane {
         uint64_t full_at;
         uint64_t credited_when_full;
         bool was_quick;
-
-        /* And these. */
-        uint64_t credited_at_sweep;
-        bool
-            reader_is_short; /* of memory: it has granted less than was asked, or recalled a ring */
+        bool reader_is_short; /* of memory: it has granted less than was asked */
     } out;
 
     struct {
@@ -102,7 +101,7 @@ struct rdma_lane {
         /* The socket's lock guards these. */
         struct buffer own; /* the first ring, which it keeps for life; others are borrowed */
         uint64_t credit_step;
-        enum reason recalling; /* the limit behind the offer, if there is one */
+        uint32_t own_key;
         int node;
         uint64_t wanted;
         uint64_t landed_at_sweep;
@@ -154,29 +153,25 @@ void rdma_lane_take_write(struct rdma_lane *self, uint32_t immediate, size_t siz
 /* The wire may admit more. */
 void rdma_lane_resume(struct rdma_link *link);
 
+/* On the service thread, without the lock: memory that was pending may be ready. */
+void rdma_link_resume(struct rdma_link *link);
+
 /* Between the files of the lane. */
+void rdma_lane_await_memory(struct rdma_lane *self);
 
 /* Posts what it can. If it has to stop, the link's events will carry on. */
 void rdma_lane_flush(struct rdma_lane *self);
 void rdma_lane_send_immediate(struct rdma_lane *self);
 void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use);
 
-/* Moves to `next_ring` if it can. */
-void rdma_lane_try_next_ring(struct rdma_lane *self);
-
 /* Under the socket's lock alone. */
-enum reason rdma_lane_open_rings(struct rdma_lane *self, int node);
+enum reason rdma_lane_open_rings(struct rdma_lane *self, int node, struct window_place *place);
 void rdma_lane_close_rings(struct rdma_lane *self);
 void rdma_lane_measure_path(struct rdma_lane *self);
 void rdma_lane_finish_move(struct rdma_lane *self);
 bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame);
 bool rdma_lane_sweep(struct lane *lane);
 void rdma_lane_answer_request(struct rdma_lane *self);
-
-INLINE struct window_place rdma_lane_place_of(const struct buffer *ring)
-{
-    return (struct window_place){buffer_address(ring), buffer_size(ring), ring->slab->remote_key};
-}
 
 INLINE bool rdma_lane_is_ring_size(uint64_t size)
 {

@@ -2,10 +2,6 @@
  * Growing and shrinking a lane's ring. The reader offers a new one in FRAME_WINDOW, when asked or
  * when the old one has been idle. The sender declines, or flips the parity of its immediate data.
  * The reader then moves its unread bytes across, to the places that they would have had.
- *
- * An offer with a reason means that the old ring's memory has been recalled. The sender then posts
- * nothing more until what it has posted fits the new ring. It declines only if the reader does not
- * read on, and may be waiting for those very bytes. The reader then hands back.
  */
 #include <string.h>
 
@@ -28,7 +24,7 @@ static void fit_credit_step(struct rdma_lane *self, uint64_t ring_size)
 static void put_ring(struct rdma_lane *self, struct buffer *ring)
 {
     if (buffer_is_lent(ring))
-        pool_return(rdma_link_of(self)->pool, 0, ring);
+        pool_put(rdma_link_of(self)->pool, ring);
 }
 
 static struct buffer end_proposal(struct rdma_lane *self, bool as_ring)
@@ -44,10 +40,31 @@ static struct buffer end_proposal(struct rdma_lane *self, bool as_ring)
     return unused;
 }
 
-enum reason rdma_lane_open_rings(struct rdma_lane *self, int node)
+/* Under the link's lock. */
+static enum reason expose(struct rdma_lane *self, const struct buffer *ring, uint32_t *key)
+{
+    struct rdma_link *link = rdma_link_of(self);
+
+    return link->wire->expose ? link->wire->expose(link, ring, key) : REASON_NONE;
+}
+
+/* A peer can claim to have written where it has not, so a ring must hold nobody else's bytes. */
+static struct window_place clear_for_peer(const struct buffer *ring, uint32_t key)
+{
+    memset(ring->data, 0, buffer_size(ring));
+    return (struct window_place){buffer_address(ring), buffer_size(ring), key};
+}
+
+enum reason rdma_lane_open_rings(struct rdma_lane *self, int node, struct window_place *place)
 {
     enum reason reason = pool_get(rdma_link_of(self)->pool, RING_MIN, node, &self->in.own);
 
+    link_lock(self->lane.link);
+    if (!reason)
+        reason = expose(self, &self->in.own, &self->in.own_key);
+    link_unlock(self->lane.link);
+    if (!reason)
+        *place = clear_for_peer(&self->in.own, self->in.own_key);
     self->in.ring = self->in.own;
     self->in.node = node;
     self->lane.window_size = RING_MIN;
@@ -85,36 +102,46 @@ void rdma_lane_finish_move(struct rdma_lane *self)
     put_ring(self, &old);
 }
 
-static void propose(struct rdma_lane *self, const struct buffer *ring, enum reason reason)
+static void propose(struct rdma_lane *self, const struct buffer *ring, uint32_t key)
 {
+    struct frame frame = {.type = FRAME_WINDOW, .window = clear_for_peer(ring, key)};
+
     link_lock(self->lane.link);
     self->in.proposed = *ring;
     link_unlock(self->lane.link);
-    self->in.recalling = reason;
-    lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW,
-                                           .reason = reason,
-                                           .window = rdma_lane_place_of(ring)});
+    lane_send(&self->lane, &frame);
+}
+
+static enum reason offer_ring(struct rdma_lane *self, uint64_t size)
+{
+    struct buffer ring = {0};
+    uint32_t key = 0;
+    enum reason reason = pool_borrow(rdma_link_of(self)->pool, size, self->in.node, 0, size, &ring);
+
+    link_lock(self->lane.link);
+    if (!reason)
+        reason = expose(self, &ring, &key);
+    if (reason == REASON_PENDING)
+        rdma_lane_await_memory(self);
+    link_unlock(self->lane.link);
+    if (reason)
+        put_ring(self, &ring);
+    else
+        propose(self, &ring, key);
+    return reason;
 }
 
 /* Offers the largest ring up to `wanted` that is to be had, or refuses. */
 static void grow(struct rdma_lane *self, uint64_t wanted)
 {
-    struct pool *pool = rdma_link_of(self)->pool;
     enum reason reason = REASON_NONE;
 
     for (uint64_t size = wanted; size > self->lane.window_size; size /= 2) {
-        struct buffer ring;
-
-        reason = pool_borrow(pool, size, self->in.node, 0, size, &ring);
-        if (reason == REASON_PENDING) {
+        reason = offer_ring(self, size);
+        if (reason == REASON_PENDING)
             self->in.wanted = wanted;
-            pool_await(pool, &self->lane.waiter);
+        if (!reason || reason == REASON_PENDING)
             return;
-        }
-        if (!reason) {
-            propose(self, &ring, REASON_NONE);
-            return;
-        }
     }
     if (wanted >= WINDOW_USEFUL && self->lane.window_size < WINDOW_USEFUL)
         self->lane.window_refusal = reason;
@@ -132,7 +159,7 @@ void rdma_lane_answer_request(struct rdma_lane *self)
 
         /* If the sender can have taken the last one, the write that says so is on its way. */
         if (in_use <= buffer_size(&self->in.proposed))
-            task_schedule(&self->lane.waiter.task, DELAY_2_MS);
+            task_schedule(&self->lane.resume, DELAY_2_MS);
         return;
     }
 
@@ -153,10 +180,6 @@ static bool take_decline(struct rdma_lane *self)
         unused = end_proposal(self, false);
     link_unlock(self->lane.link);
     put_ring(self, &unused);
-    if (valid && self->in.recalling) {
-        self->lane.window_refusal = self->in.recalling;
-        self->lane.refused_sweeps = REFUSED_SWEEPS_MAX;
-    }
     return valid;
 }
 
@@ -164,10 +187,9 @@ void rdma_lane_ask_for_ring(struct rdma_lane *self, uint64_t in_use)
 {
     uint64_t size = self->out.ring.size;
 
-    if (self->out.asking || self->out.refused || self->out.next_ring.size ||
-        size >= self->out.largest_ring)
+    if (self->out.asking || self->out.refused || size >= self->out.largest_ring)
         return;
-    /* What outruns a useful ring is a stream, and each step on its way costs a registration. */
+    /* What outruns a useful ring is a stream, and each step on its way costs a control call. */
     if (size >= WINDOW_USEFUL && in_use > size)
         size = self->out.largest_ring;
     size = min_u64(max_u64(round_up_to_power_of_two(4 * in_use), 2 * size), self->out.largest_ring);
@@ -207,37 +229,29 @@ void rdma_lane_measure_path(struct rdma_lane *self)
     self->out.credited_when_full = credited;
 }
 
-void rdma_lane_try_next_ring(struct rdma_lane *self)
-{
-    if (self->out.posted - load_relaxed(&self->credited) > self->out.next_ring.size)
-        return;
-    self->out.ring = self->out.next_ring;
-    self->out.next_ring.size = 0;
-    self->out.immediate ^= IMMEDIATE_PARITY;
-    self->out.immediate_due = true;
-}
-
-static void take_ring(struct rdma_lane *self, const struct window_place *ring, bool must)
+static void take_ring(struct rdma_lane *self, const struct window_place *ring)
 {
     link_lock(self->lane.link);
     uint64_t in_use = load_relaxed(&self->lane.backlog.end) - load_relaxed(&self->credited);
     bool grows = ring->size > self->out.ring.size;
-    bool takes = ring->size && (grows || must || in_use <= ring->size);
+    bool takes = ring->size && (grows || in_use <= ring->size);
 
-    if (must || (ring->size < self->out.asking && (grows || !ring->size)))
+    if (ring->size < self->out.asking && (grows || !ring->size))
         self->out.reader_is_short = true;
     else if (takes && (!grows || ring->size >= WINDOW_USUAL))
         self->out.reader_is_short = false;
     self->out.asking = 0;
     self->out.refused = !ring->size;
-    if (takes)
-        self->out.next_ring = *ring;
-    else if (ring->size)
+    if (takes && self->out.ring.size) {
+        self->out.ring = *ring;
+        self->out.immediate ^= IMMEDIATE_PARITY;
+        self->out.immediate_due = true;
+    } else if (!takes && ring->size) {
         lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW_WANTED});
+    }
     if (takes && !grows)
         self->out.largest_ring = WINDOW_USUAL;
-    backlog_fit_window(&self->lane.backlog, takes ? ring->size : self->out.ring.size,
-                       !self->out.reader_is_short);
+    backlog_fit_window(&self->lane.backlog, self->out.ring.size, !self->out.reader_is_short);
     link_unlock(self->lane.link);
     if (takes)
         rdma_lane_send_immediate(self);
@@ -252,7 +266,7 @@ bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame)
         return false;
     lane_want_sweep(lane);
     if (frame->type == FRAME_WINDOW) {
-        take_ring(self, &frame->window, frame->reason);
+        take_ring(self, &frame->window);
         return true;
     }
     if (frame->type != FRAME_WINDOW_WANTED || (!size && !take_decline(self)))
@@ -262,25 +276,13 @@ bool rdma_lane_take_frame(struct lane *lane, const struct frame *frame)
     return true;
 }
 
-/* Asks again for a ring that was refused. Returns whether it still waits to move to another. */
-static bool review_sending(struct rdma_lane *self)
+static void ask_again_if_refused(struct rdma_lane *self)
 {
     link_lock(self->lane.link);
-    uint64_t credited = load_relaxed(&self->credited);
-    if (self->out.next_ring.size && credited == self->out.credited_at_sweep &&
-        self->out.posted < load_relaxed(&self->lane.backlog.end)) {
-        self->out.next_ring.size = 0;
-        lane_send(&self->lane, &(struct frame){.type = FRAME_WINDOW_WANTED});
-    }
-    /* The reader has a whole sweep's time, however soon after the offer this one comes. */
-    self->out.credited_at_sweep = self->out.next_ring.size ? credited : UINT64_MAX;
     self->out.refused = false;
     if (self->out.stall == STALL_CREDIT)
         rdma_lane_flush(self);
-
-    bool moving = self->out.next_ring.size;
     link_unlock(self->lane.link);
-    return moving;
 }
 
 bool rdma_lane_sweep(struct lane *lane)
@@ -297,17 +299,12 @@ bool rdma_lane_sweep(struct lane *lane)
     if (consumed / CREDIT_UNIT * CREDIT_UNIT > load_relaxed(&self->in.reported))
         rdma_lane_send_immediate(self);
 
-    bool moving = review_sending(self);
+    ask_again_if_refused(self);
     rdma_lane_answer_request(self);
-    if (!buffer_is_lent(&self->in.ring) || self->in.proposed.slab)
-        return self->in.proposed.slab || moving;
-
-    if (buffer_is_recalled(&self->in.ring)) {
-        fit_credit_step(self, RING_MIN);
-        propose(self, &self->in.own, budget_tightest(rdma_link_of(self)->pool->source->pins));
-    } else if (self->in.quiet_sweeps >= QUIET_SWEEPS) {
+    if (buffer_is_lent(&self->in.ring) && !self->in.proposed.slab &&
+        self->in.quiet_sweeps >= QUIET_SWEEPS) {
         self->in.quiet_sweeps = 0;
-        propose(self, &self->in.own, REASON_NONE);
+        propose(self, &self->in.own, self->in.own_key);
     }
-    return true;
+    return buffer_is_lent(&self->in.ring) || self->in.proposed.slab;
 }

@@ -13,7 +13,6 @@
     X(ibv_open_device)                                                                             \
     X(ibv_close_device)                                                                            \
     X(ibv_query_port)                                                                              \
-    X(ibv_query_pkey)                                                                              \
     X(ibv_get_async_event)                                                                         \
     X(ibv_ack_async_event)                                                                         \
     X(ibv_event_type_str)                                                                          \

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "config/settings.h"
 #include "memory/heap.h"
+#include "protocol/known_bytes.h"
 #include "runtime/fork_lock.h"
 #include "runtime/real.h"
 #include "stats/counters.h"
@@ -21,6 +23,9 @@ enum { PENDING_MAX = 4, LISTEN_BACKLOG = 4 };
 enum { INLINE_BYTES = 32 };
 
 /* What a passive I/O thread polls: its listeners, and accepted rsockets that owe a token. */
+/* More than the 128 KiB that an rsocket buffers, in pieces of over a packet. */
+enum { PROBE_BYTES = 144 << 10, PROBE_PIECE_MAX = 9001 };
+
 struct acceptor {
     struct pollfd listeners[INVITED_ADDRESSES_MAX];
     struct pollfd pending[PENDING_MAX];
@@ -74,7 +79,7 @@ static int open_socket(struct io_thread *io, const union socket_address *address
     int socket =
         make_nonblocking(WITH_FORK_LOCK(rsockets.rsocket(address->any.sa_family, SOCK_STREAM, 0)));
     uint32_t size = INLINE_BYTES;
-    int traffic_class = settings_traffic_class();
+    int traffic_class = settings_traffic_class(0); /* without one, rdma_cm takes the host's */
 
     if (socket < 0) {
         io->failure = rdma_core_failure("rsocket");
@@ -210,6 +215,40 @@ static int accept_from_peer(struct io_thread *io)
     return socket;
 }
 
+/* Small pieces go inline, and one that wraps around librdmacm's buffer goes in two parts. */
+static size_t next_piece(size_t done)
+{
+    return min_u64(done < KIB ? INLINE_BYTES - 1 : PROBE_PIECE_MAX, PROBE_BYTES - done);
+}
+
+/* Both ends send known bytes, and compare what they get. */
+static enum reason probe(struct io_thread *io)
+{
+    uint8_t piece[PROBE_PIECE_MAX];
+
+    for (size_t sent = 0, got = 0; sent < PROBE_BYTES || got < PROBE_BYTES;) {
+        struct pollfd entry = {
+            io->socket,
+            (short)((sent < PROBE_BYTES ? POLLOUT : 0) | (got < PROBE_BYTES ? POLLIN : 0)), 0};
+
+        if (!await_progress(io, &entry, 1) || entry.revents & (POLLERR | POLLHUP))
+            return REASON_LINK_FAILED;
+        known_bytes_fill(piece, sent, next_piece(sent));
+        if (entry.revents & POLLOUT)
+            sent += (size_t)MAX(rsockets.rsend(io->socket, piece, next_piece(sent), 0), 0);
+        if (!(entry.revents & POLLIN))
+            continue;
+
+        ssize_t size = rsockets.rrecv(io->socket, piece, next_piece(got), 0);
+        if (size == 0)
+            return REASON_LINK_FAILED;
+        if (size > 0 && !known_bytes_match(piece, got, (size_t)size))
+            return REASON_GARBLED;
+        got += (size_t)MAX(size, 0);
+    }
+    return REASON_NONE;
+}
+
 static short exchange(struct io_thread *io)
 {
     short events = 0;
@@ -252,7 +291,8 @@ static void *run(void *argument)
         io->failure = io->prepared;
     else
         io->socket = io->active ? connect_to_peer(io) : accept_from_peer(io);
-    if (io->socket >= 0 && find_name(io->socket, &io->local)) {
+    if (io->socket >= 0 && find_name(io->socket, &io->local) && !(io->failure = probe(io))) {
+        io->failure = REASON_LINK_FAILED;
         report_stage(io, IO_THREAD_CONNECTED);
         serve(io);
     }

@@ -79,15 +79,16 @@ static bool admits(struct rdma_lane *self, size_t size)
     return out->end - out->start + sizeof(struct header) + WRITE_MAX <= STAGING_SIZE;
 }
 
-static void post(struct rdma_lane *self, const struct wire_write *write)
+static enum reason post(struct rdma_lane *self, size_t size)
 {
+    struct wire_write write = rdma_lane_next_write(self, min_u64(size, WRITE_MAX));
     struct message_link *messages = messages_of(self);
-    struct header header = {self->lane.connection, messages->writes_taken, write->immediate,
-                            (uint32_t)write->size};
+    struct header header = {self->lane.connection, messages->writes_taken, write.immediate,
+                            (uint32_t)write.size};
 
-    make_room(&messages->out, sizeof header + write->size);
+    make_room(&messages->out, sizeof header + write.size);
     append(&messages->out, &header, sizeof header);
-    for (uint64_t offset = write->offset, end = offset + write->size; offset < end;
+    for (uint64_t offset = write.offset, end = offset + write.size; offset < end;
          offset += chunk_run(offset, end))
         append(&messages->out, backlog_at(&self->lane.backlog, offset), chunk_run(offset, end));
     self->out.last_write = ++messages->writes;
@@ -95,6 +96,7 @@ static void post(struct rdma_lane *self, const struct wire_write *write)
     if (!messages->unanswered_since)
         messages->unanswered_since = clock_now();
     push(messages);
+    return REASON_NONE;
 }
 
 /* Its bytes have been copied, and the receiver drops those of a connection that has gone. */
@@ -227,5 +229,4 @@ void messages_init(struct message_link *messages, struct pool *pool)
 
     messages->base.wire = &wire;
     messages->base.pool = pool;
-    messages->base.parts = MESSAGE_PARTS;
 }

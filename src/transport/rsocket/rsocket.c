@@ -1,5 +1,6 @@
 /* The rsocket transport: making and ending its links. */
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include "memory/placement.h"
 #include "runtime/real.h"
@@ -26,8 +27,9 @@ static struct link *link_of(struct rsocket_link *rsocket)
 }
 
 /* librdmacm would open the devices a second time, which can wait until some peer lacks verbs. */
-static enum reason probe(void)
+static enum reason probe(bool is_locking_down)
 {
+    (void)is_locking_down;
     return ports_first() ? addresses_prepare() : addresses_probe();
 }
 
@@ -140,12 +142,19 @@ static void drain(struct context *context)
 static enum reason create_slab(struct pool *pool, struct slab *slab)
 {
     (void)pool;
-    return pool_map_private(slab);
+    slab->memory = placement_map(slab->size, slab->node);
+    return slab->memory ? REASON_NONE : REASON_NO_RESOURCES;
+}
+
+static void destroy_slab(struct pool *pool, struct slab *slab)
+{
+    (void)pool;
+    munmap(slab->memory, slab->size);
 }
 
 static enum reason open_route(struct route *route)
 {
-    static const struct slab_source source = {.create = create_slab, .destroy = pool_unmap_private};
+    static const struct slab_source source = {.create = create_slab, .destroy = destroy_slab};
 
     pool_init(&((struct rsocket_route *)route)->pool, &source, NODE_ANY);
     return REASON_NONE;

@@ -14,7 +14,9 @@ enum penalty {
     ADDRESSES_FAILED, /* and how often at this address */
     SLOWNESS,
     ROUTED,
-    SUSPECT, /* either port has failed with another */
+    UNKNOWN,    /* it is not the pair that an earlier search for this host ended with */
+    OTHER_PORT, /* than the one that failed last, which must have a partner if it works at all */
+    OTHER_RAIL, /* hosts are mostly cabled alike */
     DISTANCE,
     LINKS,
     UNEXPECTED, /* the peer has counted the link on another port */
@@ -36,6 +38,11 @@ static bool is_better(const struct rank *a, const struct rank *b)
     return false;
 }
 
+static uint8_t rail_of(const struct port *port)
+{
+    return (uint8_t)(port->device->place * DEVICE_PORTS_MAX + port->number);
+}
+
 static struct port_candidate describe(const struct port *port, const struct port_address *address,
                                       int node)
 {
@@ -49,6 +56,7 @@ static struct port_candidate describe(const struct port *port, const struct port
         .mtu = (uint8_t)port->description.mtu,
         .distance = device_distance(port->device, node),
         .needs_global_route = port->description.needs_global_route,
+        .rail = rail_of(port),
     };
 
     memcpy(candidate.gid, address->gid.address, sizeof candidate.gid);
@@ -107,12 +115,13 @@ static void count_failures(const struct failures *failures, uint16_t own_port,
 {
     if (!failures->count || !time_until(failures->forget_at))
         return;
+    rank->penalties[OTHER_PORT] =
+        failures->each[(failures->count - 1) % FAILURES_KEPT].own_port != own_port;
     for (unsigned i = 0; i < min_u64(failures->count, FAILURES_KEPT); i++) {
         const struct failure *failure = &failures->each[i];
         bool same_own = failure->own_port == own_port;
         bool same_peers = failure->peers_port == peers->port;
 
-        rank->penalties[SUSPECT] += same_own + same_peers;
         rank->penalties[PORTS_FAILED] += same_own && same_peers;
         rank->penalties[ADDRESSES_FAILED] +=
             same_own && same_peers &&
@@ -128,6 +137,9 @@ static struct rank rank_pair(const struct chooser *chooser, const struct port *p
     struct rank rank = {{
         [SLOWNESS] = UINT32_MAX - (uint32_t)min_u64(port->description.megabits, peers->megabits),
         [ROUTED] = !subnet_contains(&address->gid, &destination),
+        [UNKNOWN] = !chooser->host || chooser->host->own_port != port->id ||
+                    !is_same_address(peers, chooser->host->peers_gid, chooser->host->partition),
+        [OTHER_RAIL] = rail_of(port) != peers->rail,
         [DISTANCE] = device_distance(port->device, chooser->node) + peers->distance,
         [LINKS] = port->user_count + peers->links,
         [UNEXPECTED] = !peers->expected,
@@ -168,16 +180,18 @@ void choice_candidates(int node, struct candidates *candidates, struct port_user
     port_join(user, likeliest, &likeliest->description.addresses[0]);
 }
 
-const struct port_candidate *choice_make(const struct chooser *chooser,
-                                         const struct candidates *candidates,
-                                         struct port_user *user)
+struct pair {
+    struct rank rank;
+    struct port *port;
+    const struct port_address *address;
+    const struct port_candidate *peers;
+};
+
+/* The best of those that do not join the two ports of `other`. */
+static struct pair best_pair(const struct chooser *chooser, const struct candidates *candidates,
+                             const struct pair *other)
 {
-    struct {
-        struct rank rank;
-        struct port *port;
-        const struct port_address *address;
-        const struct port_candidate *peers;
-    } best = {0};
+    struct pair best = {0};
 
     for (struct port *port = ports_first(); port; port = port->next) {
         for (unsigned i = 0; i < port->description.address_count * candidates->count; i++) {
@@ -186,12 +200,35 @@ const struct port_candidate *choice_make(const struct chooser *chooser,
             const struct port_candidate *peers = &candidates->each[i % candidates->count];
             struct rank rank = rank_pair(chooser, port, address, peers);
 
-            if ((!best.port || is_better(&rank, &best.rank)) && reaches(port, address, peers))
-                best = (__typeof__(best)){rank, port, address, peers};
+            if ((!other || port != other->port || peers->port != other->peers->port) &&
+                (!best.port || is_better(&rank, &best.rank)) && reaches(port, address, peers))
+                best = (struct pair){rank, port, address, peers};
         }
     }
-    if (best.port)
-        port_join(user, best.port, best.address);
+    return best;
+}
+
+static bool reaches_several(const struct pair *pair, const struct candidates *candidates)
+{
+    for (const struct port_candidate *peers = candidates->each;
+         peers < candidates->each + candidates->count; peers++)
+        if (peers->port != pair->peers->port && peers->megabits == pair->peers->megabits &&
+            reaches(pair->port, pair->address, peers))
+            return true;
+    return false;
+}
+
+const struct port_candidate *choice_make(const struct chooser *chooser,
+                                         const struct candidates *candidates,
+                                         struct port_user *user, bool *is_guess)
+{
+    struct pair best = best_pair(chooser, candidates, NULL);
+
+    if (!best.port)
+        return NULL;
+    port_join(user, best.port, best.address);
+    *is_guess = reaches_several(&best, candidates) &&
+                !best_pair(chooser, candidates, &best).rank.penalties[PORTS_FAILED];
     return best.peers;
 }
 

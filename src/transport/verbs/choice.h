@@ -5,6 +5,7 @@
 #pragma once
 
 #include "protocol/frame.h"
+#include "transport/verbs/known_host.h"
 #include "transport/verbs/port.h"
 
 enum { CANDIDATES_MAX = 64, FAILURES_KEPT = 32 };
@@ -31,6 +32,7 @@ struct chooser {
     int node;                /* of the thread that the link is for */
     struct endpoint control; /* this end of the control channel, which the peer is known to reach */
     const struct failures *failures;
+    const struct known_host *host; /* or NULL */
 };
 
 /*
@@ -40,10 +42,14 @@ struct chooser {
  */
 void choice_candidates(int node, struct candidates *candidates, struct port_user *user);
 
-/* Joins `user` to the best port. Returns its candidate, or NULL if none is reached. */
+/*
+ * Joins `user` to the best port. Returns its candidate, or NULL if none is reached. It `is_guess`
+ * if the port seems to reach several of the peer's, as on separate rails, and not all have been
+ * tried.
+ */
 const struct port_candidate *choice_make(const struct chooser *chooser,
                                          const struct candidates *candidates,
-                                         struct port_user *user);
+                                         struct port_user *user, bool *is_guess);
 
 /* Joins `user` to the address that the peer chose. False if that has gone, or cannot answer. */
 bool choice_accept(const struct port_candidate *own, const struct port_candidate *peers,

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 
-#include "adapter/queue_cost.h"
 #include "memory/budget.h"
 #include "runtime/real.h"
 #include "transport/verbs/queue_pair.h"
@@ -14,17 +13,10 @@ enum { SHARED_RECEIVES = 511, FIRST_ENTRIES = 1023 };
 /* Further threads share, or a thread for each connection would lock memory without bound. */
 enum { THREADS_MAX = 8 };
 
-enum { BROADCOM_VENDOR = 0x14e4 };
-
 /* With fewer shared receives than this, the device asks for a drain. */
 enum { LOW_ON_RECEIVES = 64 };
 
 static PER_PROCESS struct completion_queue *queues;
-
-static bool is_broadcom(const struct completion_queue *queue)
-{
-    return queue->device->limits.vendor_id == BROADCOM_VENDOR;
-}
 
 /* bnxt_re reports a ring twice as large as asked, half of which it keeps for itself. */
 static void take_size(struct completion_queue *queue, unsigned asked)
@@ -40,9 +32,9 @@ static unsigned entries_per_pair(const struct completion_queue *queue)
 /* What its next member, or its last, adds to the locked memory. */
 static int64_t cost_of_member(const struct completion_queue *queue)
 {
-    struct queue_cost cost = queue_cost_of(queue->device->limits.vendor_id);
+    const struct provider *provider = queue->device->provider;
 
-    return (int64_t)(cost.link + (queue->members ? 0 : cost.thread));
+    return (int64_t)(provider->link_cost + (queue->members ? 0 : provider->thread_cost));
 }
 
 static unsigned doubled(const struct device *device, unsigned entries)
@@ -50,16 +42,14 @@ static unsigned doubled(const struct device *device, unsigned entries)
     return (unsigned)min_u64(2 * (uint64_t)entries + 1, (unsigned)device->limits.max_cqe);
 }
 
-/*
- * Some providers cannot resize, and bnxt_re frees the ring in use if it fails to. The others keep
- * pollers out meanwhile, so it must be rare.
- */
+/* Some providers cannot resize. The others keep pollers out meanwhile, so it must be rare. */
 static bool make_room(struct completion_queue *queue)
 {
     unsigned needed = queue->reserved + entries_per_pair(queue);
     unsigned larger = doubled(queue->device, queue->entries);
 
-    if (needed > queue->entries && needed <= larger && !is_broadcom(queue) &&
+    if (needed > queue->entries && needed <= larger &&
+        !queue->device->provider->is_unsafe_to_resize &&
         rdma.ibv_resize_cq(queue->cq, (int)larger) == 0)
         take_size(queue, larger);
     return needed <= queue->entries;
@@ -86,9 +76,13 @@ static void destroy_receive_queue(struct completion_queue *queue)
     queue->srq = NULL;
 }
 
-/* The request holds for one event. Without it, writes just wait for the program's next drain. */
+/*
+ * Senders may be waiting, so a drain comes before the firmware's call as well as after it. The
+ * request holds for one event. Without it, writes just wait for the program's next drain.
+ */
 void completion_queue_refill(struct completion_queue *queue)
 {
+    context_acknowledge(&queue->context);
     rdma.ibv_modify_srq(queue->srq, &(struct ibv_srq_attr){.srq_limit = LOW_ON_RECEIVES},
                         IBV_SRQ_LIMIT);
     context_acknowledge(&queue->context);
@@ -104,8 +98,7 @@ static void share_receives(struct completion_queue *queue)
                             ? rdma.ibv_alloc_pd(device->context)
                             : NULL;
 
-    /* bnxt_re needs room for a part in each receive, and pads only those of a queue pair's own. */
-    queue->receive_parts = is_broadcom(queue);
+    queue->receive_parts = device->provider->needs_receive_part;
     queue->srq = pd ? rdma.ibv_create_srq(pd, &wanted) : NULL;
     if (!queue->srq) {
         if (pd)

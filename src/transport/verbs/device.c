@@ -10,6 +10,7 @@
 #include "runtime/log.h"
 #include "runtime/real.h"
 #include "runtime/worker.h"
+#include "transport/verbs/arena.h"
 #include "transport/verbs/completion_queue.h"
 #include "transport/verbs/hotplug.h"
 #include "transport/verbs/soft_roce.h"
@@ -66,46 +67,75 @@ static void give_back(struct own_fd *own, int *copy)
     service_close(own);
 }
 
-void device_release(struct device *device)
+static void close_context(struct device *device)
 {
-    if (--device->holders)
+    if (!device->context)
         return;
     give_back(&device->events, &device->context->async_fd);
     give_back(&device->commands, &device->context->cmd_fd);
     rdma.ibv_close_device(device->context);
+    device->context = NULL;
+}
+
+void device_release(struct device *device)
+{
+    if (--device->holders)
+        return;
+    close_context(device);
     device->closed.run = free_device;
     task_schedule(&device->closed, DELAY_NONE);
+}
+
+static void withdraw_ports(struct device *device)
+{
+    for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
+        port_update(&device->ports[i], &(struct port_description){0});
 }
 
 /* The kernel cannot finish removing a device until it is closed. If it stays, it is reopened. */
 static void drop_device(struct device *device)
 {
-    log_info("%s has gone or failed", device->context->device->name);
+    log_info("%s has gone or failed", device->listed.name);
     LL_DELETE(host.devices, device);
-    for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
-        port_update(&device->ports[i], &(struct port_description){0});
+    withdraw_ports(device);
+    arena_abandon(device);
     device_release(device);
     devices_doubt();
 }
 
 static struct port_source source_of(const struct device *device, const struct ifaddrs *interfaces)
 {
-    return (struct port_source){device->context, interfaces, rdma.ibv_query_port,
-                                rdma.ibv_query_pkey, own_read_text};
+    return (struct port_source){&device->listed, interfaces, (unsigned)settings.pkey,
+                                own_read_text};
+}
+
+/* False if the device does not answer. */
+static bool refine(const struct device *device, unsigned number, struct port_description *port)
+{
+    struct ibv_port_attr attributes = {0};
+
+    if (!device->context || !port->address_count)
+        return true;
+    if ((rdma.ibv_query_port)(device->context, (uint8_t)number, (void *)&attributes) != 0)
+        return false;
+    port_refine(port, &attributes);
+    return true;
 }
 
 static bool update_ports(struct device *device, const struct ifaddrs *interfaces)
 {
     struct port_source source = source_of(device, interfaces);
 
-    for (unsigned i = 0; i < min_u64(device->limits.phys_port_cnt, DEVICE_PORTS_MAX); i++) {
+    for (unsigned number = 1; number <= DEVICE_PORTS_MAX && !time_until(device->retry_at);
+         number++) {
         struct port_description description;
 
-        if (!settings_allow_port(device->context->device->name, i + 1))
+        if (!settings_allow_port(device->listed.name, number))
             continue;
-        if (!port_describe(&source, i + 1, &description))
+        port_describe(&source, number, &description);
+        if (!refine(device, number, &description))
             return false;
-        port_update(&device->ports[i], &description);
+        port_update(&device->ports[number - 1], &description);
     }
     return true;
 }
@@ -137,26 +167,65 @@ static enum reason open_context(struct device *device, struct ibv_device *listed
     return error ? reason_from_error(error) : REASON_NONE;
 }
 
-static enum reason open_device(struct ibv_device *listed)
+static bool is_named(const struct device *device, const struct ibv_device *listed)
+{
+    return strcmp(device->listed.name, listed->name) == 0;
+}
+
+static enum reason open_by_name(struct device *device)
+{
+    struct ibv_device **list = rdma.ibv_get_device_list(NULL);
+    struct ibv_device **listed = list;
+
+    if (!list)
+        return errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_DEVICE;
+    while (*listed && !is_named(device, *listed))
+        listed++;
+
+    enum reason reason =
+        *listed && !device_is_forbidden(*listed) ? open_context(device, *listed) : REASON_NO_DEVICE;
+    rdma.ibv_free_device_list(list);
+    return reason;
+}
+
+static bool query(struct device *device)
+{
+    bool answers = rdma.ibv_query_device(device->context, &device->limits) == 0;
+
+    for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
+        answers = answers && refine(device, i + 1, &device->ports[i].description);
+    return answers;
+}
+
+enum reason device_open(struct device *device)
+{
+    if (device->context)
+        return REASON_NONE;
+
+    enum reason reason = open_by_name(device);
+    if (!reason && !query(device))
+        reason = REASON_NO_DEVICE;
+    if (reason) {
+        close_context(device);
+        device->retry_at = deadline_after(reason == REASON_NO_DEVICE ? LONGEST_PAUSE : 0);
+        withdraw_ports(device);
+        host.scan_failure = reason;
+        return reason;
+    }
+    device->provider = provider_of(device->limits.vendor_id);
+    if (device->limits.vendor_id == SOFT_ROCE_VENDOR)
+        soft_roce_hide_queues_from_children(device->context);
+    return REASON_NONE;
+}
+
+static struct device *add_device(const struct ibv_device *listed)
 {
     struct device *device = heap_new(struct device);
 
     if (!device)
-        return REASON_NO_RESOURCES;
+        return NULL;
+    device->listed = *listed;
     device->holders = 1;
-    enum reason reason = open_context(device, listed);
-    if (!device->context)
-        heap_delete(device);
-    else if (reason)
-        device_release(device);
-    if (reason)
-        return reason;
-    if (rdma.ibv_query_device(device->context, &device->limits) != 0) {
-        device_release(device);
-        return REASON_NO_RESOURCES;
-    }
-    if (device->limits.vendor_id == SOFT_ROCE_VENDOR)
-        soft_roce_hide_queues_from_children(device->context);
 
     struct port_source source = source_of(device, NULL);
     device->node = port_node(&source);
@@ -164,12 +233,7 @@ static enum reason open_device(struct ibv_device *listed)
     for (unsigned i = 0; i < DEVICE_PORTS_MAX; i++)
         device->ports[i] = (struct port){.device = device, .number = (uint8_t)(i + 1)};
     LL_APPEND(host.devices, device);
-    return REASON_NONE;
-}
-
-static bool is_named(const struct device *device, const struct ibv_device *listed)
-{
-    return strcmp(device->context->device->name, listed->name) == 0;
+    return device;
 }
 
 static void drop_unlisted(struct ibv_device **list)
@@ -185,27 +249,44 @@ static void drop_unlisted(struct ibv_device **list)
     }
 }
 
-static enum reason open_listed(struct ibv_device **list)
+/* Some iWARP devices have immediate data too, but they connect only through rdma_cm. */
+static bool may_use(const struct ibv_device *listed)
 {
-    enum reason failure = REASON_NONE;
+    if (listed->transport_type != IBV_TRANSPORT_IB || !settings_allow_port(listed->name, 0))
+        return false;
+    if (!device_is_forbidden(listed))
+        return true;
+    log_info("%s is forbidden to this process", listed->name);
+    return false;
+}
 
+static unsigned place_by_name(struct ibv_device **list, const struct ibv_device *listed)
+{
+    unsigned place = 0;
+
+    for (; *list; list++)
+        place += strverscmp((*list)->name, listed->name) < 0;
+    return place;
+}
+
+static enum reason add_listed(struct ibv_device **list)
+{
     for (struct ibv_device **listed = list; *listed; listed++) {
         struct device *device = host.devices;
 
         while (device && !is_named(device, *listed))
             device = device->next;
-        /* Some iWARP devices have immediate data too, but they connect only through rdma_cm. */
-        if (device || (*listed)->transport_type != IBV_TRANSPORT_IB ||
-            !settings_allow_port((*listed)->name, 0))
+        if (!device && !may_use(*listed))
             continue;
 
         enum reason reason = hotplug_watch(&host.rescan);
-        if (!reason)
-            reason = open_device(*listed);
         if (reason)
-            failure = reason;
+            return reason;
+        if (!device && !(device = add_device(*listed)))
+            return REASON_NO_RESOURCES;
+        device->place = place_by_name(list, *listed);
     }
-    return failure;
+    return REASON_NONE;
 }
 
 /* To keep a descriptor for it would keep a way out of the new root. So what is known stays. */
@@ -224,7 +305,7 @@ static enum reason update_devices(void)
         return errno == EMFILE ? REASON_NO_DESCRIPTORS : REASON_NO_DEVICE;
     drop_unlisted(list);
 
-    enum reason reason = open_listed(list);
+    enum reason reason = add_listed(list);
     rdma.ibv_free_device_list(list);
     return reason;
 }
@@ -262,7 +343,7 @@ static void scan(struct job *job)
 /* Returns whether the device still works. */
 static bool take_event(struct device *device, struct ibv_async_event *event, bool *ports_changed)
 {
-    log_debug("%s: %s", device->context->device->name, rdma.ibv_event_type_str(event->event_type));
+    log_debug("%s: %s", device->listed.name, rdma.ibv_event_type_str(event->event_type));
     switch (event->event_type) {
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
@@ -302,6 +383,8 @@ static void take_events(struct job *job)
         bool works = true;
 
         next = device->next;
+        if (!device->context)
+            continue;
         errno = 0;
         while (works && rdma.ibv_get_async_event(device->context, &event) == 0) {
             works = take_event(device, &event, &ports_changed);
@@ -319,7 +402,7 @@ void devices_doubt(void)
     host.doubted = true;
 }
 
-enum reason devices_probe(void)
+enum reason devices_probe(bool opens_all)
 {
     enum reason reason = rdma_core_open();
     bool settled = ports_first() && !host.doubted && !host.scan_failure;
@@ -332,6 +415,8 @@ enum reason devices_probe(void)
     }
     if (!host.scanned_at || !time_until(host.scanned_at + (settled ? RECHECK_LATER : RECHECK_SOON)))
         scan(NULL);
+    for (struct device *device = host.devices; device && opens_all; device = device->next)
+        device_open(device);
     if (ports_first())
         return REASON_NONE;
     return host.scan_failure ? host.scan_failure : REASON_NO_DEVICE;

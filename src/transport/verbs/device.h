@@ -1,11 +1,12 @@
 /*
- * The devices that this process has opened for verbs. Their events keep their ports up to date.
- * A forked child starts with none, and opens its own.
+ * The devices that this process may use for verbs. Each is opened only when a link chooses it, and
+ * its events then keep its ports up to date. A forked child starts with none, and opens its own.
  *
  * All this is the worker thread's.
  */
 #pragma once
 
+#include "adapter/provider.h"
 #include "runtime/service.h"
 #include "transport/rdma/rdma_core.h"
 #include "transport/verbs/port.h"
@@ -13,8 +14,14 @@
 enum { DEVICE_PORTS_MAX = 4, NODES_MAX = 64 };
 
 struct device {
-    struct ibv_context *context;
+    struct ibv_device listed;    /* a copy, for its names */
+    unsigned place;              /* among the host's devices, by name */
+    struct ibv_context *context; /* NULL until it is opened */
     struct ibv_device_attr limits;
+    const struct provider *provider;
+    bool is_suspect;     /* it has refused a probe's request, so it gets the plainest verbs */
+    struct arena *arena; /* the one that its links share, or NULL */
+    uint64_t retry_at;   /* after it could not be opened */
     int node;
     uint8_t distances[NODES_MAX]; /* from its node to each, or 0 if unknown */
     struct port ports[DEVICE_PORTS_MAX];
@@ -26,7 +33,10 @@ struct device {
 };
 
 /* Brings the ports up to date, now and then. REASON_NONE if there is one. */
-enum reason devices_probe(void);
+enum reason devices_probe(bool opens_all);
+
+/* Does nothing if it is open. After a failure, its ports are withdrawn for a while. */
+enum reason device_open(struct device *device);
 
 /* A link has failed, perhaps by a change of which no event tells, such as a smaller MTU. */
 void devices_doubt(void);

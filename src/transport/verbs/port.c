@@ -56,7 +56,7 @@ void port_update(struct port *port, const struct port_description *now)
             user->on_outdated(user);
     port->description = *now;
     if (was_usable != is_usable)
-        log_info("%s port %u is %s", port->device->context->device->name, port->number,
+        log_info("%s port %u is %s", port->device->listed.name, port->number,
                  is_usable ? "usable" : "not usable");
     if (is_usable && !was_usable)
         come_up(port);

@@ -1,4 +1,4 @@
-/* The ports of the open devices, and the links on each. All this is the worker thread's. */
+/* The ports of the devices, and the links on each. All this is the worker thread's. */
 #pragma once
 
 #include "adapter/port.h"

@@ -12,7 +12,8 @@ enum {
     RESERVED_SENDS = 4,
     BURST = 4, /* after this many small writes with no bytes back, they are merged */
     SMALL_WRITE = 4096,
-    CHECKS = 2, /* 250 ms apart after the last write */
+    WRITE_CHUNKS_MAX = 8, /* the reader can begin only when a whole write has landed */
+    CHECKS = 2,           /* 250 ms apart after the last write */
 };
 
 static struct queue_pair *pair_of(const struct rdma_lane *self)
@@ -25,6 +26,12 @@ static COLD void fail(struct queue_pair *pair, const char *why)
     if (!pair->base.link.trouble)
         log_info("an RDMA link has failed: %s", why);
     link_report(&pair->base.link, REASON_LINK_FAILED);
+}
+
+static COLD void fail_request(struct queue_pair *pair, const char *why)
+{
+    pair->was_refused |= !pair->base.link.trouble;
+    fail(pair, why);
 }
 
 static void start_watching(struct queue_pair *pair)
@@ -54,7 +61,7 @@ INLINE void submit(struct queue_pair *pair, struct ibv_send_wr *request)
 
     int error = ibv_post_send(pair->qp, request, &refused);
     if (unlikely(error) && !soft_roce_finish_post(pair->qp, error, refused))
-        fail(pair, "ibv_post_send");
+        fail_request(pair, "ibv_post_send");
     errno = saved;
     if (unlikely(!pair->checks_left))
         start_watching(pair);
@@ -88,14 +95,6 @@ static bool admits(struct rdma_lane *self, size_t size)
     return has_room(pair);
 }
 
-INLINE struct ibv_sge part_at(const struct rdma_lane *self, uint64_t offset, size_t size)
-{
-    const struct buffer *chunk = backlog_chunk(&self->lane.backlog, offset);
-
-    return (struct ibv_sge){(uintptr_t)chunk->data + offset % CHUNK_SIZE, (uint32_t)size,
-                            chunk->slab->local_key};
-}
-
 INLINE void post_parts(struct rdma_lane *self, const struct wire_write *write,
                        struct ibv_sge *parts, int count)
 {
@@ -120,27 +119,62 @@ INLINE void post_parts(struct rdma_lane *self, const struct wire_write *write,
     self->out.last_write = pair->posted;
 }
 
-static void post(struct rdma_lane *self, const struct wire_write *write)
+/*
+ * Chunks that lie together make one part, so a provider that is trusted with only one needs few
+ * more writes. A write that is cut short ends with a chunk, so the next is aligned.
+ */
+static enum reason post(struct rdma_lane *self, size_t size)
 {
+    struct queue_pair *pair = pair_of(self);
     struct ibv_sge parts[WRITE_PARTS_MAX];
-    int count = 0;
+    struct ibv_sge *last = NULL;
+    uint64_t start = self->out.posted;
+    uint64_t end = min_u64(start + size, (start / CHUNK_SIZE + WRITE_CHUNKS_MAX) * CHUNK_SIZE);
+    uint64_t offset = start;
+    unsigned count = 0;
 
-    for (uint64_t offset = write->offset, end = offset + write->size; offset < end; count++) {
-        parts[count] = part_at(self, offset, chunk_run(offset, end));
-        offset += parts[count].length;
+    for (; offset < end; offset += chunk_run(offset, end)) {
+        const struct buffer *chunk = backlog_chunk(&self->lane.backlog, offset);
+        const struct segment *segment = buffer_segment(chunk);
+        uintptr_t address = (uintptr_t)chunk->data + offset % CHUNK_SIZE;
+
+        if (unlikely(segment->state)) {
+            if (!count)
+                return link_memory_await(&pair->memory, segment);
+            break;
+        }
+        if (!last || last->addr + last->length != address || last->lkey != segment->local_key) {
+            if (count == pair->parts)
+                break;
+            last = &parts[count++];
+            *last = (struct ibv_sge){address, 0, segment->local_key};
+        }
+        last->length += (uint32_t)chunk_run(offset, end);
     }
-    post_parts(self, write, parts, count);
+
+    struct wire_write write = rdma_lane_next_write(self, offset - start);
+    post_parts(self, &write, parts, (int)count);
+    return REASON_NONE;
 }
 
 static bool post_at_once(struct rdma_lane *self, size_t size)
 {
-    if (unlikely(!has_room(pair_of(self))))
+    const struct buffer *chunk = backlog_chunk(&self->lane.backlog, self->out.posted);
+    const struct segment *segment = buffer_segment(chunk);
+
+    if (unlikely(!has_room(pair_of(self)) || segment->state))
         return false;
 
     struct wire_write write = rdma_lane_next_write(self, size);
-    struct ibv_sge part = part_at(self, write.offset, size);
+    struct ibv_sge part = {(uintptr_t)chunk->data + write.offset % CHUNK_SIZE, (uint32_t)size,
+                           segment->local_key};
     post_parts(self, &write, &part, 1);
     return true;
+}
+
+static enum reason expose(struct rdma_link *link, const struct buffer *ring, uint32_t *key)
+{
+    return link_memory_expose(&((struct queue_pair *)link)->memory, ring, key);
 }
 
 static bool has_room_for_extra(const struct queue_pair *pair)
@@ -179,8 +213,8 @@ static bool has_delivered(struct rdma_lane *self)
     return pair_of(self)->completed >= self->out.last_write;
 }
 
-const struct wire queue_pair_wire = {admits, post, post_at_once, has_delivered,
-                                     ask_for_acknowledgement};
+const struct wire queue_pair_wire = {
+    admits, post, post_at_once, has_delivered, ask_for_acknowledgement, expose};
 
 INLINE void take_write(struct queue_pair *pair, uint32_t immediate, uint32_t size)
 {
@@ -199,31 +233,32 @@ INLINE void take_write(struct queue_pair *pair, uint32_t immediate, uint32_t siz
         fail(pair, "the peer returned too many receive credits");
     else if (self)
         rdma_lane_take_write(self, immediate, size);
+    else if (pair->probe)
+        probe_take_write(pair->probe, immediate, size);
 }
 
-static bool is_probing(const struct queue_pair *pair)
+static void take_bind(struct queue_pair *pair)
 {
-    return !pair->completed && pair->answered;
-}
-
-static void take_answer(struct queue_pair *pair)
-{
-    pair->base.link.context->delegations--;
-    task_schedule(pair->answered, DELAY_NONE);
+    if (--pair->binds == 0)
+        pair->base.link.context->delegations--;
+    task_schedule(pair->bound, DELAY_NONE);
 }
 
 void queue_pair_take(struct queue_pair *pair, const struct ibv_wc *completion)
 {
     if (unlikely(completion->status != IBV_WC_SUCCESS)) {
-        fail(pair, rdma.ibv_wc_status_str(completion->status));
+        if (completion->status == IBV_WC_RETRY_EXC_ERR || completion->status == IBV_WC_WR_FLUSH_ERR)
+            fail(pair, rdma.ibv_wc_status_str(completion->status));
+        else
+            fail_request(pair, rdma.ibv_wc_status_str(completion->status));
     } else if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
         take_write(pair, ntohl(completion->imm_data), completion->byte_len);
-    } else if (completion->opcode == IBV_WC_RDMA_WRITE) {
-        if (unlikely(is_probing(pair)))
-            take_answer(pair);
-        pair->completed = pair->base.acknowledged = completion->wr_id;
-    } else {
+    } else if (completion->opcode & IBV_WC_RECV) {
         fail(pair, "the peer sent a message");
+    } else {
+        if (unlikely(completion->opcode == IBV_WC_BIND_MW))
+            take_bind(pair);
+        pair->completed = pair->base.acknowledged = completion->wr_id;
     }
     if (unlikely(pair->base.queue))
         rdma_lane_resume(&pair->base);
@@ -257,16 +292,29 @@ enum reason queue_pair_start(struct queue_pair *pair)
     return queue_pair_has_started(pair) ? REASON_NONE : REASON_NO_RESOURCES;
 }
 
-void queue_pair_probe(struct queue_pair *pair, struct task *answered)
+void queue_pair_submit(struct queue_pair *pair, struct ibv_send_wr *request, uint32_t immediate)
 {
-    struct link *link = &pair->base.link;
+    submit_with_immediate(pair, request, immediate);
+}
 
-    link_lock(link);
-    pair->answered = answered;
-    context_delegate_locked(link->context);
-    ask_for_completion(pair, 1);
-    context_drain_locked(link->context);
-    link_unlock(link);
+bool queue_pair_bind(struct queue_pair *pair, struct extent *extent, struct task *bound)
+{
+    if (!extent->window)
+        fail_request(pair, "ibv_alloc_mw");
+    if (!extent->window || !has_room_for_extra(pair))
+        return false;
+    extent->key = ibv_inc_rkey(extent->window->rkey);
+    pair->bound = bound;
+    if (pair->binds++ == 0)
+        context_delegate_locked(pair->base.link.context);
+    submit(pair,
+           &(struct ibv_send_wr){.opcode = IBV_WR_BIND_MW,
+                                 .send_flags = IBV_SEND_SIGNALED,
+                                 .bind_mw = {extent->window,
+                                             extent->key,
+                                             {extent->segment->region, (uintptr_t)extent->memory,
+                                              extent->size, IBV_ACCESS_REMOTE_WRITE}}});
+    return true;
 }
 
 void queue_pair_stop(struct queue_pair *pair)
@@ -274,13 +322,11 @@ void queue_pair_stop(struct queue_pair *pair)
     if (!queue_pair_has_started(pair))
         return;
     link_lock(&pair->base.link);
-    if (is_probing(pair))
-        pair->base.link.context->delegations--;
+    pair->base.link.context->delegations -= pair->binds != 0;
     HASH_DELETE(hh, pair->queue->pairs, pair);
+    pair->hh.tbl = NULL;
     pair->queue->recent = NULL;
     stop_watching(pair);
     count(pair);
     link_unlock(&pair->base.link);
-    if (pair->answered)
-        task_cancel(pair->answered);
 }

@@ -10,10 +10,11 @@
 #include "memory/containers.h"
 #include "transport/rdma/lane.h"
 #include "transport/verbs/completion_queue.h"
-#include "transport/verbs/domain.h"
+#include "transport/verbs/link_memory.h"
+#include "transport/verbs/probe.h"
 
 /* Enough for nearly 4 MiB in flight. One more send would double the queue on irdma. */
-enum { SENDS = 63, RECEIVE_CREDITS = 64, SIGNAL_INTERVAL = 16 };
+enum { SENDS = 63, RECEIVE_CREDITS = 64, SIGNAL_INTERVAL = 16, WRITE_PARTS_MAX = 4 };
 
 struct queue_pair {
     struct rdma_link base;
@@ -21,6 +22,8 @@ struct queue_pair {
     struct ibv_qp *qp;
     uint32_t number;
     uint32_t inline_max;
+    unsigned parts; /* of a write, at most */
+    struct link_memory memory;
     unsigned sends; /* the depth of the send queue */
 
     /* Under the link's lock. Writes are numbered from 1. */
@@ -33,12 +36,18 @@ struct queue_pair {
     unsigned batches_owed;  /* of receive credits, to the peer */
     unsigned checks_left;   /* while it is watched */
     struct queue_pair *prev_watched, *next_watched;
-    struct task *answered; /* see queue_pair_probe */
+    struct probe *probe; /* until the link is ready */
+    unsigned binds;      /* that are under way ... */
+    struct task *bound;  /* ... and who is to hear of each */
+    bool was_refused;    /* a request has failed, and not for want of an answer */
     UT_hash_handle hh;
 };
 
-/* On the worker thread. After a failure, too, call queue_pair_destroy and queue_pair_close. */
-enum reason queue_pair_create(struct queue_pair *pair, struct domain *domain);
+/*
+ * On the worker thread, once its memory is open. After a failure, too, call queue_pair_destroy and
+ * queue_pair_close.
+ */
+enum reason queue_pair_create(struct queue_pair *pair, const struct device *device);
 
 /* On the worker thread, once it has left the RESET state. */
 enum reason queue_pair_post_receives(struct queue_pair *pair);
@@ -51,13 +60,13 @@ INLINE bool queue_pair_has_started(const struct queue_pair *pair)
     return pair->hh.tbl;
 }
 
-/*
- * Optional, after that: schedules `answered` when an empty write has reached the peer. If it does
- * not, the link gets trouble.
- */
-void queue_pair_probe(struct queue_pair *pair, struct task *answered);
+/* After that, under the link's lock. A drain must follow. */
+void queue_pair_submit(struct queue_pair *pair, struct ibv_send_wr *request, uint32_t immediate);
 
-/* On the service thread, once the link has failed. */
+/* The same for an extent's window. False if it must be tried again. */
+bool queue_pair_bind(struct queue_pair *pair, struct extent *extent, struct task *bound);
+
+/* On the service thread, once the link has failed or is to try again. */
 void queue_pair_stop(struct queue_pair *pair);
 
 /* After that, on the worker thread. */

@@ -1,5 +1,6 @@
 #include "transport/verbs/routing.h"
 
+#include <limits.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
 
@@ -123,8 +124,8 @@ bool routing_knows_next_hop(const struct flow *flow)
     return message.neighbour.ndm_state & ~(NUD_INCOMPLETE | NUD_FAILED);
 }
 
-/* Only a privileged process can ask for that outright, but any packet has the same effect. */
-bool routing_seek_next_hop(const struct flow *flow)
+/* A UDP socket that sends as the flow does, or a negative number. */
+static int open_flow(const struct flow *flow)
 {
     bool v4 = endpoint_is_v4(&flow->destination);
     struct endpoint discard = flow->destination;
@@ -137,12 +138,36 @@ bool routing_seek_next_hop(const struct flow *flow)
     socklen_t size = endpoint_to_sockaddr(&discard, &to);
     int fd =
         (int)sys(SYS_socket, endpoint_family(&flow->destination), SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    bool sent =
-        fd >= 0 && sys(SYS_bind, fd, &from, size) == 0 &&
-        sys_set_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
-                       (int)htonl(flow->interface)) == 0 &&
-        sys(SYS_sendto, fd, "", 0, MSG_DONTWAIT, &to, size) == 0;
+    if (fd < 0 ||
+        (sys(SYS_bind, fd, &from, size) == 0 &&
+         sys_set_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
+                        (int)htonl(flow->interface)) == 0 &&
+         sys(SYS_connect, fd, &to, size) == 0))
+        return fd;
+    own_close_number(fd);
+    return -1;
+}
+
+/* Only a privileged process can ask for that outright, but any packet has the same effect. */
+bool routing_seek_next_hop(const struct flow *flow)
+{
+    int fd = open_flow(flow);
+    bool sent = fd >= 0 && sys(SYS_sendto, fd, "", 0, MSG_DONTWAIT, NULL, 0) == 0;
+
     if (fd >= 0)
         own_close_number(fd);
     return sent;
+}
+
+unsigned routing_mtu(const struct flow *flow)
+{
+    bool v4 = endpoint_is_v4(&flow->destination);
+    int fd = open_flow(flow);
+
+    if (fd < 0)
+        return UINT_MAX;
+
+    int mtu = sys_get_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU);
+    own_close_number(fd);
+    return mtu > 0 ? (unsigned)mtu : UINT_MAX;
 }

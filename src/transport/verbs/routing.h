@@ -15,3 +15,6 @@ bool routing_knows_next_hop(const struct flow *flow);
 
 /* Sets the kernel to find the next hop's Ethernet address. False if that could not be done. */
 bool routing_seek_next_hop(const struct flow *flow);
+
+/* The largest IP packet that the interface and the route allow, or UINT_MAX if that is unknown. */
+unsigned routing_mtu(const struct flow *flow);

@@ -49,13 +49,18 @@ static uint8_t ack_timeout(void)
     return power;
 }
 
+uint64_t transition_retry_period(void)
+{
+    return (uint64_t)ACK_TIMEOUT_UNIT_NS << ack_timeout();
+}
+
 static struct ibv_ah_attr way_to(const struct port_user *user, const struct port_candidate *own,
                                  const struct port_candidate *peers)
 {
     struct ibv_ah_attr way = {
         .grh = {.sgid_index = user->address.gid_index,
                 .hop_limit = HOP_LIMIT,
-                .traffic_class = settings_traffic_class()},
+                .traffic_class = settings_traffic_class(user->port->description.traffic_class)},
         .dlid = peers->lid,
         .sl = (uint8_t)settings.service_level,
         .is_global = own->fabric != FABRIC_INFINIBAND || own->needs_global_route ||

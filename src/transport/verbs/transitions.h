@@ -18,3 +18,6 @@ enum reason transition_to_port(struct ibv_qp *qp, struct port_user *user, struct
 /* On RoCE, this waits for the next hop's Ethernet address if the kernel does not know it yet. */
 enum reason transition_to_ready(struct ibv_qp *qp, const struct port_user *user,
                                 const struct link_end *own, const struct link_end *peers);
+
+/* How long a device waits before it sends again. Any thread may ask. */
+uint64_t transition_retry_period(void);

@@ -1,80 +1,12 @@
-/*
- * The verbs transport: making and ending its links. The ends tell each other all that their queue
- * pairs need on the control channel, in the steps of `enum verbs_step`.
- *
- * The service thread passes the frames, and the worker thread makes the calls that each leads to.
- *
- *     passive end                                   active end
- *     list: gives its addresses   - CANDIDATE -->   choose: picks two ports, makes a queue pair
- *     answer: makes one, readies   <-- CHOICE ---
- *     it                           --- ANSWER -->   reach: readies its own, and then writes
- *     the link is ready            <-- CONFIRM --   that has arrived, so the link is ready
- */
-#include <inttypes.h>
-
-#include "runtime/log.h"
-#include "transport/route.h"
-#include "transport/verbs/choice.h"
-#include "transport/verbs/queue_pair.h"
-#include "transport/verbs/routing.h"
-#include "transport/verbs/transitions.h"
+/* The verbs transport, and the service thread's part in making and ending its links. */
+#include "transport/verbs/verbs_link.h"
 #include "util/clock.h"
-
-/* The worker's. */
-struct verbs_route {
-    struct route route;
-    struct domain *domains;
-    struct failures failures;
-    uint64_t most_megabits; /* of any of its links so far */
-};
-
-struct verbs_link;
 
 /* One end's part between two frames. */
 struct stage {
-    enum reason (*on_worker)(struct verbs_link *verbs);  /* runs again after REASON_PENDING */
+    enum reason (*on_worker)(struct verbs_link *verbs);
     enum reason (*afterwards)(struct verbs_link *verbs); /* on the service thread */
 };
-
-struct verbs_link {
-    struct queue_pair pair;
-    struct endpoint control; /* this end of the control channel, which may close meanwhile */
-
-    /* The worker's while it has a stage to run, and otherwise the service thread's. */
-    const struct stage *stage;
-    struct candidates *candidates;
-    uint8_t chosen;
-    struct link_end own;
-    struct link_end peers;
-
-    /* The worker's, until `released` is scheduled. */
-    struct job work;
-    struct job release;
-    struct port_user user;
-    struct domain *domain;
-    uint64_t sought_at; /* when the kernel was set to find the next hop */
-
-    /* The worker's reports. */
-    _Atomic enum reason failure;
-    struct task worked;
-    struct task resume;
-    struct task failed;
-    struct task released;
-
-    /* The service thread's. */
-    unsigned expected; /* a bit for each enum verbs_step that may come now */
-    struct task answered;
-};
-
-static struct link *link_of(struct verbs_link *verbs)
-{
-    return &verbs->pair.base.link;
-}
-
-static struct verbs_route *route_of(struct verbs_link *verbs)
-{
-    return (struct verbs_route *)link_of(verbs)->route;
-}
 
 /* On the worker thread. */
 
@@ -90,94 +22,6 @@ static void on_outdated(struct port_user *user)
     report_failure(CONTAINER_OF(user, struct verbs_link, user), REASON_LINK_FAILED);
 }
 
-static void note_speed(struct verbs_link *verbs)
-{
-    struct verbs_route *route = route_of(verbs);
-    uint64_t megabits = min_u64(verbs->own.address.megabits, verbs->peers.address.megabits);
-
-    verbs->user.has_been_faster = megabits < route->most_megabits;
-    route->most_megabits = max_u64(route->most_megabits, megabits);
-}
-
-static enum reason create_queue_pair(struct verbs_link *verbs)
-{
-    const struct port *port = verbs->user.port;
-
-    log_info("link %" PRIu64 " takes %s port %u", link_of(verbs)->id,
-             port->device->context->device->name, port->number);
-    verbs->own.address = choice_describe(&verbs->user);
-    note_speed(verbs);
-    enum reason reason = domain_join(&route_of(verbs)->domains, port->device, &verbs->domain);
-    if (!reason)
-        reason = queue_pair_create(&verbs->pair, verbs->domain);
-    if (!reason)
-        reason = transition_to_port(verbs->pair.qp, &verbs->user, &verbs->own);
-    return reason ? reason : queue_pair_post_receives(&verbs->pair);
-}
-
-static enum reason candidate(struct verbs_link *verbs)
-{
-    enum reason reason = devices_probe();
-
-    if (!reason)
-        choice_candidates(link_of(verbs)->node, verbs->candidates, &verbs->user);
-    return reason;
-}
-
-static enum reason choose(struct verbs_link *verbs)
-{
-    struct chooser chooser = {link_of(verbs)->node, verbs->control, &route_of(verbs)->failures};
-    enum reason reason = devices_probe();
-    const struct port_candidate *chosen =
-        reason ? NULL : choice_make(&chooser, verbs->candidates, &verbs->user);
-
-    if (!chosen) {
-        log_info("no RDMA port of this host reaches one of the peer's");
-        return reason ? reason : REASON_LINK_FAILED;
-    }
-    verbs->chosen = (uint8_t)(chosen - verbs->candidates->each);
-    verbs->peers.address = *chosen;
-    return create_queue_pair(verbs);
-}
-
-/* The kernel would hold the worker until it had the next hop's address, or for a second. */
-static enum reason await_next_hop(struct verbs_link *verbs)
-{
-    struct flow flow = {verbs->user.address.interface, subnet_address(&verbs->user.address.gid),
-                        choice_endpoint(&verbs->peers.address)};
-
-    if (verbs->own.address.fabric == FABRIC_INFINIBAND || routing_knows_next_hop(&flow))
-        return REASON_NONE;
-    if (!verbs->sought_at) {
-        verbs->sought_at = clock_now();
-        return routing_seek_next_hop(&flow) ? REASON_PENDING : REASON_NONE;
-    }
-    if (time_until(verbs->sought_at + NEXT_HOP_TIME))
-        return REASON_PENDING;
-    log_info("link %" PRIu64 " gets no answer from its next hop", link_of(verbs)->id);
-    return REASON_LINK_FAILED;
-}
-
-static enum reason reach(struct verbs_link *verbs)
-{
-    enum reason reason = await_next_hop(verbs);
-
-    return reason ? reason
-                  : transition_to_ready(verbs->pair.qp, &verbs->user, &verbs->own, &verbs->peers);
-}
-
-static enum reason answer(struct verbs_link *verbs)
-{
-    if (verbs->pair.qp)
-        return reach(verbs);
-    if (!choice_accept(&verbs->candidates->each[verbs->chosen], &verbs->peers.address,
-                       &verbs->user))
-        return REASON_LINK_FAILED;
-
-    enum reason reason = create_queue_pair(verbs);
-    return reason ? reason : reach(verbs);
-}
-
 static void work(struct job *job)
 {
     struct verbs_link *verbs = CONTAINER_OF(job, struct verbs_link, work);
@@ -191,27 +35,11 @@ static void work(struct job *job)
         task_schedule(&verbs->worked, DELAY_NONE);
 }
 
-/* A shortage at either end says nothing about the ports. */
-static bool was_failed_by_fabric(const struct link *link)
-{
-    return link->trouble == REASON_LINK_FAILED &&
-           (!link->peers_reason || link->peers_reason == REASON_LINK_FAILED);
-}
-
 static void release(struct job *job)
 {
     struct verbs_link *verbs = CONTAINER_OF(job, struct verbs_link, release);
 
-    if (was_failed_by_fabric(link_of(verbs))) {
-        devices_doubt();
-        if (verbs->domain)
-            choice_note_failure(&route_of(verbs)->failures, &verbs->own.address,
-                                &verbs->peers.address);
-    }
-    queue_pair_destroy(&verbs->pair);
-    if (verbs->domain)
-        domain_stop(&route_of(verbs)->domains, verbs->domain);
-    port_leave(&verbs->user);
+    work_release(verbs);
     task_schedule(&verbs->released, DELAY_NONE);
 }
 
@@ -254,44 +82,136 @@ static enum reason send_candidates(struct verbs_link *verbs)
 
 static enum reason send_choice(struct verbs_link *verbs)
 {
-    forget_candidates(verbs);
     send_step(verbs, VERBS_CHOICE, &verbs->own.address);
     verbs->expected = 1U << VERBS_ANSWER;
     return REASON_NONE;
 }
 
-static enum reason send_answer(struct verbs_link *verbs)
+static enum reason start_probe(struct verbs_link *verbs)
 {
     enum reason reason = queue_pair_start(&verbs->pair);
 
-    forget_candidates(verbs);
-    if (!reason)
+    if (reason)
+        return reason;
+    if (!link_of(verbs)->active) {
         send_step(verbs, VERBS_ANSWER, &verbs->own.address);
-    verbs->expected = 1U << VERBS_CONFIRM;
-    return reason;
+        verbs->expected = 1U << VERBS_TARGET | 1U << VERBS_CHOICE;
+    }
+    verbs->attempt.probe.arrived = &verbs->progressed;
+    task_schedule(&verbs->progressed, DELAY_NONE);
+    return REASON_NONE;
 }
 
-static enum reason send_probe(struct verbs_link *verbs)
-{
-    enum reason reason = queue_pair_start(&verbs->pair);
+static enum reason start_over(struct verbs_link *verbs);
 
-    if (!reason)
-        queue_pair_probe(&verbs->pair, &verbs->answered);
-    return reason;
+static const struct stage listing = {work_list, send_candidates};
+static const struct stage choosing = {work_choose, send_choice};
+static const struct stage answering = {work_answer, start_probe};
+static const struct stage reaching = {work_reach, start_probe};
+static const struct stage abandoning = {work_abandon, start_over};
+
+static void stop_attempt(struct verbs_link *verbs)
+{
+    probe_close(&verbs->attempt.probe, &verbs->pair);
+    queue_pair_stop(&verbs->pair);
 }
 
-static void confirm(struct task *task)
+static void abandon_attempt(struct verbs_link *verbs)
 {
-    struct verbs_link *verbs = CONTAINER_OF(task, struct verbs_link, answered);
+    stop_attempt(verbs);
+    link_leave_context(link_of(verbs));
+    verbs->has_abandoned = true;
+    begin(verbs, &abandoning);
+}
 
-    send_step(verbs, VERBS_CONFIRM, &verbs->own.address);
+static enum reason start_over(struct verbs_link *verbs)
+{
+    queue_pair_close(&verbs->pair);
+    verbs->attempt = (struct attempt){0};
+    begin(verbs, link_of(verbs)->active ? &choosing : &answering);
+    return REASON_NONE;
+}
+
+static void send_verdict(struct verbs_link *verbs)
+{
+    struct frame frame = {.type = FRAME_LINK, .probe = {VERBS_VERDICT, verbs->attempt.probe.wrong}};
+
+    link_send(link_of(verbs), &frame, -1);
+    verbs->attempt.has_given_verdict = true;
+}
+
+static enum reason finish_probe(struct verbs_link *verbs)
+{
+    struct attempt *attempt = &verbs->attempt;
+
+    if (!probe_judge(&attempt->probe, &verbs->pair, attempt->verdict))
+        return REASON_GARBLED;
+    probe_close(&attempt->probe, &verbs->pair);
+    forget_candidates(verbs);
     link_ready(link_of(verbs));
+    return REASON_NONE;
 }
 
-static const struct stage listing = {candidate, send_candidates};
-static const struct stage choosing = {choose, send_choice};
-static const struct stage answering = {answer, send_answer};
-static const struct stage reaching = {reach, send_probe};
+/* The device would take seconds to give up, which is too long while there is more to try. */
+static void watch_probe(struct verbs_link *verbs)
+{
+    struct attempt *attempt = &verbs->attempt;
+    enum probe_progress progress = probe_progress(&attempt->probe, &verbs->pair);
+    bool has_smaller_mtu = min_u64(verbs->own.address.mtu, verbs->peers.address.mtu) > IBV_MTU_256;
+
+    if (progress != attempt->progress || !attempt->progress_at)
+        attempt->progress_at = clock_now();
+    attempt->progress = progress;
+    if ((progress == PROBE_UNANSWERED && verbs->is_guess &&
+         !time_until(attempt->progress_at + 3 * SCHEDULING_TIME)) ||
+        (progress == PROBE_HELD_UP && has_smaller_mtu &&
+         !time_until(attempt->progress_at + 2 * transition_retry_period())))
+        abandon_attempt(verbs);
+    else
+        task_schedule(&verbs->progressed, DELAY_20_MS);
+}
+
+static enum reason advance_probe(struct verbs_link *verbs)
+{
+    struct attempt *attempt = &verbs->attempt;
+    struct link *link = link_of(verbs);
+
+    if (!attempt->has_given_target) {
+        struct frame frame = {.type = FRAME_LINK, .probe.step = VERBS_TARGET};
+        enum reason reason = probe_open(&attempt->probe, &verbs->pair, &frame.probe.target);
+
+        if (reason)
+            return reason == REASON_PENDING ? REASON_NONE : reason;
+        link_send(link, &frame, -1);
+        attempt->has_given_target = true;
+    }
+    if (!attempt->peers_target.size)
+        return REASON_NONE;
+    if (!attempt->probe.first_request)
+        probe_send(&attempt->probe, &verbs->pair, &attempt->peers_target);
+    if (attempt->probe.is_complete && !attempt->has_given_verdict &&
+        (!link->active || attempt->has_verdict))
+        send_verdict(verbs);
+    if (attempt->has_given_verdict && attempt->has_verdict)
+        return finish_probe(verbs);
+    if (link->active)
+        watch_probe(verbs);
+    return REASON_NONE;
+}
+
+static void follow_progress(struct task *task)
+{
+    struct verbs_link *verbs = CONTAINER_OF(task, struct verbs_link, progressed);
+    struct link *link = link_of(verbs);
+    enum reason reason = REASON_NONE;
+
+    if (link->state == LINK_READY)
+        rdma_link_resume(&verbs->pair.base);
+    else if (queue_pair_has_started(&verbs->pair))
+        reason = advance_probe(verbs);
+    if (reason)
+        link_fail(link, reason);
+}
 
 static void follow_work(struct task *task)
 {
@@ -332,7 +252,7 @@ static void open_link(struct link *link)
 {
     struct verbs_link *verbs = (struct verbs_link *)link;
 
-    verbs->control = link->route->control->local;
+    verbs->control = (struct tuple){link->route->control->local, link->route->control->remote};
     verbs->user.on_outdated = on_outdated;
     verbs->work.run = work;
     verbs->release.run = release;
@@ -340,7 +260,7 @@ static void open_link(struct link *link)
     verbs->resume.run = resume;
     verbs->failed.run = follow_failure;
     verbs->released.run = follow_release;
-    verbs->answered.run = confirm;
+    verbs->progressed.run = follow_progress;
     verbs->candidates = heap_new(struct candidates);
     if (!verbs->candidates)
         link_fail(link, REASON_NO_RESOURCES);
@@ -350,54 +270,71 @@ static void open_link(struct link *link)
         begin(verbs, &listing);
 }
 
-static bool take_frame(struct link *link, const struct frame *frame, struct own_fd *passed)
+static bool take_address(struct verbs_link *verbs, const struct frame *frame)
 {
-    struct verbs_link *verbs = (struct verbs_link *)link;
-    unsigned step = frame->verbs.step;
     struct link_end peers = {frame->verbs.address, frame->verbs.queue_pair,
                              frame->verbs.first_packet};
 
-    (void)passed;
-    if (step > VERBS_CONFIRM || !(verbs->expected & 1U << step) ||
-        peers.address.mtu < IBV_MTU_256 || peers.address.mtu > IBV_MTU_4096)
+    if (peers.address.mtu < IBV_MTU_256 || peers.address.mtu > IBV_MTU_4096)
         return false;
-    switch (step) {
+    switch (frame->verbs.step) {
     case VERBS_CHOICE:
         if (frame->verbs.chosen >= verbs->candidates->count)
             return false;
         verbs->chosen = frame->verbs.chosen;
         verbs->peers = peers;
-        begin(verbs, &answering);
+        if (queue_pair_has_started(&verbs->pair))
+            abandon_attempt(verbs);
+        else
+            begin(verbs, &answering);
         return true;
     case VERBS_ANSWER:
         /* The address stays the one that was found to be within reach. */
+        verbs->peers.address.mtu = peers.address.mtu;
+        verbs->peers.address.needs_global_route = peers.address.needs_global_route;
         peers.address = verbs->peers.address;
         verbs->peers = peers;
         begin(verbs, &reaching);
-        return true;
-    case VERBS_CONFIRM:
-        link_ready(link);
+        verbs->expected = 1U << VERBS_TARGET;
         return true;
     default:
         if (verbs->candidates->count == CANDIDATES_MAX)
             return false;
         verbs->candidates->each[verbs->candidates->count++] = peers.address;
-        if (step == VERBS_LAST_CANDIDATE)
+        if (frame->verbs.step == VERBS_LAST_CANDIDATE)
             begin(verbs, &choosing);
         return true;
     }
 }
 
+static bool take_frame(struct link *link, const struct frame *frame, struct own_fd *passed)
+{
+    struct verbs_link *verbs = (struct verbs_link *)link;
+    unsigned step = frame->verbs.step;
+
+    (void)passed;
+    /* The verdict on an attempt that this end has abandoned may still come. */
+    if (step > VERBS_VERDICT || !(verbs->expected & 1U << step))
+        return step == VERBS_VERDICT && link->active && verbs->has_abandoned;
+    if (step < VERBS_TARGET)
+        return take_address(verbs, frame);
+    verbs->expected ^= 1U << step;
+    if (step == VERBS_TARGET) {
+        verbs->attempt.peers_target = frame->probe.target;
+        verbs->expected |= 1U << VERBS_VERDICT;
+    } else {
+        verbs->attempt.has_verdict = true;
+        verbs->attempt.verdict = frame->probe.wrong;
+    }
+    follow_progress(&verbs->progressed);
+    return true;
+}
+
 static void stop(struct link *link)
 {
     struct verbs_link *verbs = (struct verbs_link *)link;
-    struct pool_waiter *waiter = &verbs->pair.base.waiter;
 
-    /* Only a link that was ready has waited, and before that its pool is the worker's to set. */
-    if (waiter->task.run)
-        pool_stop_waiting(verbs->pair.base.pool, waiter);
-    queue_pair_stop(&verbs->pair);
-    task_cancel(&verbs->answered);
+    stop_attempt(verbs);
     link->stopping = verbs->stage;
     if (link->stopping)
         job_submit(&verbs->release);
@@ -409,8 +346,7 @@ static void close_link(struct link *link)
 
     forget_candidates(verbs);
     queue_pair_close(&verbs->pair);
-    if (verbs->domain)
-        domain_leave(verbs->domain);
+    task_cancel(&verbs->progressed);
 }
 
 static const struct link_operations link_operations = {
@@ -423,6 +359,7 @@ static const struct link_operations link_operations = {
 
 const struct transport verbs_transport = {
     .path = SHUNT_PATH_VERBS,
+    .keeps_links = true,
     .probe = devices_probe,
     .route_size = sizeof(struct verbs_route),
     .link = &link_operations,

@@ -6,11 +6,14 @@
  *                                    adds a port to a device, on Ethernet if the LID is 0
  *   gid DEVICE PORT INDEX TYPE GID
  *                                    sets an entry of the port's table, or empties it with ::
+ *   pkey DEVICE PORT INDEX KEY       sets one of the port's partitions
+ *   narrow DEVICE PORT BYTES         larger packets are lost beyond the port
  *   up, down, cut, mend DEVICE PORT  a port that is cut still says that it is up
  *   break DEVICE                     puts its connected queue pairs in the error state
  *   remove DEVICE
  *   sent DEVICE PORT                 the bytes that the port has sent
- *   set NAME VALUE                   seed, late_percent, late_us, control_us or strict
+ *   set NAME VALUE                   seed, late_percent, late_us, lost_percent, control_us, fault
+ *                                    or strict
  *   garble PID WHAT MASK             flips bits in a process's next request with bytes, as a wild
  *                                    peer might: in its immediate, key, address or opcode
  *   handles PID qp, handles PID mr   those of a process's queue pairs or registrations
@@ -137,6 +140,10 @@ static uint64_t set(const char *name)
         fabric.late_us = value;
     else if (strcmp(name, "control_us") == 0)
         fabric.arena->control_us = value;
+    else if (strcmp(name, "lost_percent") == 0)
+        fabric.lost_percent = value;
+    else if (strcmp(name, "fault") == 0)
+        fabric.arena->fault = value;
     else if (strcmp(name, "strict") == 0)
         fabric.arena->strict = value;
     else
@@ -152,6 +159,14 @@ static void set_state(struct port *port, bool up)
     port_description(port)->up = up;
 }
 
+static void set_partition(struct port *port)
+{
+    uint64_t index = next_number();
+
+    insist(index < PARTITIONS_MAX, "a partition");
+    port->partitions[index] = next_number();
+}
+
 static uint64_t port_command(const char *verb)
 {
     struct port *port = next_port();
@@ -160,6 +175,10 @@ static uint64_t port_command(const char *verb)
         set_state(port, verb[0] == 'u');
     else if (strcmp(verb, "cut") == 0 || strcmp(verb, "mend") == 0)
         port->cut = verb[0] == 'c';
+    else if (strcmp(verb, "narrow") == 0)
+        port->packet_max = next_number();
+    else if (strcmp(verb, "pkey") == 0)
+        set_partition(port);
     else
         insist(strcmp(verb, "sent") == 0, verb);
     return port->bytes_sent;
@@ -246,6 +265,7 @@ static void print_pair(const struct queue_pair *pair)
            path->grh.traffic_class, path->sl, path->grh.hop_limit, path->grh.flow_label);
     printf("\"timeout\": %u, \"retries\": %u, \"rnr_retries\": %u, \"min_rnr_timer\": %u, ",
            terms->timeout, terms->retry_cnt, terms->rnr_retry, terms->min_rnr_timer);
+    printf("\"partition\": %u, ", pair->port ? pair->port->partitions[terms->pkey_index] : 0);
     printf("\"completion_queue\": %u, \"shares_receives\": %s, \"sends\": %lu}",
            pair->receive_cq->object.handle, pair->shared ? "true" : "false", pair->sends_done);
 }

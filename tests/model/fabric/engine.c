@@ -1,6 +1,7 @@
 /*
- * When things happen. Each send is fetched, delivered and acknowledged in turn, and the seed
- * decides which of them wait before delivery, and which between delivery and the acknowledgement.
+ * When things happen. Each send is fetched and delivered in turn, and acknowledgements follow, so
+ * many can be in flight. The seed decides which sends wait before delivery, with only their last
+ * part in place, and which acknowledgements are late or lost.
  */
 #include <errno.h>
 #include <time.h>
@@ -85,6 +86,28 @@ static void garble(struct send_request *request, struct garbling *garbling)
     *garbling = (struct garbling){0};
 }
 
+static bool overlaps(const struct send_request *a, const struct send_request *b)
+{
+    for (int i = 0; i < a->part_count; i++)
+        for (int j = 0; j < MAX(b->part_count, b->opcode == IBV_WR_BIND_MW); j++)
+            if (a->parts[i].addr < b->parts[j].addr + b->parts[j].length &&
+                b->parts[j].addr < a->parts[i].addr + a->parts[i].length)
+                return true;
+    return false;
+}
+
+/* If a write is sent again, its own peer ignores what it then holds. But those bytes get there. */
+static void check_reuse(const struct queue_pair *pair, const struct send_request *request)
+{
+    for (const struct queue_pair *other = busy; other && fabric.lost_percent; other = other->next)
+        for (uint64_t send = other->sends_done;
+             other != pair && other->object.session == pair->object.session &&
+             send < other->sends_delivered;
+             send++)
+            if (overlaps(send_at(other->queues, send), request))
+                blame(&pair->object, "a buffer went to another peer before its completion");
+}
+
 static void fetch(struct queue_pair *pair, struct send_request *request, uint64_t now)
 {
     struct port *port = pair->port;
@@ -95,23 +118,80 @@ static void fetch(struct queue_pair *pair, struct send_request *request, uint64_
         garble(request, &pair->object.session->process->garbling);
     port->free_at = MAX(port->free_at, now) + request->length * UINT64_C(8) / gigabits;
     counters_of(&pair->object)->late_writes += late != 0;
+    check_reuse(pair, request);
+    if (late)
+        transfer_last_part(pair, request);
     pair->due = MAX(now + late, port->free_at - BURST_NS);
     pair->failures = pair->rnr_failures = 0;
     pair->stage = STAGE_DELIVER;
 }
 
-static void finish(struct queue_pair *pair, const struct send_request *request,
-                   enum ibv_wc_status status)
+static void finish_oldest(struct queue_pair *pair, enum ibv_wc_status status)
 {
-    bool is_write = request->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM;
+    const struct send_request *request = send_at(pair->queues, pair->sends_done++);
+    enum ibv_wc_opcode opcode = request->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM ? IBV_WC_RDMA_WRITE
+                                : request->opcode == IBV_WR_BIND_MW           ? IBV_WC_BIND_MW
+                                                                              : IBV_WC_SEND;
 
-    pair->sends_done++;
-    pair->stage = STAGE_FETCH;
+    pair->sends_delivered = MAX(pair->sends_delivered, pair->sends_done);
     if (status || request->flags & IBV_SEND_SIGNALED)
         complete(pair, false,
-                 (struct ibv_wc){.wr_id = request->id,
-                                 .status = status,
-                                 .opcode = is_write ? IBV_WC_RDMA_WRITE : IBV_WC_SEND});
+                 (struct ibv_wc){.wr_id = request->id, .status = status, .opcode = opcode});
+}
+
+static uint64_t retry_time(const struct queue_pair *pair, uint64_t now)
+{
+    uint8_t timeout = pair->attributes.timeout;
+
+    return timeout ? now + ((uint64_t)ACK_TIMEOUT_UNIT_NS << timeout) : NEVER;
+}
+
+/* One acknowledgement stands for all that were delivered before it. */
+static void acknowledge(struct queue_pair *pair, uint64_t now)
+{
+    bool was_coming = pair->acknowledged > pair->sends_done;
+
+    if (fabric.lost_percent && draw(pair, 100) < fabric.lost_percent) {
+        if (!was_coming)
+            pair->acknowledgement_due = retry_time(pair, now);
+        return;
+    }
+    pair->acknowledged = pair->sends_delivered;
+    if (!was_coming)
+        pair->acknowledgement_due = now + lateness(pair);
+}
+
+static void fail_oldest(struct queue_pair *pair, enum ibv_wc_status status)
+{
+    engine_fail(pair);
+    finish_oldest(pair, status);
+}
+
+static void send_again(struct queue_pair *pair, uint64_t now)
+{
+    counters_of(&pair->object)->retransmissions++;
+    for (uint64_t send = pair->sends_done; send < pair->sends_delivered; send++) {
+        if (!transfer_can_repeat(pair, send_at(pair->queues, send))) {
+            fail_oldest(pair, IBV_WC_LOC_PROT_ERR);
+            return;
+        }
+    }
+    if (pair->losses++ > pair->attributes.retry_cnt)
+        fail_oldest(pair, IBV_WC_RETRY_EXC_ERR);
+    else
+        acknowledge(pair, now);
+}
+
+static void take_acknowledgement(struct queue_pair *pair, uint64_t now)
+{
+    if (pair->acknowledged <= pair->sends_done) {
+        send_again(pair, now);
+        return;
+    }
+    while (pair->sends_done < pair->acknowledged)
+        finish_oldest(pair, IBV_WC_SUCCESS);
+    pair->losses = 0;
+    pair->acknowledgement_due = retry_time(pair, now);
 }
 
 /* The codes 1 to 31 stand for 1, 2, 3, 4, 6, 8, 12 units and so on, and 0 is the longest. */
@@ -129,12 +209,11 @@ static void deliver(struct queue_pair *pair, const struct send_request *request,
         pair->failures > terms->retry_cnt ? IBV_WC_RETRY_EXC_ERR : transfer(pair, request);
 
     if (status == IBV_WC_SUCCESS) {
-        pair->due = now + lateness(pair);
-        pair->stage = STAGE_ACKNOWLEDGE;
-    } else if (status == IBV_WC_RETRY_EXC_ERR && !terms->timeout) {
-        pair->due = NEVER;
+        pair->sends_delivered++;
+        pair->stage = STAGE_FETCH;
+        acknowledge(pair, now);
     } else if (status == IBV_WC_RETRY_EXC_ERR && pair->failures++ <= terms->retry_cnt) {
-        pair->due = now + ((uint64_t)ACK_TIMEOUT_UNIT_NS << terms->timeout);
+        pair->due = retry_time(pair, now);
     } else if (status == IBV_WC_RNR_RETRY_EXC_ERR &&
                (terms->rnr_retry == RNR_FOR_EVER || pair->rnr_failures++ < terms->rnr_retry)) {
         pair->failures = 0;
@@ -142,8 +221,9 @@ static void deliver(struct queue_pair *pair, const struct send_request *request,
     } else {
         if (status == IBV_WC_RNR_RETRY_EXC_ERR)
             blame(&pair->object, "the peer has no receive posted");
-        engine_fail(pair);
-        finish(pair, request, status);
+        while (pair->sends_done < pair->sends_delivered)
+            finish_oldest(pair, IBV_WC_SUCCESS);
+        fail_oldest(pair, status);
     }
 }
 
@@ -153,7 +233,7 @@ static void flush(struct queue_pair *pair)
     struct receive_ring *receives = pair->receives;
 
     while (pair->sends_done < queues->sends_posted)
-        finish(pair, send_at(queues, pair->sends_done), IBV_WC_WR_FLUSH_ERR);
+        finish_oldest(pair, IBV_WC_WR_FLUSH_ERR);
     while (!pair->shared && receives->taken < receives->posted) {
         uint64_t id = receives->entries[receives->taken++ % receives->size].id;
 
@@ -165,22 +245,23 @@ static void flush(struct queue_pair *pair)
 static uint64_t take_turn(struct queue_pair *pair, uint64_t now)
 {
     for (int step = 0; step < STEPS_IN_A_TURN; step++) {
-        struct send_request *request = send_at(pair->queues, pair->sends_done);
+        struct send_request *request = send_at(pair->queues, pair->sends_delivered);
+        uint64_t answered =
+            pair->sends_done < pair->sends_delivered ? pair->acknowledgement_due : NEVER;
+        uint64_t due = pair->sends_delivered < pair->queues->sends_posted ? pair->due : NEVER;
 
         if (pair->queues->state == IBV_QPS_ERR) {
             flush(pair);
             return NEVER;
         }
-        if (pair->sends_done == pair->queues->sends_posted)
-            return NEVER;
-        if (pair->due > now)
-            return pair->due;
-        if (pair->stage == STAGE_FETCH)
+        if (MIN(answered, due) > now)
+            return MIN(answered, due);
+        if (answered <= now)
+            take_acknowledgement(pair, now);
+        else if (pair->stage == STAGE_FETCH)
             fetch(pair, request, now);
-        else if (pair->stage == STAGE_DELIVER)
-            deliver(pair, request, now);
         else
-            finish(pair, request, IBV_WC_SUCCESS);
+            deliver(pair, request, now);
     }
     return now;
 }

@@ -12,9 +12,11 @@ struct port {
     struct device *device;
     uint8_t number;
     struct ibv_gid_entry gids[GIDS_MAX];
-    uint32_t network; /* it reaches only the ports that have the same */
-    bool cut;         /* it looks well, but nothing gets through */
-    uint64_t free_at; /* when it will have sent what it was given */
+    uint16_t partitions[PARTITIONS_MAX];
+    uint32_t packet_max; /* larger ones are lost on the way, unless this is 0 */
+    uint32_t network;    /* it reaches only the ports that have the same */
+    bool cut;            /* it looks well, but nothing gets through */
+    uint64_t free_at;    /* when it will have sent what it was given */
     uint64_t bytes_sent;
 };
 
@@ -52,7 +54,7 @@ struct process {
     UT_hash_handle hh;
 };
 
-enum kind { KIND_SESSION, KIND_PD, KIND_REGION, KIND_CQ, KIND_SRQ, KIND_QP };
+enum kind { KIND_SESSION, KIND_PD, KIND_REGION, KIND_WINDOW, KIND_CQ, KIND_SRQ, KIND_QP };
 
 /* The start of each of the structures below. A handle is never used twice. */
 struct object {
@@ -84,6 +86,13 @@ struct region {
     uint64_t address, length, iova;
 };
 
+struct window {
+    struct object object;
+    uint32_t pd;
+    uint32_t key, queue_pair; /* 0 until it is bound */
+    struct ibv_sge range;
+};
+
 struct completion_queue {
     struct object object;
     struct completion_ring *ring;
@@ -98,7 +107,7 @@ struct shared_receive_queue {
     uint32_t limit; /* fewer receives than this raise one event */
 };
 
-enum stage { STAGE_FETCH, STAGE_DELIVER, STAGE_ACKNOWLEDGE };
+enum stage { STAGE_FETCH, STAGE_DELIVER };
 
 struct queue_pair {
     struct object object;
@@ -114,8 +123,11 @@ struct queue_pair {
     struct ibv_gid_entry source; /* as it was then */
 
     /* The engine's. */
-    uint64_t sends_done;
-    enum stage stage; /* of the oldest send */
+    uint64_t sends_delivered, sends_done;
+    enum stage stage; /* of the next to be delivered */
+    uint64_t acknowledgement_due;
+    uint64_t acknowledged; /* by the one that is then to come; it is lost if that is no more */
+    unsigned losses;       /* of acknowledgements, in a row */
     unsigned failures, rnr_failures;
     uint64_t due, random;
     struct queue_pair *prev, *next; /* while it has work */
@@ -127,7 +139,7 @@ extern struct fabric {
     struct device *devices;
     struct process *processes;
     struct object *objects;
-    uint64_t seed, late_percent, late_us;
+    uint64_t seed, late_percent, late_us, lost_percent;
 } fabric;
 
 /* main.c */
@@ -203,6 +215,8 @@ uint64_t engine_run(void);
 
 /* transfer.c */
 enum ibv_wc_status transfer(struct queue_pair *from, const struct send_request *request);
+void transfer_last_part(struct queue_pair *from, const struct send_request *request);
+bool transfer_can_repeat(const struct queue_pair *from, const struct send_request *request);
 void complete(struct queue_pair *pair, bool is_receive, struct ibv_wc wc);
 
 /* console.c */

@@ -79,7 +79,7 @@ static void merge(struct ibv_qp_attr *into, const struct ibv_qp_attr *from, int 
 /* An adapter would cut most of these to the width of its field, and say nothing. */
 static bool is_in_range(const struct ibv_qp_attr *terms)
 {
-    return terms->pkey_index == 0 && terms->dest_qp_num <= NUMBER_MAX &&
+    return terms->pkey_index < PARTITIONS_MAX && terms->dest_qp_num <= NUMBER_MAX &&
            terms->rq_psn <= NUMBER_MAX && terms->sq_psn <= NUMBER_MAX &&
            terms->min_rnr_timer < 32 && terms->timeout < 32 && terms->retry_cnt < 8 &&
            terms->rnr_retry < 8 && terms->ah_attr.sl < 16 &&
@@ -165,6 +165,15 @@ int path_modify(struct queue_pair *pair, const struct ibv_qp_attr *attributes, i
     return 0;
 }
 
+static bool share_partition(const struct queue_pair *a, const struct queue_pair *b)
+{
+    enum { FULL_MEMBER = 0x8000 };
+    unsigned one = a->port->partitions[a->attributes.pkey_index];
+    unsigned other = b->port->partitions[b->attributes.pkey_index];
+
+    return (one | FULL_MEMBER) == (other | FULL_MEMBER) && (one | other) & FULL_MEMBER;
+}
+
 static bool is_addressed_to(const struct queue_pair *from, const struct queue_pair *to)
 {
     const struct ibv_ah_attr *path = &from->attributes.ah_attr;
@@ -175,7 +184,8 @@ static bool is_addressed_to(const struct queue_pair *from, const struct queue_pa
         from->source.gid_type != to->source.gid_type)
         return false;
     if (lid)
-        return path->dlid == lid && (!path->is_global || is_same_gid(&path->grh.dgid, target));
+        return path->dlid == lid && share_partition(from, to) &&
+               (!path->is_global || is_same_gid(&path->grh.dgid, target));
     /* Only RoCE v2 crosses a router. */
     return is_same_gid(&path->grh.dgid, target) &&
            is_same_gid(&to->port->gids[to->source.gid_index].gid, target) &&

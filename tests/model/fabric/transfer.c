@@ -55,6 +55,40 @@ static uint64_t translate(uint32_t pd, struct ibv_sge range, uint32_t access)
     return region->address + (range.addr - region->iova);
 }
 
+static uint64_t translate_remote(const struct queue_pair *to, const struct send_request *request)
+{
+    struct ibv_sge range = {request->remote_address, request->length,
+                            request->remote_key ^ REMOTE_KEY_BIT};
+    const struct window *window =
+        object_find((request->remote_key ^ WINDOW_KEY_BIT) >> 8, KIND_WINDOW);
+
+    if (!window)
+        return translate(to->pd, range, IBV_ACCESS_REMOTE_WRITE);
+    range.lkey = window->range.lkey;
+    if (window->key != request->remote_key || window->queue_pair != to->object.handle ||
+        range.length > window->range.length ||
+        range.addr - window->range.addr > window->range.length - range.length)
+        return 0;
+    return translate(to->pd, range, 0);
+}
+
+static enum ibv_wc_status bind_window(const struct queue_pair *pair,
+                                      const struct send_request *request)
+{
+    struct window *window = object_find((request->window_key ^ WINDOW_KEY_BIT) >> 8, KIND_WINDOW);
+
+    if (!window || window->pd != pair->pd || window->key ||
+        !translate(pair->pd, request->parts[0], IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE)) {
+        if (request->window_key)
+            blame(&pair->object, "a window cannot be bound there");
+        return IBV_WC_MW_BIND_ERR;
+    }
+    window->key = request->window_key;
+    window->queue_pair = pair->object.handle;
+    window->range = request->parts[0];
+    return IBV_WC_SUCCESS;
+}
+
 /* False if the program is gone, which the kernel shows as the end of the file. */
 static bool copy(const struct queue_pair *pair, bool outward, char *bytes, uint64_t address,
                  size_t size)
@@ -123,6 +157,11 @@ static enum ibv_wc_status refuse(struct queue_pair *to, enum ibv_event_type even
     return status;
 }
 
+static bool port_passes(const struct port *port, uint32_t packet)
+{
+    return !port->packet_max || packet <= port->packet_max;
+}
+
 /* Both ends count packets alike, so their first numbers decide whether they ever agree. */
 static enum ibv_wc_status check_agreement(struct queue_pair *from, struct queue_pair *to,
                                           uint32_t length)
@@ -133,6 +172,9 @@ static enum ibv_wc_status check_agreement(struct queue_pair *from, struct queue_
         blame(&from->object, "the peer expects another sequence number");
         return IBV_WC_RETRY_EXC_ERR;
     }
+    if (!port_passes(from->port, MIN(length, 128U << mtu)) ||
+        !port_passes(to->port, MIN(length, 128U << mtu)))
+        return IBV_WC_RETRY_EXC_ERR;
     if (mtu == to->attributes.path_mtu)
         return IBV_WC_SUCCESS;
     blame(&from->object, "the peer has another path MTU");
@@ -144,9 +186,7 @@ static enum ibv_wc_status check_agreement(struct queue_pair *from, struct queue_
 static enum ibv_wc_status place_write(struct queue_pair *from, struct queue_pair *to,
                                       const struct send_request *request, char *bytes)
 {
-    struct ibv_sge range = {request->remote_address, request->length,
-                            request->remote_key ^ REMOTE_KEY_BIT};
-    uint64_t address = translate(to->pd, range, IBV_ACCESS_REMOTE_WRITE);
+    uint64_t address = translate_remote(to, request);
 
     if (!(to->attributes.qp_access_flags & IBV_ACCESS_REMOTE_WRITE)) {
         blame(&from->object, "the peer's queue pair allows no writes");
@@ -180,8 +220,45 @@ static enum ibv_wc_status place_message(struct queue_pair *from, struct queue_pa
     return IBV_WC_REM_INV_REQ_ERR;
 }
 
+/* Relaxed ordering allows this. Whatever is wrong with the request shows at its delivery. */
+void transfer_last_part(struct queue_pair *from, const struct send_request *request)
+{
+    struct queue_pair *to = request->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM ? path_peer(from) : NULL;
+    uint64_t address = to && request->length ? translate_remote(to, request) : 0;
+    char *bytes = address && transfer_can_repeat(from, request) ? gather(from, request) : NULL;
+    uint32_t half = request->length / 2;
+
+    if (bytes && to->attributes.qp_access_flags && !check_agreement(from, to, request->length))
+        copy(to, true, bytes + half, address + half, request->length - half);
+}
+
+bool transfer_can_repeat(const struct queue_pair *from, const struct send_request *request)
+{
+    for (int i = 0; i < request->part_count; i++) {
+        if (!translate(from->pd, request->parts[i], 0)) {
+            blame(&from->object, "a wrong local key or bound");
+            return false;
+        }
+    }
+    return true;
+}
+
+static void apply_fault(const struct send_request *request, char *bytes)
+{
+    enum { PAST_ANY_MTU = 4200 };
+    enum fault fault = fabric.arena->fault;
+
+    if (request->length && ((fault == FAULT_INLINE && request->flags & IBV_SEND_INLINE) ||
+                            (fault == FAULT_PARTS && request->part_count > 1) ||
+                            (fault == FAULT_LARGE && request->length > PAST_ANY_MTU)))
+        bytes[request->length - 1] ^= 4;
+}
+
 enum ibv_wc_status transfer(struct queue_pair *from, const struct send_request *request)
 {
+    if (request->opcode == IBV_WR_BIND_MW)
+        return bind_window(from, request);
+
     struct queue_pair *to = path_peer(from);
     bool is_write = request->opcode <= IBV_WR_RDMA_WRITE_WITH_IMM;
     bool has_immediate =
@@ -201,7 +278,11 @@ enum ibv_wc_status transfer(struct queue_pair *from, const struct send_request *
     char *bytes = gather(from, request);
     if (!bytes)
         return IBV_WC_LOC_PROT_ERR;
+    apply_fault(request, bytes);
 
+    uint32_t immediate = fabric.arena->fault == FAULT_IMMEDIATE
+                             ? __builtin_bswap32(request->immediate)
+                             : request->immediate;
     const struct receive_request *receive =
         &to->receives->entries[to->receives->taken % to->receives->size];
     status = is_write ? place_write(from, to, request, bytes)
@@ -220,7 +301,7 @@ enum ibv_wc_status transfer(struct queue_pair *from, const struct send_request *
                  (struct ibv_wc){.wr_id = receive->id,
                                  .opcode = is_write ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
                                  .byte_len = request->length,
-                                 .imm_data = has_immediate ? request->immediate : 0,
+                                 .imm_data = has_immediate ? immediate : 0,
                                  .wc_flags = has_immediate ? IBV_WC_WITH_IMM : 0});
     }
     return IBV_WC_SUCCESS;

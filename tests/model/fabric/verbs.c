@@ -37,6 +37,7 @@ static int open_device(struct session *session, const struct command *command)
     if (process->memory < 0 && (process->memory = open(path, O_RDWR)) < 0)
         return errno;
     session->device = device;
+    process->counters->devices_opened++;
     session->event_file = command->handle;
     return 0;
 }
@@ -180,6 +181,11 @@ int verbs_command(struct session *session, struct command *command)
         break;
     case DO_CREATE_REGION:
         create_region(session, command);
+        break;
+    case DO_CREATE_WINDOW:
+        ((struct window *)create(session, command, KIND_WINDOW, sizeof(struct window)))->pd =
+            command->region.pd;
+        session->process->counters->windows_made++;
         break;
     case DO_CREATE_CQ:
         create_completion_queue(session, command);

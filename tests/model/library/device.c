@@ -32,6 +32,8 @@ static void describe(struct device *device, const struct device_description *des
     device->public.node_type = IBV_NODE_CA;
     device->public.transport_type = IBV_TRANSPORT_IB;
     snprintf(device->public.name, sizeof device->public.name, "%s", description->name);
+    snprintf(device->public.dev_name, sizeof device->public.dev_name, "modelled%u",
+             description->number);
     snprintf(device->public.ibdev_path, sizeof device->public.ibdev_path, "%s/devices/%u",
              model_folder(), description->number);
 }
@@ -109,6 +111,11 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
                                                    .poll_cq = poll_cq,
                                                    .req_notify_cq = req_notify_cq};
 
+    if (context->profile && context->profile->has_windows) {
+        context->public.ops.alloc_mw = alloc_mw;
+        context->public.ops.dealloc_mw = dealloc_mw;
+    }
+
     int error = context->profile ? open_descriptors(context) : ENODEV;
     if (!error)
         return &context->public;
@@ -134,6 +141,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attrib
     *attributes = (struct ibv_device_attr){
         .fw_ver = "model",
         .vendor_id = profile->vendor,
+        .device_cap_flags = profile->has_windows ? IBV_DEVICE_MEM_WINDOW_TYPE_2B : 0,
         .max_mr_size = UINT64_C(1) << 40,
         .max_qp = QUEUE_PAIRS_MAX,
         .max_cq = QUEUE_PAIRS_MAX,
@@ -147,7 +155,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attrib
         .max_srq = profile->size_shared_queue ? QUEUE_PAIRS_MAX : 0,
         .max_srq_wr = profile->size_shared_queue ? profile->max_qp_wr - 1 : 0,
         .max_srq_sge = profile->size_shared_queue ? profile->max_sge : 0,
-        .max_pkeys = 1,
+        .max_pkeys = PARTITIONS_MAX,
         .phys_port_cnt = command.device.port_count,
     };
     return 0;
@@ -183,22 +191,13 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
         .max_mtu = IBV_MTU_4096,
         .active_mtu = description.mtu,
         .gid_tbl_len = GIDS_MAX,
-        .pkey_tbl_len = 1,
+        .pkey_tbl_len = PARTITIONS_MAX,
         .lid = description.lid,
         .max_msg_sz = 1 << 30,
         .link_layer = description.lid ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
     };
     set_speed(&attributes, description.gigabits);
     memcpy(result, &attributes, offsetof(struct ibv_port_attr, flags));
-    return 0;
-}
-
-/* Each port is a full member of the default partition, and of no other. */
-int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *key)
-{
-    if (index != 0 || port < 1 || port > ((struct context *)context)->device.description.port_count)
-        return -1;
-    *key = 0xffff;
     return 0;
 }
 

@@ -77,3 +77,29 @@ int ibv_dereg_mr(struct ibv_mr *region)
     free(region);
     return 0;
 }
+
+struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+    struct command command = {.operation = DO_CREATE_WINDOW, .region.pd = pd->handle};
+
+    if (type != IBV_MW_TYPE_2)
+        model_violation("ibv_alloc_mw: only type 2 is modelled");
+
+    struct ibv_mw *window = malloc(sizeof *window);
+    if (!window || context_control(pd->context, &command)) {
+        free(window);
+        return null_with(command.error ? command.error : ENOMEM);
+    }
+    *window = (struct ibv_mw){pd->context, pd, WINDOW_KEY_BIT | command.handle << 8, command.handle,
+                              type};
+    ((struct domain *)pd)->users++;
+    return window;
+}
+
+int dealloc_mw(struct ibv_mw *window)
+{
+    context_destroy(window->context, window->handle);
+    ((struct domain *)window->pd)->users--;
+    free(window);
+    return 0;
+}

@@ -81,6 +81,8 @@ static inline void context_destroy(struct ibv_context *context, uint32_t handle)
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused);
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **refused);
 int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request, struct ibv_recv_wr **refused);
+struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+int dealloc_mw(struct ibv_mw *window);
 int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions);
 int req_notify_cq(struct ibv_cq *cq, int solicited_only);
 

@@ -127,6 +127,58 @@ static uint32_t bnxt_re_copy_inline(char *to, const struct ibv_sge *parts, int c
 }
 
 /*
+ * bnxt_re, versions 47 to 56: bnxt_re_copy_data_to_pb steps through its buffer by bytes where it
+ * means words, so the slots of a pushed request overlap. What the adapter makes of that is a guess.
+ */
+static uint32_t bnxt_re_push_inline(char *to, const struct ibv_sge *parts, int count)
+{
+    uint32_t length = copy_faithfully(to, parts, count);
+
+    if (length > SGE)
+        memmove(to + 2, to + SGE, length - SGE);
+    return length;
+}
+
+/* mana, version 57: get_queue_size. It has four rings, and takes no inline data. */
+static uint64_t mana_queue_pair(struct ibv_qp_cap *cap)
+{
+    enum { UNIT = 32, LARGE_HEADER = 32, SMALL_HEADER = 16 };
+    uint64_t send = roundup(LARGE_HEADER + (MAX(cap->max_send_sge, 1) + 1) * SGE, UNIT);
+    uint64_t receive = roundup(SMALL_HEADER + MAX(cap->max_recv_sge, 1) * SGE, UNIT);
+
+    return pages(round_up_to_power_of_two(cap->max_send_wr * send)) + 3 * PAGE +
+           pages(round_up_to_power_of_two(cap->max_recv_wr * receive));
+}
+
+static uint64_t mana_completion_queue(int *entries)
+{
+    return pages(round_up_to_power_of_two(*entries * UINT64_C(64)));
+}
+
+/* qedr: qelr_create_qp_buffers, with slots for the largest request. */
+static uint64_t qedr_queue_pair(struct ibv_qp_cap *cap)
+{
+    enum { INLINE_MAX = 256, SEND_SLOT = 288, RECEIVE_SLOT = 4 * SGE };
+
+    if (cap->max_inline_data > INLINE_MAX)
+        return 0;
+    cap->max_inline_data = INLINE_MAX;
+    return pages((uint64_t)cap->max_send_wr * SEND_SLOT) +
+           pages((uint64_t)cap->max_recv_wr * RECEIVE_SLOT);
+}
+
+static uint64_t qedr_completion_queue(int *entries)
+{
+    return pages((*entries + UINT64_C(1)) * 32);
+}
+
+/* qelr_create_srq_buffers: a header and four parts for each receive, and a page of counters. */
+static uint64_t qedr_shared_queue(struct ibv_srq_attr *attributes)
+{
+    return pages(attributes->max_wr * UINT64_C(5) * SGE) + PAGE;
+}
+
+/*
  * hns, since "libhns: Fix the problem of sge nums": set_ext_sge_param cuts the inline size to a
  * limit from the kernel, and succeeds. The limit here is what fits in the slot itself.
  */
@@ -175,6 +227,7 @@ static const struct profile profiles[] = {
         .size_completion_queue = mlx5_completion_queue,
         .size_shared_queue = mlx5_shared_queue,
         .resizes = true,
+        .has_windows = true,
         .copy_inline = copy_faithfully,
     },
     {
@@ -215,6 +268,45 @@ static const struct profile profiles[] = {
         .size_completion_queue = hns_completion_queue,
         .size_shared_queue = hns_shared_queue,
         .copy_inline = copy_faithfully,
+    },
+    {
+        .name = "bnxt_re47",
+        .vendor = 0x14e4,
+        .max_sge = 6,
+        .max_qp_wr = 65407,
+        .max_cqe = 1048575,
+        .control_us = 1000,
+        .size_queue_pair = bnxt_re_queue_pair,
+        .size_completion_queue = bnxt_re_completion_queue,
+        .size_shared_queue = bnxt_re_shared_queue,
+        .resizes = true,
+        .copy_inline = bnxt_re_push_inline,
+        .loses_shared_receives = true,
+        .shared_receives_need_a_part = true,
+    },
+    {
+        .name = "mana", /* Linux 6.12 gives it no vendor */
+        .max_sge = 15,
+        .max_qp_wr = 4096,
+        .max_cqe = 1048576,
+        .control_us = 1000,
+        .size_queue_pair = mana_queue_pair,
+        .size_completion_queue = mana_completion_queue,
+        .copy_inline = copy_faithfully,
+        .repeats_first_part = true, /* gdma_write_sge */
+    },
+    {
+        .name = "qedr",
+        .vendor = 0x1077,
+        .max_sge = 4,
+        .max_qp_wr = 32768,
+        .max_cqe = 8388480,
+        .control_us = 500,
+        .size_queue_pair = qedr_queue_pair,
+        .size_completion_queue = qedr_completion_queue,
+        .size_shared_queue = qedr_shared_queue,
+        .copy_inline = copy_faithfully,
+        .shared_receives_need_a_part = true, /* qelr_post_srq_recv does not pad */
     },
 };
 

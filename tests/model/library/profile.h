@@ -19,10 +19,13 @@ struct profile {
     uint64_t (*size_completion_queue)(int *entries);
     uint64_t (*size_shared_queue)(struct ibv_srq_attr *attributes); /* NULL: it has none */
 
-    bool resizes; /* it has ibv_resize_cq */
+    bool resizes;     /* it has ibv_resize_cq */
+    bool has_windows; /* of type 2 */
 
     /* Copies an inline request's bytes, and returns how many the adapter will send. */
     uint32_t (*copy_inline)(char *to, const struct ibv_sge *parts, int count);
+
+    bool repeats_first_part; /* in place of each other part of a write */
 
     /* After the first time, ibv_req_notify_cq has no effect until the next poll. */
     bool arms_at_poll;

@@ -122,8 +122,8 @@ static int check_send(const struct queue_pair *pair, const struct ibv_send_wr *r
     const struct session *session = session_of(pair->public.context);
     const struct ibv_qp_cap *cap = &pair->granted.cap;
 
-    if (request->opcode > IBV_WR_SEND_WITH_IMM)
-        model_violation("ibv_post_send: only writes and sends are modelled");
+    if (request->opcode > IBV_WR_SEND_WITH_IMM && request->opcode != IBV_WR_BIND_MW)
+        model_violation("ibv_post_send: only writes, sends and binds are modelled");
     if (pair->queues->state < IBV_QPS_RTS)
         return REFUSE(session, EINVAL, "ibv_post_send: not yet connected");
     if ((uint32_t)request->num_sge > cap->max_send_sge)
@@ -136,9 +136,31 @@ static int check_send(const struct queue_pair *pair, const struct ibv_send_wr *r
     return 0;
 }
 
+static void add_bind(struct send_request *slot, const struct ibv_send_wr *request, enum fault fault)
+{
+    const struct ibv_mw_bind_info *range = &request->bind_mw.bind_info;
+
+    if (range->mw_access_flags != IBV_ACCESS_REMOTE_WRITE)
+        model_violation("ibv_post_send: only windows for writes are modelled");
+    slot->window_key = fault == FAULT_BIND ? 0 : request->bind_mw.rkey;
+    slot->parts[0] = (struct ibv_sge){range->addr, range->length, range->mr->lkey};
+}
+
+static void add_parts(struct send_request *slot, const struct ibv_send_wr *request, bool repeats)
+{
+    for (; slot->part_count < request->num_sge; slot->part_count++) {
+        const struct ibv_sge *part = &request->sg_list[repeats ? 0 : slot->part_count];
+
+        slot->parts[slot->part_count] = *part;
+        slot->length += part->length;
+        slot->digest = digest_add(slot->digest, (void *)(uintptr_t)part->addr, part->length);
+    }
+}
+
 static int add_send(struct queue_pair *pair, const struct ibv_send_wr *request)
 {
-    struct counters *counters = session_of(pair->public.context)->counters;
+    const struct profile *profile = profile_of(pair->public.context);
+    const struct session *session = session_of(pair->public.context);
     struct send_request *slot = send_at(pair->queues, pair->queues->sends_posted);
     uint64_t length = 0;
 
@@ -153,23 +175,19 @@ static int add_send(struct queue_pair *pair, const struct ibv_send_wr *request)
         .remote_address = request->wr.rdma.remote_addr,
         .remote_key = request->wr.rdma.rkey,
         .immediate = request->imm_data,
-        .length = length,
         .opcode = request->opcode,
         .flags = request->send_flags | (pair->granted.sq_sig_all ? IBV_SEND_SIGNALED : 0),
     };
-    if (request->send_flags & IBV_SEND_INLINE) {
-        slot->length = profile_of(pair->public.context)
-                           ->copy_inline((char *)slot->parts, request->sg_list, request->num_sge);
-        counters->inline_requests++;
+    if (request->opcode == IBV_WR_BIND_MW) {
+        add_bind(slot, request, session->arena->fault);
+    } else if (request->send_flags & IBV_SEND_INLINE) {
+        slot->length =
+            profile->copy_inline((char *)slot->parts, request->sg_list, request->num_sge);
+        session->counters->inline_requests++;
     } else {
-        for (; slot->part_count < request->num_sge; slot->part_count++) {
-            const struct ibv_sge *part = &request->sg_list[slot->part_count];
-
-            slot->parts[slot->part_count] = *part;
-            slot->digest = digest_add(slot->digest, (void *)(uintptr_t)part->addr, part->length);
-        }
+        add_parts(slot, request, profile->repeats_first_part);
     }
-    counters->work_requests++;
+    session->counters->work_requests++;
     pair->queues->sends_posted++;
     return 0;
 }

@@ -123,7 +123,7 @@ void equip(struct end *end)
     MUST(end->buffer != MAP_FAILED);
     for (int i = 0; i < BUFFER_SIZE; i++)
         end->buffer[i] = end == &active ? 'a' + i % 26 : '.';
-    MUST(end->pd = ibv_alloc_pd(device));
+    MUST(end->pd || (end->pd = ibv_alloc_pd(device)));
     end->region =
         ibv_reg_mr(end->pd, end->buffer, BUFFER_SIZE,
                    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING);

@@ -12,7 +12,7 @@
 
 enum { BUFFER_SIZE = 8192, DEPTH = 16, INLINE_SIZE = 32, PATIENCE_MS = 20000, QUIET_MS = 100 };
 
-/* A case may give an end its `cq` or `srq` beforehand, to share them. */
+/* A case may give an end its `pd`, `cq` or `srq` beforehand, to share them. */
 struct end {
     const char *name;
     struct ibv_pd *pd;
