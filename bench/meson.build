@@ -2,8 +2,9 @@ measure_include = include_directories('programs')
 measure = static_library('measure', 'programs/measure.c')
 
 bench_programs = [shared_library('empty', 'programs/empty.c')]
-foreach name : ['calls', 'file_ways', 'launch', 'ring']
-  bench_programs += executable(name, 'programs' / name + '.c', link_with: measure)
+foreach name : ['calls', 'file_ways', 'launch', 'ring', 'shuffle']
+  bench_programs += executable(name, 'programs' / name + '.c', link_with: measure,
+    dependencies: threads)
 endforeach
 bench_programs += executable('traffic',
   'programs/traffic/fleeting.c',

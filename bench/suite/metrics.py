@@ -71,6 +71,7 @@ METRICS = {
     "switches": Metric("sleeps per operation"),
     "tcp_share": Metric("share on TCP", percent),
     "work_requests": Metric("work requests per message"),
+    "requests_per_mib": Metric("work requests per MiB"),
     "doorbells": Metric("doorbells per message"),
     "completions": Metric("completions per message"),
     "sleeps": Metric("sleeps per message"),

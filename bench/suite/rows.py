@@ -277,6 +277,10 @@ MODEL = (
         (Target("send_instructions", "≤", 200), Target("receive_instructions", "≤", 250)),
         counts=INSTRUCTIONS, hosts="modelled", once=True),
     jvm_instructions("verbs-jvm-instructions", "model", "modelled", SHUNT_VERBS),
+    Row("verbs-packets", "model", "HDFS's packets on verbs, credits included", "requests_per_mib",
+        cases(partial(own.packet_counts, size=64 * KIB), SHUNT_VERBS),
+        (Target("requests_per_mib", "≤", 36),), counts=("requests_per_mib",), hosts="modelled",
+        once=True),
 )
 
 VERBS = (

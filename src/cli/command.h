@@ -22,7 +22,7 @@ struct command_option {
     const char *meaning;
 };
 
-enum { COMMAND_OPTIONS_MAX = 8 };
+enum { COMMAND_OPTIONS_MAX = 9 };
 
 struct command {
     const char *name;

@@ -63,12 +63,13 @@ def test_doctor_names_the_directory(pods):
     def check(env):
         listening = pods[0].start([BUILD / "shunt", "doctor", "--listen"], env)
         listening.wait_for_port(18535)
-        result = pods[1].run([BUILD / "shunt", "doctor", "--json", "--connect", pods[0].address],
+        result = pods[1].run([BUILD / "shunt", "doctor", "--json", "--measure", 0,
+                              "--connect", pods[0].address],
                              env, check=False)
         listening.wait()
         return {each["check"]: each for each in json.loads(result.stdout)["findings"]}
 
-    env = {"SHUNT_SECRET": SECRET, "SHUNT_TRANSPORTS": "shm"}
+    env = {"SHUNT_SECRET": SECRET, "SHUNT_TRANSPORTS": "shm", "TMPDIR": pods[0].scratch()}
     findings = check(env)
     assert "no-run-dir" in findings["transfer"]["detail"]
     assert "other network namespaces" in findings["run-dir"]["detail"]

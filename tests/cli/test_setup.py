@@ -39,8 +39,8 @@ def test_doctor_tests_a_pair_of_hosts(lab_shunts, secret, status):
     listening = server.start("doctor", "--listen", "--size", "2M", secret=SECRET)
     listening.wait_for_port(18535)
     before = client.host.tcp_bytes()
-    result = client("doctor", "--connect", server.host.address, "--size", "2M", secret=secret,
-                    status=status)
+    result = client("doctor", "--connect", server.host.address, "--size", "2M", "--measure", 0,
+                    secret=secret, status=status)
     assert listening.wait().returncode == status
     assert (client.host.tcp_bytes() - before < 1 << 20) == (status == 0)
     assert ("over verbs" in result.stdout) == (status == 0)

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     INSIST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     INSIST(write(ends[0], data, size) == (ssize_t)size && shutdown(ends[0], SHUT_WR) == 0);
-    probe_exchange(ends[1], false, 1, &result);
+    probe_exchange(ends[1], false, &(struct probe_request){.size = 1}, &result);
     INSIST(result.outcome == PROBE_COMPLETE || result.problem[0]);
     close(ends[0]);
     close(ends[1]);

@@ -8,6 +8,7 @@ import pytest
 from endpoints import FOR_EVER, KIB, MIB, PROGRAMS, Site, assert_carried_by, exchange, finish
 from faults import DeletedDevice
 from harness import BUILD, SECRET, Lab, shunt_env
+from test_doctor import assert_measured, measure
 
 pytestmark = pytest.mark.lab
 
@@ -53,6 +54,12 @@ def test_a_device_that_allows_48_inline_bytes_connects(iwarp_lab):
     result = host.run([PROGRAMS / "duplex", host.rdma_address, MIB], env)
     assert result.stdout == "rsocket\nrsocket\n"
     assert result.stderr.count("inline bytes") >= 2, "the limit was not in force at both ends"
+
+
+def test_the_doctor_measures_the_pair(iwarp_lab, report):
+    reports = measure(list(iwarp_lab))
+    assert_measured(reports, "rsocket")
+    report(reports[1]["verdict"])
 
 
 def await_more(end, counter):

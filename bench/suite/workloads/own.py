@@ -71,6 +71,13 @@ def counts(trial: Trial, pattern: str, size: int = 64) -> Figures:
                                                for name in names}
 
 
+def packet_counts(trial: Trial, size: int) -> Figures:
+    printed = _traffic(trial, "packets", size=size, wait="selector", threads=1)
+    return trial.own_figures(printed, size) | {
+        "requests_per_mib": sum(_growth(printed, "work_requests")) * (1 << 20)
+        / printed["payload_bytes"]}
+
+
 def further_connections(trial: Trial) -> Figures:
     trial.settings["SHUNT_AFTER"] = "0"
     printed = _traffic(trial, "further", wait="epoll", count=4)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/doctor/dossier.h"
 #include "cli/json.h"
 #include "cli/preload.h"
 #include "cli/text.h"
@@ -20,6 +21,7 @@
 enum {
     DEFAULT_PORT = 18535,
     DEFAULT_SIZE = 8 << 20,
+    DEFAULT_MEASURE_MS = 500,
     DEFAULT_TIMEOUT_MS = 120 * 1000,
 };
 
@@ -36,6 +38,7 @@ void finding(enum verdict verdict, const char *check, const char *remedy, const 
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
     failures += verdict == VERDICT_FAIL;
+    dossier_add("%-4s  %-9s  %s\n", names[verdict], check, detail);
     if (json.out) {
         json_begin_object(&json, NULL);
         json_text(&json, "check", check);
@@ -178,8 +181,11 @@ static void check_needs_beyond_namespace(void)
 /* Without --listen or --connect, the role is PROBE_LOOPBACK. */
 static struct probe_request read_request(int argc, char **argv)
 {
-    struct probe_request request = {
-        .port = DEFAULT_PORT, .size = DEFAULT_SIZE, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    struct probe_request request = {.port = DEFAULT_PORT,
+                                    .size = DEFAULT_SIZE,
+                                    .timeout_ms = DEFAULT_TIMEOUT_MS,
+                                    .measure_ms = DEFAULT_MEASURE_MS};
+    const char *output = NULL;
     const char *bind_to = NULL;
     const char *connect_to = NULL;
     bool listen = false;
@@ -192,6 +198,10 @@ static struct probe_request read_request(int argc, char **argv)
             bind_to = optarg;
         if (option == 'c')
             connect_to = optarg;
+        if (option == 'o')
+            output = optarg;
+        if (option == 'm')
+            request.measure_ms = read_milliseconds("--measure", optarg);
         if (option == 'p')
             request.port = read_count("--port", optarg, 1, UINT16_MAX);
         if (option == 't' && (request.timeout_ms = read_milliseconds("--timeout", optarg)) == 0)
@@ -213,7 +223,41 @@ static struct probe_request read_request(int argc, char **argv)
     if (host && (!*host || strlen(host) >= sizeof request.host))
         usage_error("\"%s\" is not a host name or address", host);
     snprintf(request.host, sizeof request.host, "%s", host ? host : "");
+    if (output || request.role != PROBE_LOOPBACK)
+        dossier_open(output);
     return request;
+}
+
+/* Returns the verdict on the pair's speed, if there is one. */
+static char *check_pair(const struct probe_request *request)
+{
+    read_error_counters();
+
+    char *verdict = check_transfer(request) ? check_speed(*request) : NULL;
+    check_error_counters();
+    return verdict;
+}
+
+static void conclude(const char *verdict)
+{
+    if (verdict)
+        dossier_add("\n%s\n", verdict);
+
+    const char *file = dossier_close();
+    if (json.out) {
+        json_end_array(&json);
+        json_count(&json, "failures", failures);
+        json_text(&json, "verdict", verdict);
+        json_text(&json, "file", file);
+        json_end_object(&json);
+        return;
+    }
+    if (failures > 0)
+        printf("\n%u %s failed.\n", failures, plural(failures, "check", "checks"));
+    if (verdict)
+        printf("\n%s\n", verdict);
+    if (file)
+        printf("All that a bug report needs from this host is in %s\n", file);
 }
 
 static int doctor_main(int argc, char **argv)
@@ -231,15 +275,10 @@ static int doctor_main(int argc, char **argv)
     if (can_preload && request.role == PROBE_LOOPBACK && settings_allow_transport(SHUNT_PATH_SHM))
         check_transfer(&request);
     check_needs_beyond_namespace();
-    if (can_preload && request.role != PROBE_LOOPBACK)
-        check_transfer(&request);
-    if (json.out) {
-        json_end_array(&json);
-        json_count(&json, "failures", failures);
-        json_end_object(&json);
-    } else if (failures > 0) {
-        printf("\n%u %s failed.\n", failures, plural(failures, "check", "checks"));
-    }
+
+    char *verdict = can_preload && request.role != PROBE_LOOPBACK ? check_pair(&request) : NULL;
+    conclude(verdict);
+    free(verdict);
     return failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -247,10 +286,12 @@ const struct command doctor_command = {
     .name = "doctor",
     .operands = "",
     .summary = "Check this host, or a pair of hosts, and say how to mend them",
-    .details = "Run it as the user, and with the settings, of the program to be accelerated. With\n"
-               "SHUNT_TRANSPORTS=shm it leaves out what only RDMA needs. To test discovery and a\n"
-               "checksummed transfer, use --listen on one host, then --connect on the other.\n\n"
-               "Exit status: 1 if a check failed.\n",
+    .details =
+        "Run it as the user, and with the settings, of the program to be accelerated. With\n"
+        "SHUNT_TRANSPORTS=shm it leaves out what only RDMA needs. To test discovery and a\n"
+        "checksummed transfer, and then to measure the pair beside TCP, use --listen on one\n"
+        "host and --connect on the other.\n\n"
+        "Exit status: 1 if a check failed.\n",
     .options =
         {
             {'l', "listen", NULL, "Wait for another host's doctor"},
@@ -259,6 +300,8 @@ const struct command doctor_command = {
             {'b', "bind", "ADDRESS", "The address to listen on (all)"},
             {'s', "size", "SIZE", "Bytes to send (8M)"},
             {'t', "timeout", "SECONDS", "How long to wait for the other host (120)"},
+            {'m', "measure", "SECONDS", "The length of each of 18 measurements, or 0 (0.5)"},
+            {'o', "output", "FILE", "Where to write what a bug report needs (a new file in /tmp)"},
             {'j', "json", NULL, "Print JSON"},
         },
     .main = doctor_main,

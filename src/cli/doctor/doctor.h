@@ -15,5 +15,14 @@ __attribute__((format(printf, 4, 5))) void finding(enum verdict verdict, const c
  */
 void check_rdma(void);
 
-/* Runs a probe under the preload, and judges the path that its bytes took. */
-void check_transfer(const struct probe_request *request);
+struct probe_result run_probe(const struct probe_request *request, bool with_shunt);
+
+/* Judges the path that a probe's bytes took. Returns whether both ends are to measure it. */
+bool check_transfer(const struct probe_request *request);
+
+/* Measures the pair with and without Shunt. Returns the verdict; or NULL after a failure. */
+char *check_speed(struct probe_request request);
+
+/* After check_rdma, and around the traffic. */
+void read_error_counters(void);
+void check_error_counters(void);

@@ -23,6 +23,8 @@ static struct {
     CM_CALLS(LIBRARY_FUNCTION)
 } calls;
 
+struct found_ports found_ports;
+
 /* The IP addresses that reach RDMA. */
 static struct {
     unsigned count;
@@ -198,8 +200,6 @@ static void check_reach(struct found_ports *ports)
 
 void check_rdma(void)
 {
-    static struct found_ports ports;
-
-    check_reach(&ports);
-    check_memory(&ports);
+    check_reach(&found_ports);
+    check_memory(&found_ports);
 }

@@ -8,22 +8,27 @@
 #include "cli/command.h"
 #include "cli/cure.h"
 #include "cli/doctor/doctor.h"
+#include "cli/doctor/dossier.h"
 #include "cli/preload.h"
 #include "cli/text.h"
 #include "stats/reason.h"
 
-__attribute__((noreturn)) static void become_probe(int channel)
+__attribute__((noreturn)) static void become_probe(int channel, bool with_shunt)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(channel, STDIN_FILENO);
-    preload_add();
+    if (with_shunt)
+        preload_add();
+    else
+        preload_remove();
+    dossier_take_log();
     setenv("SHUNT_AFTER", "0", 1);
     unsetenv("SHUNT_STATS_DIR");
     execl("/proc/self/exe", "shunt", "probe", NULL);
     _exit(EXIT_CANNOT_EXECUTE);
 }
 
-static struct probe_result run_probe(const struct probe_request *request)
+struct probe_result run_probe(const struct probe_request *request, bool with_shunt)
 {
     struct probe_result result = {0};
     int channel[2];
@@ -37,7 +42,7 @@ static struct probe_result run_probe(const struct probe_request *request)
     if (probe < 0)
         die(EXIT_FAILURE, "cannot start a process: %m");
     if (probe == 0)
-        become_probe(channel[1]);
+        become_probe(channel[1], with_shunt);
     close(channel[1]);
     if (send(channel[0], request, sizeof *request, MSG_NOSIGNAL) != sizeof *request ||
         recv(channel[0], &result, sizeof result, MSG_WAITALL) != sizeof result)
@@ -73,7 +78,7 @@ static void judge_path(const char *check, const struct probe_result *result)
             size_text((uint64_t)((double)bytes / result->seconds)).text);
 }
 
-void check_transfer(const struct probe_request *request)
+bool check_transfer(const struct probe_request *request)
 {
     static const char *const ways_to_connect[] = {
         [PROBE_LOOPBACK] = "bring the loopback interface up",
@@ -81,7 +86,7 @@ void check_transfer(const struct probe_request *request)
         [PROBE_CONNECT] = "start --listen first, on a --port that the firewall lets through",
     };
     const char *check = request->role == PROBE_LOOPBACK ? "loopback" : "transfer";
-    struct probe_result result = run_probe(request);
+    struct probe_result result = run_probe(request, true);
 
     if (result.outcome == PROBE_NOT_CONNECTED)
         finding(VERDICT_FAIL, check, ways_to_connect[request->role], "%s", result.problem);
@@ -94,4 +99,5 @@ void check_transfer(const struct probe_request *request)
                 "Shunt was not active in the test process");
     else
         judge_path(check, &result);
+    return result.is_to_measure;
 }

@@ -34,7 +34,7 @@ static bool listen_at(int fd, const struct addrinfo *address)
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (address->ai_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    return bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, 1) == 0;
+    return bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, PROBE_STREAMS) == 0;
 }
 
 /* Returns a listening or a connected socket, or -1 with the problem in `result`. */
@@ -77,7 +77,6 @@ static int accept_one(int listener, struct probe_result *result)
     if (fd < 0)
         snprintf(result->problem, sizeof result->problem, "%s",
                  errno == EAGAIN ? "nobody connected in time" : strerror(errno));
-    close(listener);
     return fd;
 }
 
@@ -95,8 +94,7 @@ static bool may_yet_upgrade(const struct shunt_info *info)
     return false;
 }
 
-static void transfer(int fd, bool first, const struct probe_request *request,
-                     struct probe_result *result)
+static void await_upgrade(int fd, const struct probe_request *request)
 {
     /* The other end may be waiting for our bytes already, for as long as the timeout. */
     double patience = (double)request->timeout_ms / 1000 / 2;
@@ -104,12 +102,52 @@ static void transfer(int fd, bool first, const struct probe_request *request,
         monotonic_seconds() + (patience < UPGRADE_SECONDS ? patience : UPGRADE_SECONDS);
     struct shunt_info info;
 
-    if (fd < 0)
-        return;
     while (shunt_query(fd, &info) == 0 && may_yet_upgrade(&info) && monotonic_seconds() < deadline)
         sleep_ms(POLL_MS);
-    probe_exchange(fd, first, request->size, result);
-    close(fd);
+}
+
+static size_t connections_for(const struct probe_request *request)
+{
+    return request->measures ? PROBE_STREAMS : 1;
+}
+
+static void use(const int *fds, bool first, const struct probe_request *request,
+                struct probe_result *result)
+{
+    for (size_t i = 0; i < connections_for(request); i++)
+        await_upgrade(fds[i], request);
+    if (request->measures)
+        probe_measure(fds, first, request->measure_ms, result);
+    else
+        probe_exchange(fds[0], first, request, result);
+    for (size_t i = 0; i < connections_for(request); i++)
+        close(fds[i]);
+}
+
+static void serve(int listener, const struct probe_request *request, struct probe_result *result)
+{
+    int fds[PROBE_STREAMS];
+
+    for (size_t i = 0; i < connections_for(request); i++)
+        if ((fds[i] = accept_one(listener, result)) < 0)
+            return;
+    close(listener);
+    use(fds, false, request, result);
+}
+
+/* Each measurement has new processes, and the other end's may not listen yet. */
+static void dial(const struct probe_request *request, const char *host, struct probe_result *result)
+{
+    double deadline = monotonic_seconds() + (request->measures ? UPGRADE_SECONDS : 0);
+    int fds[PROBE_STREAMS];
+
+    for (size_t i = 0; i < connections_for(request); i++) {
+        while ((fds[i] = reach(request, host, false, result)) < 0 && monotonic_seconds() < deadline)
+            sleep_ms(POLL_MS);
+        if (fds[i] < 0)
+            return;
+    }
+    use(fds, true, request, result);
 }
 
 static void probe_listening(const struct probe_request *request, struct probe_result *result)
@@ -120,9 +158,11 @@ static void probe_listening(const struct probe_request *request, struct probe_re
         listener = reach(request, "0.0.0.0", true, result);
     if (listener < 0)
         return;
-    say("listening on port %u; on the other host, run `shunt doctor --connect THIS-HOST --port %u`",
-        request->port, request->port);
-    transfer(accept_one(listener, result), false, request, result);
+    if (!request->measures)
+        say("listening on port %u; on the other host, run `shunt doctor --connect THIS-HOST --port "
+            "%u`",
+            request->port, request->port);
+    serve(listener, request, result);
 }
 
 static void probe_loopback(struct probe_request *request, struct probe_result *result)
@@ -144,11 +184,11 @@ static void probe_loopback(struct probe_request *request, struct probe_result *r
         return;
     }
     if (other_end == 0) {
-        transfer(accept_one(listener, result), false, request, result);
+        serve(listener, request, result);
         _exit(EXIT_SUCCESS);
     }
     close(listener);
-    transfer(reach(request, "127.0.0.1", false, result), true, request, result);
+    dial(request, "127.0.0.1", result);
     if (result->outcome != PROBE_COMPLETE)
         kill(other_end, SIGKILL);
     waitpid(other_end, NULL, 0);
@@ -167,7 +207,7 @@ static int probe_main(int argc, char **argv)
     else if (request.role == PROBE_LISTEN)
         probe_listening(&request, &result);
     else
-        transfer(reach(&request, request.host, false, &result), true, &request, &result);
+        dial(&request, request.host, &result);
     return write(STDIN_FILENO, &result, sizeof result) == sizeof result ? EXIT_SUCCESS
                                                                         : EXIT_FAILURE;
 }

@@ -25,7 +25,7 @@ static bool fail(struct probe_result *result, const char *problem)
     return false;
 }
 
-static bool move_all(int fd, bool sending, void *bytes, size_t size, struct probe_result *result)
+bool probe_move(int fd, bool sending, void *bytes, size_t size, struct probe_result *result)
 {
     for (char *next = bytes; size > 0;) {
         ssize_t count = sending ? send(fd, next, size, MSG_NOSIGNAL) : recv(fd, next, size, 0);
@@ -56,17 +56,17 @@ static bool send_data(int fd, uint64_t size, struct probe_result *result)
     uint64_t checksum = FNV_BASIS;
     uint64_t state = (uint64_t)(monotonic_seconds() * 1e9);
 
-    if (!move_all(fd, true, &header, sizeof header, result))
+    if (!probe_move(fd, true, &header, sizeof header, result))
         return false;
     for (size_t part; (part = MIN(size, BLOCK_SIZE)) > 0; size -= part) {
         for (size_t i = 0; i < BLOCK_WORDS; i++)
             block[i] = state = state * 6364136223846793005ULL + 1;
         checksum = add_to_checksum(checksum, block, part);
-        if (!move_all(fd, true, block, part, result))
+        if (!probe_move(fd, true, block, part, result))
             return false;
     }
     checksum = htobe64(checksum);
-    return move_all(fd, true, &checksum, sizeof checksum, result);
+    return probe_move(fd, true, &checksum, sizeof checksum, result);
 }
 
 static bool receive_data(int fd, struct probe_result *result)
@@ -76,7 +76,7 @@ static bool receive_data(int fd, struct probe_result *result)
     uint64_t checksum = FNV_BASIS;
     uint64_t claimed;
 
-    if (!move_all(fd, false, &header, sizeof header, result))
+    if (!probe_move(fd, false, &header, sizeof header, result))
         return false;
 
     uint64_t size = be64toh(header.size);
@@ -84,27 +84,33 @@ static bool receive_data(int fd, struct probe_result *result)
     if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 || size > PROBE_SIZE_MAX)
         return fail(result, "the other end is not `shunt doctor`");
     for (size_t part; (part = MIN(size, BLOCK_SIZE)) > 0; size -= part) {
-        if (!move_all(fd, false, block, part, result))
+        if (!probe_move(fd, false, block, part, result))
             return false;
         checksum = add_to_checksum(checksum, block, part);
     }
-    if (!move_all(fd, false, &claimed, sizeof claimed, result))
+    if (!probe_move(fd, false, &claimed, sizeof claimed, result))
         return false;
     return be64toh(claimed) == checksum || fail(result, "the bytes received fail their checksum");
 }
 
-void probe_exchange(int fd, bool first, uint64_t size, struct probe_result *result)
+void probe_exchange(int fd, bool first, const struct probe_request *request,
+                    struct probe_result *result)
 {
+    uint64_t size = request->size;
     double start = monotonic_seconds();
-    char farewell = 0;
 
     result->outcome = PROBE_BROKEN;
     if (first ? !send_data(fd, size, result) || !receive_data(fd, result)
               : !receive_data(fd, result) || !send_data(fd, size, result))
         return;
     result->preloaded = shunt_query(fd, &result->info) == 0;
+
+    bool is_willing = result->preloaded && result->info.send_path != SHUNT_PATH_TCP &&
+                      result->info.receive_path != SHUNT_PATH_TCP && request->measure_ms;
+    char farewell = is_willing ? 1 : 0;
     /* Neither end closes, which hands back, until both have checked their bytes and their path. */
-    if (move_all(fd, true, &farewell, 1, result) && move_all(fd, false, &farewell, 1, result))
+    if (probe_move(fd, true, &farewell, 1, result) && probe_move(fd, false, &farewell, 1, result))
         result->outcome = PROBE_COMPLETE;
+    result->is_to_measure = result->outcome == PROBE_COMPLETE && is_willing && farewell;
     result->seconds = monotonic_seconds() - start;
 }

@@ -22,6 +22,9 @@ struct found_ports {
     struct found_port each[FOUND_PORTS_MAX];
 };
 
+/* What check_rdma has found. */
+extern struct found_ports found_ports;
+
 /* Lists the active ports, and reports on each device. False if none is allowed. */
 bool check_devices(struct found_ports *ports);
 
