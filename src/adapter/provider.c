@@ -2,12 +2,14 @@
 
 const struct provider *provider_of(uint32_t vendor)
 {
-    static const struct provider mlx5 = {96 * KIB, 40 * KIB, .has_sound_forms = true};
-    static const struct provider irdma = {68 * KIB, 40 * KIB, .has_sound_forms = true};
+    static const struct provider mlx5 = {96 * KIB, 40 * KIB, .has_sound_forms = true,
+                                         .has_sound_windows = true};
+    static const struct provider irdma = {68 * KIB, 40 * KIB, .has_sound_forms = true,
+                                          .has_sound_windows = true};
     static const struct provider bnxt_re = {96 * KIB, 52 * KIB, .needs_receive_part = true,
                                             .is_unsafe_to_resize = true};
-    static const struct provider hns = {.thread_cost = 52 * KIB, .link_cost = 20 * KIB};
-    static const struct provider qedr = {76 * KIB, 28 * KIB, .needs_receive_part = true};
+    static const struct provider hns = {.thread_cost = 52 * KIB, .link_cost = 12 * KIB};
+    static const struct provider qedr = {76 * KIB, 36 * KIB, .needs_receive_part = true};
     static const struct provider rxe = {.has_sound_forms = true}; /* its queues are the kernel's */
     static const struct provider unknown = {96 * KIB, 52 * KIB, .is_guess = true};
 

@@ -15,6 +15,7 @@ struct provider {
     bool is_guess;
 
     bool has_sound_forms;     /* no release garbles inline data in one part, or several parts */
+    bool has_sound_windows;   /* a write cannot pass a memory window's bounds */
     bool needs_receive_part;  /* in a shared receive, which it does not pad */
     bool is_unsafe_to_resize; /* a failure frees the completion queue that is in use */
 };

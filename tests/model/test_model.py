@@ -28,7 +28,6 @@ REFUSED = {
     "key_without_the_right": "a wrong remote key or bound",
     "deregistered_key": "a wrong remote key or bound",
     "past_the_remote_bound": "a wrong remote key or bound",
-    "past_the_windows_bound": "a wrong remote key or bound",
     "window_that_has_gone": "a wrong remote key or bound",
     "window_of_another_pair_in_the_domain": "a wrong remote key or bound",
     "wrong_local_key": "a wrong local key or bound",
@@ -57,6 +56,7 @@ REFUSED = {
 }
 UNDEFINED = {
     "send_before_connecting": "ibv_post_send: not yet connected",
+    "past_the_windows_bound": "a wrong remote key or bound",  # an adapter would refuse it
     "send_queue_overrun": "ibv_post_send: the send queue is overrun",
     "completion_queue_overrun": "a completion queue is overrun",
     "buffer_changed": "a buffer changed before its completion",
@@ -95,6 +95,12 @@ def test_agrees_with_a_real_device(on_the_model, on_a_device, case):
         raise Unavailable("only root can become another user")
     assert on_a_device[case] and "gave up" not in on_a_device[case]
     assert on_the_model[case] == on_a_device[case]
+
+
+def test_soft_roce_lets_a_write_pass_a_windows_bound(lab):
+    """That is why Shunt uses no windows there."""
+    [lines] = probe(lab[0], "past_the_windows_bound").values()
+    assert "active: request 1, status 0, opcode 1" in lines
 
 
 def watching_events(host):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, SECRET, read_counters, shunt_env, wait_until
+from harness import BUILD, LIBRARY, SECRET, read_counters, shunt_env, wait_until
 
 PROGRAMS = BUILD / "tests/scenarios"
 KIB = 1 << 10
@@ -26,6 +26,11 @@ def on(*paths):
     """
     return pytest.mark.parametrize("site", indirect=True, argvalues=[
         pytest.param(path, marks=[pytest.mark.lab] if path in IN_GUESTS else []) for path in paths])
+
+
+def with_fault(fault):
+    """The environment in which a real provider has a fault: see faulty_provider.c."""
+    return {"LD_PRELOAD": f"{LIBRARY}:{PROGRAMS}/libfaulty_provider.so", "FAULT": fault}
 
 
 class Program:

@@ -1,6 +1,7 @@
 """A link fits its fabric with no settings: the MTU, the class, the rail and the partition."""
 
 import contextlib
+import time
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_soft_roce_steps_down_to_what_a_filter_lets_through(guests):
     guests.inject(DroppedPackets([guests.server_host], f"{ROCE} meta length gt 700"))
     ends = guests.upgraded()
     assert_carried_by("verbs", exchange(ends, 256 * KIB))
-    assert "packets of 1024 bytes do not reach" in ends[1].process.output()
+    assert ends[1].process.output().count("do not reach a peer") == 1
 
 
 def test_the_traffic_class_is_the_one_that_the_host_is_set_to(model, site):
@@ -136,10 +137,8 @@ def test_a_link_that_keeps_failing_is_tried_ever_more_rarely(model, site):
         client.until(lambda found: found[-1].reason == "link-failed", "the reason")
         return queue_pairs_made(model, client)
 
-    counts = []
-    for goal in (2, 4, 5):
-        observe(tries, goal.__le__, f"{goal} tries", 30)
-        counts.append(connections)
-    assert counts[2] - counts[1] > 3 * counts[0]
+    start = time.monotonic()
+    observe(tries, lambda count: count >= 5, "five tries", 30)
+    assert time.monotonic() - start >= 0.5 + 1 + 2 + 4
     server.until_open(connections)
     assert_carried_by("tcp", exchange([server, client], 64 * KIB))

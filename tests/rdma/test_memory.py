@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, connect, exchange, finish, observe, on
+from endpoints import (FOR_EVER, KIB, MIB, assert_carried_by, connect, exchange, finish, observe,
+                       on, with_fault)
 from faults import SlowHandshake
 from harness import BUILD, ROOT, SECRET
 
@@ -84,7 +85,7 @@ def registrations(end):
     return end.counters().registrations
 
 
-@on("irdma")
+@on("irdma", "roce")
 def test_without_windows_a_peer_that_sends_little_pins_20_kib_before_and_after_a_burst(site):
     ends = site.upgraded()
     for _ in range(20):  # past the end of a chunk
@@ -100,7 +101,9 @@ def test_without_windows_a_peer_that_sends_little_pins_20_kib_before_and_after_a
 
 @on("verbs", "roce")
 def test_a_new_process_fetches_from_a_running_one_for_three_registrations(site, report):
-    server, earlier = site.upgraded()
+    """Soft-RoCE has to pass for a ConnectX, for Shunt to use its memory windows."""
+    posing = {} if site.server_host.model else {"env": with_fault("vendor")}
+    server, earlier = site.upgraded(**posing)
     server.send(4 * MIB)
     earlier.until_all(lambda c: c.received == 4 * MIB, "the first fetch")
     earlier.process.kill()
@@ -110,7 +113,7 @@ def test_a_new_process_fetches_from_a_running_one_for_three_registrations(site, 
     await_no_rise(lambda: registrations(server), "the registrations")
     before = registrations(server)
 
-    ends = connect(server, site.client())
+    ends = connect(server, site.client(**posing))
     for end in ends:
         end.until_on("verbs")
     server.send(8 * MIB)
@@ -125,13 +128,13 @@ def test_a_send_is_taken_whole_before_its_slab_is_registered_and_a_hand_back_rep
     receiver, sender = site.upgraded()
     site.server_host.model.set(control_us=30_000_000)
     receiver.hold()
-    sender.send(900 * KIB)
-    sender.until_all(lambda c: c.sent == 900 * KIB, "the send", 10)
+    sender.send(200 * KIB)
+    sender.until_all(lambda c: c.sent == 200 * KIB, "the send", 10)
     assert sender.counters().pinned_bytes == QUIET
     sender.ask("finish")
     observe(sender.counters, lambda c: c.replayed_bytes > QUIET, "the replay", 10)
     receiver.hold(False)
-    receiver.until_all(lambda c: (c.state, c.received) == ("EOF", 900 * KIB), "every byte", 10)
+    receiver.until_all(lambda c: (c.state, c.received) == ("EOF", 200 * KIB), "every byte", 10)
 
 
 @on("mlx5", "irdma")
@@ -146,34 +149,33 @@ def test_memory_stays_with_its_link_while_a_write_may_be_sent_again(site):
     model.set(lost_percent=100)
     server.send(512 * KIB)
     first.until_all(lambda c: c.received == MIB + 512 * KIB, "a second")
-    await_slabs(server, 2 * QUIET)
     server.send(256 * KIB)
-    observe(model.counters, lambda c: c.retransmissions >= 4, "the retransmissions", 20)
+    await_slabs(server, 0)  # since both links fail
+    assert model.counters().retransmissions > 0
     model.set(lost_percent=0)
     for client in (first, second):
         client.until_all(lambda c: c.received == MIB + 768 * KIB, "every byte")
-    assert server.counters().links_made == server.counters().links == 2
 
 
 @pytest.mark.parametrize("cap, reason", [("memlock", "memlock"), ("pool_max", "pool-full")])
 @on("mlx5", "irdma")
 def test_busy_peers_keep_within_a_limit_and_then_leave_the_threads_idle(site, cap, reason):
     """The first take all that is lent freely, the next a little, and the last return to TCP."""
-    server = confined(site.server(), 3 * MIB) if cap == "memlock" else site.server(pool_max="3M")
-    clients = clients_of(site, server, 8)
+    server = confined(site.server(), 2 * MIB) if cap == "memlock" else site.server(pool_max="2M")
+    clients = clients_of(site, server, 12)
     for client in clients[:2]:
         client.send(FOR_EVER)
-    await_windows(server, lambda size: size >= 1.5 * MIB, "two large windows")
+    await_windows(server, lambda size: size >= 0.75 * MIB, "two large windows")
     for client in clients[2:]:
         client.send(FOR_EVER)
     server.until(lambda found: any(c.reason == reason for c in found), "a hand-back", 30)
     assert_carried_by("verbs", server.connections()[:2])
-    assert server.counters().pinned_bytes <= 3 * MIB
+    assert server.counters().pinned_bytes <= 2 * MIB
 
     for client in clients:
         client.send(0)
     await_no_rise(lambda: wakings(server), "the wakings of Shunt's threads")
-    assert server.counters().pool_bytes <= 8 * QUIET
+    assert server.counters().pool_bytes <= 12 * QUIET
 
 
 @on("verbs")

@@ -2,10 +2,7 @@
 
 import pytest
 
-from endpoints import KIB, MIB, assert_carried_by, connect, exchange, finish, on
-from harness import BUILD, LIBRARY
-
-FAULTY_PROVIDER = BUILD / "tests/scenarios/libfaulty_provider.so"
+from endpoints import KIB, MIB, assert_carried_by, connect, exchange, finish, on, with_fault
 
 
 def connect_with_fault(site, fault):
@@ -13,8 +10,7 @@ def connect_with_fault(site, fault):
     if site.server_host.model:
         site.server_host.model.set_fault(fault)
         return site.connected()
-    client = site.client(env={"LD_PRELOAD": f"{LIBRARY}:{FAULTY_PROVIDER}", "FAULT": fault})
-    return connect(site.server(), client)
+    return connect(site.server(), site.client(env=with_fault(fault)))
 
 
 def warnings(end):

@@ -55,7 +55,7 @@ def test_a_peer_costs_64_kib_one_descriptor_and_no_polls(model, count, report):
 
 def test_a_hundred_peers_fit_in_8_mib_on_mlx5(model):
     env = env_for("verbs")
-    with (crowd.server(model[0], env, USUAL_LIMIT) as server,
+    with (crowd.server(model[0], env, USUAL_LIMIT + ORDINARY_USER) as server,
           crowd.star(model[1], env, server, "verbs", 100) as peers):
         take_turns_off_tcp(peers)
         assert model.counters(server.process.pid).peak_pinned_bytes <= 8 * MIB
@@ -82,11 +82,11 @@ def test_an_ordinary_user_with_8_mib_has_64_peers_on_soft_roce(guests, report):
 
 
 def more_connections_than_receives(site):
-    """A write on each takes a receive, and their ten links have the permits for that."""
+    """A write on each takes a receive, and their links have the credits for that."""
     server = site.server()
-    clients = [site.client() for _ in range(10)]
+    clients = [site.client() for _ in range(12)]
     for client in clients:
-        client.connect(server, 60)
+        client.connect(server, 50)
         client.until_on("verbs")
     server.until_on("verbs")
     return server, clients

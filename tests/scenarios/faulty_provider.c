@@ -1,6 +1,6 @@
 /*
  * A preload that makes a real provider garble the form of write that $FAULT names. It gets in when
- * the provider asks libibverbs for a queue pair.
+ * the provider asks libibverbs for a queue pair. The fault "vendor" makes it pass for a ConnectX.
  */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
@@ -8,10 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAST_ANY_MTU = 4200 };
+enum { PAST_ANY_MTU = 4200, MELLANOX = 0x02c9 };
 
 int ibv_cmd_create_qp(struct ibv_pd *pd, struct ibv_qp *qp, void *attributes, void *command,
                       size_t command_size, void *response, size_t response_size);
+
+int ibv_cmd_query_device_any(struct ibv_context *context, const void *input,
+                             struct ibv_device_attr_ex *attributes, size_t size, void *response,
+                             size_t *response_size);
 
 static int (*providers_post)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
@@ -20,6 +24,11 @@ static bool is_fault(const char *name)
     const char *fault = getenv("FAULT");
 
     return fault && strcmp(fault, name) == 0;
+}
+
+static void *in_libibverbs(const char *name)
+{
+    return dlsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD), name);
 }
 
 /* Each reads from one byte further on, so the length is right and no error shows. */
@@ -44,12 +53,23 @@ static int post_wrongly(struct ibv_qp *qp, struct ibv_send_wr *request,
 int ibv_cmd_create_qp(struct ibv_pd *pd, struct ibv_qp *qp, void *attributes, void *command,
                       size_t command_size, void *response, size_t response_size)
 {
-    __typeof__(ibv_cmd_create_qp) *real =
-        dlsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD), "ibv_cmd_create_qp");
+    __typeof__(ibv_cmd_create_qp) *real = in_libibverbs("ibv_cmd_create_qp");
 
     if (pd->context->ops.post_send != post_wrongly) {
         providers_post = pd->context->ops.post_send;
         pd->context->ops.post_send = post_wrongly;
     }
     return real(pd, qp, attributes, command, command_size, response, response_size);
+}
+
+int ibv_cmd_query_device_any(struct ibv_context *context, const void *input,
+                             struct ibv_device_attr_ex *attributes, size_t size, void *response,
+                             size_t *response_size)
+{
+    __typeof__(ibv_cmd_query_device_any) *real = in_libibverbs("ibv_cmd_query_device_any");
+    int error = real(context, input, attributes, size, response, response_size);
+
+    if (is_fault("vendor"))
+        attributes->orig_attr.vendor_id = MELLANOX;
+    return error;
 }

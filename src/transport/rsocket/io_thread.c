@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 #include "config/settings.h"
 #include "memory/heap.h"
@@ -22,10 +21,10 @@ enum { PENDING_MAX = 4, LISTEN_BACKLOG = 4 };
  */
 enum { INLINE_BYTES = 32 };
 
-/* What a passive I/O thread polls: its listeners, and accepted rsockets that owe a token. */
 /* More than the 128 KiB that an rsocket buffers, in pieces of over a packet. */
 enum { PROBE_BYTES = 144 << 10, PROBE_PIECE_MAX = 9001 };
 
+/* What a passive I/O thread polls: its listeners, and accepted rsockets that owe a token. */
 struct acceptor {
     struct pollfd listeners[INVITED_ADDRESSES_MAX];
     struct pollfd pending[PENDING_MAX];
@@ -221,6 +220,11 @@ static size_t next_piece(size_t done)
     return min_u64(done < KIB ? INLINE_BYTES - 1 : PROBE_PIECE_MAX, PROBE_BYTES - done);
 }
 
+static size_t bytes_of(ssize_t result)
+{
+    return result > 0 ? (size_t)result : 0;
+}
+
 /* Both ends send known bytes, and compare what they get. */
 static enum reason probe(struct io_thread *io)
 {
@@ -235,16 +239,16 @@ static enum reason probe(struct io_thread *io)
             return REASON_LINK_FAILED;
         known_bytes_fill(piece, sent, next_piece(sent));
         if (entry.revents & POLLOUT)
-            sent += (size_t)MAX(rsockets.rsend(io->socket, piece, next_piece(sent), 0), 0);
+            sent += bytes_of(rsockets.rsend(io->socket, piece, next_piece(sent), 0));
         if (!(entry.revents & POLLIN))
             continue;
 
         ssize_t size = rsockets.rrecv(io->socket, piece, next_piece(got), 0);
         if (size == 0)
             return REASON_LINK_FAILED;
-        if (size > 0 && !known_bytes_match(piece, got, (size_t)size))
+        if (!known_bytes_match(piece, got, bytes_of(size)))
             return REASON_GARBLED;
-        got += (size_t)MAX(size, 0);
+        got += bytes_of(size);
     }
     return REASON_NONE;
 }

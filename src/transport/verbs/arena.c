@@ -293,7 +293,7 @@ static void release_for_device(struct task *task)
 static bool has_windows(const struct device *device)
 {
     return device->limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B &&
-           device->provider->has_sound_forms && !device->is_suspect;
+           device->provider->has_sound_windows && !device->is_suspect;
 }
 
 static enum reason open_arena(struct device *device, struct arena **arena)

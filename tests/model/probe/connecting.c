@@ -165,7 +165,6 @@ CASE(gid_table)
 {
     int own = terms.ah_attr.grh.sgid_index;
     int last = last_gid_index();
-    __be16 key = 0;
 
     printf("in use: %.30s\n", gid_file("gids", own));
     printf("its interface exists: %d\n", if_nametoindex(gid_file("gid_attrs/ndevs", own)) != 0);
@@ -173,8 +172,7 @@ CASE(gid_table)
     printf("its type: %s\n", gid_file("gid_attrs/types", last));
     printf("its interface: %s\n", gid_file("gid_attrs/ndevs", last));
     printf("beyond the table: %s\n", gid_file("gids", last + 1));
-    MUST(ibv_query_pkey(device, terms.port_num, 0, &key) == 0);
-    printf("partition: %#x\n", key);
+    printf("partition: %s\n", gid_file("pkeys", 0));
 }
 
 /* The test changes the device meanwhile, and then ends this. */
