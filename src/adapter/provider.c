@@ -8,7 +8,7 @@ const struct provider *provider_of(uint32_t vendor)
                                           .has_sound_windows = true};
     static const struct provider bnxt_re = {96 * KIB, 52 * KIB, .needs_receive_part = true,
                                             .is_unsafe_to_resize = true};
-    static const struct provider hns = {.thread_cost = 52 * KIB, .link_cost = 12 * KIB};
+    static const struct provider hns = {.thread_cost = 52 * KIB, .link_cost = 16 * KIB};
     static const struct provider qedr = {76 * KIB, 36 * KIB, .needs_receive_part = true};
     static const struct provider rxe = {.has_sound_forms = true}; /* its queues are the kernel's */
     static const struct provider unknown = {96 * KIB, 52 * KIB, .is_guess = true};

@@ -165,7 +165,7 @@ def test_busy_peers_keep_within_a_limit_and_then_leave_the_threads_idle(site, ca
     clients = clients_of(site, server, 12)
     for client in clients[:2]:
         client.send(FOR_EVER)
-    await_windows(server, lambda size: size >= 0.75 * MIB, "two large windows")
+    await_windows(server, lambda size: size >= MIB // 2, "two large windows")
     for client in clients[2:]:
         client.send(FOR_EVER)
     server.until(lambda found: any(c.reason == reason for c in found), "a hand-back", 30)

@@ -84,9 +84,9 @@ def test_an_ordinary_user_with_8_mib_has_64_peers_on_soft_roce(guests, report):
 def more_connections_than_receives(site):
     """A write on each takes a receive, and their links have the credits for that."""
     server = site.server()
-    clients = [site.client() for _ in range(12)]
+    clients = [site.client() for _ in range(15)]
     for client in clients:
-        client.connect(server, 50)
+        client.connect(server, 40)
         client.until_on("verbs")
     server.until_on("verbs")
     return server, clients
