@@ -1,4 +1,5 @@
 #include "config/identity.h"
+#include "config/settings_values.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -23,8 +24,10 @@ static void read_java_arguments(struct identity *identity, char *const *argument
         const char *name =
             strcmp(arguments[i - 1], "-jar") == 0 ? basename(arguments[i]) : class_in(arguments[i]);
 
-        if (name && !identity->main_class[0])
+        if (name && !identity->main_class[0]) {
             snprintf(identity->main_class, sizeof identity->main_class, "%s", name);
+            identity->is_hadoop = value_starts_with(arguments[i], "org.apache.hadoop.");
+        }
         if (strcmp(arguments[i - 1], "--app-id") == 0)
             snprintf(identity->application, sizeof identity->application, "%s", arguments[i]);
     }
@@ -52,6 +55,6 @@ void identity_load(char *const *arguments)
         snprintf(identity->application, sizeof identity->application, "%s", in_pod);
     if (container)
         read_container(identity, container);
-    if (strcmp(program_invocation_short_name, "java") == 0)
+    if (program_is_java(program_invocation_short_name))
         read_java_arguments(identity, arguments);
 }

@@ -7,6 +7,7 @@
 struct identity {
     char main_class[SETTING_NAME_SIZE];  /* of a JVM, without its package */
     char application[SETTING_NAME_SIZE]; /* as YARN or Spark names it */
+    bool is_hadoop;                      /* by the package of that class */
 };
 
 extern struct identity identity_of_program;

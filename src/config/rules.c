@@ -122,10 +122,18 @@ static bool contain_port(const struct rules *rules, const struct tuple *tuple)
     return false;
 }
 
+/* jsvc starts a JVM in its own process, as for a DataNode with privileged ports. */
+bool program_is_java(const char *program)
+{
+    return strcmp(program, "java") == 0 || strcmp(program, "jsvc") == 0 ||
+           strcmp(program, "jsvc.exec") == 0;
+}
+
 static bool contain_program(const struct rules *rules, const char *program)
 {
     for (unsigned i = 0; i < rules->program_count; i++) {
-        if (strcmp(rules->programs[i], program) == 0)
+        if (strcmp(rules->programs[i], program) == 0 ||
+            (strcmp(rules->programs[i], "java") == 0 && program_is_java(program)))
             return true;
     }
     return false;

@@ -35,3 +35,5 @@ bool rules_contain_address(const struct rules *rules, const struct endpoint *end
  */
 bool rules_permit(const struct rules *allow, const struct rules *deny, const struct tuple *tuple,
                   const char *program);
+
+bool program_is_java(const char *program);

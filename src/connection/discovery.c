@@ -86,8 +86,7 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
     if (state == DISCOVERY_STOPPING || state == DISCOVERY_GIVEN_UP)
         return;
     /* Both ends pass these byte counts at about the same time, so their attempts meet. */
-    c->discovery.next_bytes =
-        max_u64(round_up_to_power_of_two(c->discovery.bytes + 1), LARGE_TRANSFER);
+    c->discovery.next_bytes = round_up_to_power_of_two(c->discovery.bytes + 1);
     c->discovery.next_calls = max_u64(2 * c->discovery.calls, 1);
     if ((state != DISCOVERY_IDLE && state != DISCOVERY_WAITING && !restarts) ||
         c->discovery.retry_at)
@@ -100,13 +99,6 @@ void discovery_qualify(const struct step *step, enum reason obstacle)
             c->reason = REASON_SEARCHING;
         enter(c, DISCOVERY_DUE);
     }
-}
-
-static bool may_pass(enum reason reason)
-{
-    return reason == REASON_LINK_FAILED || reason == REASON_GARBLED || reason == REASON_MEMLOCK ||
-           reason == REASON_POOL_FULL || reason == REASON_NO_RESOURCES ||
-           reason == REASON_NO_DESCRIPTORS || reason == REASON_SWITCHED_OFF;
 }
 
 /* A peer that has sent its FIN has often closed as well, so one attempt is all that it gets. */
@@ -131,7 +123,7 @@ static void pause_after(const struct step *step, enum reason reason)
     if (reason == REASON_UNREAD) {
         /* A program that was only busy has cured itself. This just lets unseen.c judge it first. */
         c->discovery.retry_at = step->view->now + 2 * SCHEDULING_TIME;
-    } else if (may_pass(reason) || has_lost_lane) {
+    } else if (reason_may_pass(reason) || has_lost_lane) {
         c->discovery.retry_pause =
             min_u64(max_u64(2 * c->discovery.retry_pause, FIRST_PAUSE), LONGEST_PAUSE);
         c->discovery.retry_at = step->view->now + c->discovery.retry_pause;

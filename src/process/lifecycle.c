@@ -11,6 +11,7 @@
 #include "process/inherit.h"
 #include "process/last_thread.h"
 #include "runtime/call.h"
+#include "runtime/meter.h"
 #include "runtime/open_files.h"
 #include "runtime/real.h"
 #include "runtime/reporter.h"
@@ -100,6 +101,7 @@ static void load(void)
         return;
     }
     real_bind_clock();
+    meter_start();
     process.pid = (pid_t)sys(SYS_getpid);
     open_files_each(note_if_inherited, NULL);
     program_prepare();

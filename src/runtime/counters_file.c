@@ -9,6 +9,7 @@
 
 #include "config/identity.h"
 #include "runtime/counters_place.h"
+#include "runtime/meter.h"
 #include "runtime/real.h"
 #include "runtime/reporter.h"
 #include "stats/record.h"
@@ -50,6 +51,9 @@ static void identify(struct counters_header *header)
     header->pid = (uint32_t)getpid();
     header->uid = geteuid();
     header->flags = COUNTERS_LOCKED | (settings.estimate ? COUNTERS_ESTIMATE : 0);
+    if (settings.stats_dir[0] && strcmp(settings.stats_dir, settings.stats_copy) == 0)
+        header->flags |= COUNTERS_DESCENDANT;
+    snprintf(header->release, sizeof header->release, SHUNT_VERSION);
     snprintf(header->program, sizeof header->program, "%s", program_invocation_short_name);
     snprintf(header->role, sizeof header->role, "%s",
              settings.role[0] ? settings.role : identity_of_program.main_class);
@@ -70,10 +74,7 @@ static void prepare_to_outlive(struct counters_header *header)
 static void publish(void)
 {
     size_t size = max_u64(2 * (size_t)COUNTERS_HEADER_SIZE, (size_t)getpagesize());
-    struct timespec now;
-
-    clock_source(CLOCK_REALTIME, &now);
-    uint64_t started = to_duration((uint64_t)now.tv_sec, (uint64_t)now.tv_nsec);
+    uint64_t started = meter_wall_time();
     struct counters_header *header = counters_place_open(&counters.file, size, started);
     if (!header)
         return;
@@ -90,6 +91,7 @@ static void publish(void)
     memcpy(header->magic, COUNTERS_MAGIC, sizeof header->magic);
     add_slots((char *)header + COUNTERS_HEADER_SIZE, size - COUNTERS_HEADER_SIZE, 0);
     counters_move(header);
+    meter_note_process(0);
 }
 
 static void grow(void)
@@ -211,4 +213,5 @@ void counters_close_record(struct connection_record *record)
     }
     closing_end(header);
     lock_release(&counters.closed_lock);
+    meter_note_process(REPORT_PERIOD); /* in case it is killed, with no reporter */
 }

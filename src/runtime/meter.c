@@ -4,7 +4,18 @@
 #include "stats/counters.h"
 #include "util/clock.h"
 
-enum { CALIBRATIONS = 32 };
+enum { CALIBRATIONS = 32, SKIPS_MAX = 255 };
+
+/* Calls are picked at random, so rarely that timing them adds this part to their cost. */
+enum { OVERHEAD_DIVISOR = 50 };
+
+static THREAD_LOCAL struct {
+    uint32_t random;
+    uint32_t skips; /* on average, for each call that is timed */
+    uint64_t usual_time;
+} sampler;
+
+static PER_PROCESS uint64_t began_at;
 
 static uint64_t cpu_time(clockid_t clock)
 {
@@ -32,9 +43,38 @@ static uint64_t cost_of_reading(void)
     return load_relaxed(&cost);
 }
 
+uint64_t meter_wall_time(void)
+{
+    struct timespec now;
+
+    clock_source(CLOCK_REALTIME, &now);
+    return to_duration((uint64_t)now.tv_sec, (uint64_t)now.tv_nsec);
+}
+
+void meter_start(void)
+{
+    began_at = meter_wall_time();
+}
+
+void meter_note_process(uint64_t age)
+{
+    struct counters_header *header = counters_header();
+    uint64_t now = header->host[0] && !process.dormant ? meter_wall_time() : 0;
+
+    if (!now || now - __atomic_load_n(&header->lifetime.noted, __ATOMIC_RELAXED) < age)
+        return;
+    __atomic_store_n(&header->lifetime.began, began_at ? began_at : header->started,
+                     __ATOMIC_RELAXED);
+    __atomic_store_n(&header->lifetime.noted, now, __ATOMIC_RELAXED);
+    __atomic_store_n(&header->cpu.in_all, cpu_time(CLOCK_PROCESS_CPUTIME_ID), __ATOMIC_RELAXED);
+}
+
 uint64_t meter_begin(void)
 {
-    return thread.internal ? 0 : cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    sampler.random = sampler.random * 1664525 + 1013904223;
+    return thread.internal || (sampler.random >> 16) % (sampler.skips + 1)
+               ? 0
+               : cpu_time(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void meter_end(uint64_t began)
@@ -42,19 +82,10 @@ void meter_end(uint64_t began)
     uint64_t elapsed = cpu_time(CLOCK_THREAD_CPUTIME_ID) - began;
     uint64_t cost = cost_of_reading();
     uint64_t spent = elapsed - min_u64(elapsed, cost);
-    uint64_t total =
-        __atomic_add_fetch(&counters_header()->cpu.in_sockets, spent, __ATOMIC_RELAXED);
 
+    counter_add(cpu.in_sockets, spent * (sampler.skips + 1));
     counter_add(cpu.metering, 2 * cost);
-    if (total % POLL_PERIOD < spent)
-        meter_note_process(0);
-}
-
-void meter_note_process(uint64_t least)
-{
-    uint64_t *noted = &counters_header()->cpu.in_all;
-    uint64_t now = settings.estimate ? cpu_time(CLOCK_PROCESS_CPUTIME_ID) : 0;
-
-    if (now > __atomic_load_n(noted, __ATOMIC_RELAXED) + least)
-        __atomic_store_n(noted, now, __ATOMIC_RELAXED);
+    sampler.usual_time = sampler.usual_time ? (7 * sampler.usual_time + spent) / 8 : spent;
+    sampler.skips =
+        (uint32_t)min_u64(2 * cost * OVERHEAD_DIVISOR / (sampler.usual_time + 1), SKIPS_MAX);
 }

@@ -7,21 +7,18 @@
 
 #include "runtime/log.h"
 #include "runtime/meter.h"
+#include "runtime/network_meter.h"
 #include "runtime/real.h"
+#include "runtime/report_pace.h"
 #include "runtime/signals.h"
 #include "stats/counters.h"
 #include "stats/report_line.h"
 #include "util/clock.h"
 
-/* The log gets a report when a figure has grown by this part, so a long life adds few lines. */
-enum { GROWTH_WORTH_A_LINE = 50, COPIES_MAX = 2 };
+enum { COPIES_MAX = 2 };
 
 /* A server that never stops closing connections must still be reported. */
 enum { READ_ATTEMPTS = 8 };
-
-struct progress {
-    uint64_t tcp_bytes, fast_bytes, connections, cpu;
-};
 
 static PER_PROCESS struct {
     const struct own_fd *counters;
@@ -30,11 +27,11 @@ static PER_PROCESS struct {
     _Atomic bool started;
     _Atomic uint32_t asked; /* a futex */
     _Atomic uint32_t answered;
+    _Atomic bool is_told_to_end;
 
     /* The thread's alone. */
-    char *last;
+    char *last; /* of the copies */
     size_t last_size;
-    struct progress logged;
     uint64_t sequence;
     bool has_warned;
 } reporter;
@@ -59,33 +56,10 @@ static void write_copies(const char *bytes, size_t size)
     }
 }
 
-static struct progress progress_of(const struct counters_header *header)
-{
-    struct progress progress = {tcp_bytes_of(&header->closed_bytes),
-                                fast_bytes_of(&header->closed_bytes), .cpu = header->cpu.in_all};
-
-    for (unsigned size = 0; size < COUNTERS_SIZES; size++)
-        progress.connections += header->closed_by_size[size].connections;
-    return progress;
-}
-
-static bool has_grown(uint64_t now, uint64_t before)
-{
-    return now > before + before / GROWTH_WORTH_A_LINE;
-}
-
 static void write_lines(const struct snapshot *snapshot)
 {
-    struct progress now = progress_of(&snapshot->header);
-    const struct progress *before = &reporter.logged;
     char line[REPORT_LINE_SIZE];
 
-    if (!(snapshot->header.flags & COUNTERS_ENDED) &&
-        !has_grown(now.tcp_bytes, before->tcp_bytes) &&
-        !has_grown(now.fast_bytes, before->fast_bytes) &&
-        !has_grown(now.connections, before->connections) && !has_grown(now.cpu, before->cpu))
-        return;
-    reporter.logged = now;
     for (struct report_part part = {++reporter.sequence, 0, report_line_count(snapshot)};
          part.index < part.count; part.index++) {
         report_line_write(line, snapshot, &part);
@@ -109,31 +83,54 @@ static bool read_counters(int fd, char *bytes, size_t size)
     }
 }
 
+/* The times change by themselves, and so are no reason to wake a disk. */
+static bool differs_from_last(const char *bytes, size_t size)
+{
+    const struct counters_header *now = (const void *)bytes;
+    struct counters_header *last = (void *)reporter.last;
+
+    if (size != reporter.last_size || now->cpu.in_all > last->cpu.in_all + CPU_WORTH_A_REPORT)
+        return true;
+
+    uint64_t cpu = last->cpu.in_all;
+    last->lifetime = now->lifetime;
+    last->cpu.in_all = now->cpu.in_all;
+
+    bool differs = memcmp(bytes, reporter.last, size) != 0;
+    last->cpu.in_all = cpu;
+    return differs;
+}
+
 static void report(void)
 {
     int fd = own_fd(reporter.counters);
     struct stat status;
     struct snapshot snapshot;
 
-    meter_note_process(CPU_WORTH_A_REPORT);
+    meter_note_process(0);
+    if (settings.estimate)
+        network_meter_sample();
 
     size_t size = sys(SYS_fstat, fd, &status) == 0 ? (size_t)status.st_size : 0;
-    char *bytes = size ? malloc(size) : NULL;
-    if (!bytes || !read_counters(fd, bytes, size) ||
-        (size == reporter.last_size && memcmp(bytes, reporter.last, size) == 0)) {
+    char *bytes = size >= COUNTERS_HEADER_SIZE ? malloc(size) : NULL;
+    if (!bytes || !read_counters(fd, bytes, size)) {
+        free(bytes);
+        return;
+    }
+    if (reporter_uses_log() && snapshot_parse(&snapshot, bytes, size) == SNAPSHOT_OK) {
+        snapshot_close_all(&snapshot);
+        if (report_is_due(&snapshot, reporter.is_told_to_end))
+            write_lines(&snapshot);
+        snapshot_free(&snapshot);
+    }
+    if (process.dormant || !reporter.copy_count || !differs_from_last(bytes, size)) {
         free(bytes);
         return;
     }
     free(reporter.last);
     reporter.last = bytes;
     reporter.last_size = size;
-    if (reporter_uses_log() && snapshot_parse(&snapshot, bytes, size) == SNAPSHOT_OK) {
-        snapshot_close_all(&snapshot);
-        write_lines(&snapshot);
-        snapshot_free(&snapshot);
-    }
-    if (!process.dormant)
-        write_copies(bytes, size);
+    write_copies(bytes, size);
 }
 
 static void *run(void *unused)
@@ -155,10 +152,28 @@ void reporter_add_copy(struct own_fd *file)
     own_transfer(&reporter.copies[reporter.copy_count++], file);
 }
 
+static uint32_t ask(void)
+{
+    uint32_t asked = ++reporter.asked;
+
+    sys(SYS_futex, &reporter.asked, FUTEX_WAKE_PRIVATE, 1);
+    return asked;
+}
+
+/* YARN follows SIGTERM with SIGKILL, before a JVM has reached its exit. */
+static void take_termination(void)
+{
+    meter_note_process(0);
+    if (reporter.started && !atomic_exchange(&reporter.is_told_to_end, true))
+        ask();
+}
+
 /* A thread needs malloc, so a signal handler leaves it to the next connection. */
 void reporter_start(const struct own_fd *counters)
 {
-    if (reporter.started || process.dormant || !(reporter.copy_count || reporter_uses_log()) ||
+    signals_on_termination(take_termination);
+    if (reporter.started || process.dormant ||
+        !(reporter.copy_count || reporter_uses_log() || settings.estimate) ||
         !own_is_open(counters) || signal_handler_is_running())
         return;
 
@@ -178,8 +193,7 @@ void reporter_note_ending(bool ending)
     if (!reporter.started || !ending)
         return;
 
-    uint32_t asked = ++reporter.asked;
-    sys(SYS_futex, &reporter.asked, FUTEX_WAKE_PRIVATE, 1);
+    uint32_t asked = ask();
     for (uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
          reporter.answered < asked && time_until(deadline);)
         thread_nap(NAP_TIME);

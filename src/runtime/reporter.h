@@ -1,6 +1,6 @@
 /*
  * Takes the counters to where a mapping cannot: to the log, and to files that are only copies. A
- * thread of its own does so twice a second, so that a process which is killed leaves its figures
+ * thread of its own looks twice a second, so that a process which is killed leaves its figures
  * too, and so that a stuck pipe or server holds nobody up. Nothing runs unless it is asked for.
  */
 #pragma once

@@ -29,6 +29,7 @@ struct running {
 
 static _Atomic uint64_t handlers[WRAPPERS];
 static THREAD_LOCAL struct running running;
+static void (*_Atomic on_termination)(void);
 
 static uint64_t bit_of(int number)
 {
@@ -95,6 +96,8 @@ static __attribute__((noinline)) void take(int number, siginfo_t *info, void *co
         return;
     if (!thread.in_call)
         release_held(number, context);
+    if (number == SIGTERM && on_termination && !process.dormant)
+        on_termination();
 
     struct running outer = running;
     running = (struct running){__builtin_frame_address(0), number};
@@ -121,6 +124,11 @@ static __attribute__((noinline)) void take(int number, siginfo_t *info, void *co
 
 EACH_OCTAL_INDEX(DEFINE_WRAPPER)
 static handler_function *const wrappers[WRAPPERS] = {EACH_OCTAL_INDEX(LIST_WRAPPER)};
+
+void signals_on_termination(void (*function)(void))
+{
+    on_termination = function;
+}
 
 static bool is_fault(int number)
 {

@@ -17,5 +17,8 @@ bool signals_wrap(int number, struct sigaction *action);
 /* Puts the program's own handler and flags back. */
 void signals_unwrap(struct sigaction *action);
 
+/* From now on `function` runs before the program's handler for SIGTERM. */
+void signals_on_termination(void (*function)(void));
+
 /* Whether the calling thread is in a handler, which may have interrupted malloc. */
 bool signal_handler_is_running(void);

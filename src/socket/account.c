@@ -16,6 +16,9 @@
 /* Within a host, an end that runs Shunt is found before this much has passed. */
 #define AMPLE_BYTES (2 * MIB)
 
+/* One end may make several calls for each of the other's, and so qualify that much sooner. */
+enum { AMPLE_CALLS_FACTOR = 8 };
+
 static PER_PROCESS _Atomic bool has_counted_any;
 
 static bool is_counted(const struct socket *socket)
@@ -72,10 +75,26 @@ enum reason account_explain(enum reason reason)
     return reason == REASON_UNSEEN_IO && open_files_have_ring() ? REASON_IO_URING : reason;
 }
 
+static void count_sending(struct socket *socket)
+{
+    struct sending_counts *before = &socket->sending;
+    struct sending_counts now;
+
+    if (socket->record->reason != REASON_ESTIMATE || tuple_is_within_host(&socket->record->tuple) ||
+        !kernel_sending_counts(socket_fd(socket), &now))
+        return;
+    counter_add(network.segments, now.segments - before->segments);
+    counter_add(network.retransmissions, now.retransmissions - before->retransmissions);
+    counter_add(network.sending_ms, now.sending_ms - before->sending_ms);
+    counter_add(network.limited_ms, (int32_t)(now.limited_ms - before->limited_ms));
+    *before = now;
+}
+
 void account_note_ending(struct socket *socket)
 {
     const struct byte_counts *bytes = &socket->record->bytes;
 
+    count_sending(socket);
     if (tcp_bytes_of(bytes) || fast_bytes_of(bytes) || socket_was_forked(socket))
         return;
     if (socket->record->reason == REASON_SHORT && kernel_has_moved_bytes(socket))
@@ -103,6 +122,8 @@ void account_close(struct socket *socket)
     }
     counters_close_record(socket->record);
     socket->record = &socket->private_record;
+    socket->tcp_bytes_kept = 0;
+    socket->sending = (struct sending_counts){0};
 }
 
 /* `replayed` is the process's count of all that has been moved so. */
@@ -133,18 +154,45 @@ static void count_received_twice(struct socket *socket)
     socket->received_twice = twice;
 }
 
+/* Silence means no Shunt only if the other end must have qualified, and searched at the same time.
+ */
+static enum reason judge_search(const struct socket *socket, enum reason reason)
+{
+    const struct connection *c = &socket->connection;
+
+    if (reason == REASON_SEARCHING && c->discovery.bytes >= AMPLE_BYTES &&
+        tuple_is_within_host(&socket->record->tuple))
+        return REASON_NO_PEER;
+    return reason == REASON_NO_PEER && c->discovery.bytes < LARGE_TRANSFER && !settings.wait_ms &&
+                   c->discovery.calls / AMPLE_CALLS_FACTOR < settings.after
+               ? REASON_SEARCHING
+               : reason;
+}
+
+/* Bytes keep the reason that they travelled under, unless that was only a first guess. */
+static void keep_bytes(struct socket *socket, enum reason next)
+{
+    enum reason last = socket->record->reason;
+
+    if (last == REASON_NONE || reason_is_trouble(last))
+        socket->tcp_bytes_kept = tcp_bytes_of(&socket->record->bytes);
+    if (!socket->tcp_bytes_kept)
+        return;
+    counter_add(tcp_bytes_corrections[last ? last : REASON_UPGRADING], socket->tcp_bytes_kept);
+    counter_add(tcp_bytes_corrections[next ? next : REASON_UPGRADING], -socket->tcp_bytes_kept);
+}
+
 void account_update(struct socket *socket)
 {
     const struct connection *c = &socket->connection;
     struct connection_record *record = socket->record;
-    enum reason reason = connection_counted_reason(c);
+    enum reason reason = judge_search(socket, connection_counted_reason(c));
 
-    if (reason == REASON_SEARCHING && c->discovery.bytes >= AMPLE_BYTES &&
-        tuple_is_within_host(&record->tuple))
-        reason = REASON_NO_PEER;
     /* A search for a ring is slow, so each verdict gets only one. */
     if (reason != record->reason)
         reason = account_explain(reason);
+    if (reason != record->reason && is_counted(socket))
+        keep_bytes(socket, reason);
     if (unlikely(settings.log >= LOG_LEVEL_DEBUG) && reason && reason != record->reason &&
         is_counted(socket))
         account_log(socket, LOG_LEVEL_DEBUG, "is on TCP: %s (%s)", reason_name(reason),
@@ -172,6 +220,7 @@ enum reason account_estimate(struct socket *socket)
 
     if (!account_learn_addresses(socket))
         return REASON_SHORT;
+    count_sending(socket);
     if (!rules_permit(&settings.allow, &settings.deny, tuple, program_invocation_short_name))
         return REASON_RULE;
     return looks_attached(tuple) || settings_allow_routing_to(&tuple->remote) ? REASON_ESTIMATE

@@ -52,6 +52,21 @@ uint64_t kernel_round_trip(int fd)
                : 0;
 }
 
+bool kernel_sending_counts(int fd, struct sending_counts *counts)
+{
+    struct tcp_info info = {0};
+
+    if (!read_info(fd, &info))
+        return false;
+
+    uint64_t by_buffers =
+        min_u64(info.tcpi_rwnd_limited + info.tcpi_sndbuf_limited, info.tcpi_busy_time);
+    *counts = (struct sending_counts){info.tcpi_data_segs_out, info.tcpi_total_retrans,
+                                      (uint32_t)(info.tcpi_busy_time / 1000),
+                                      (uint32_t)((info.tcpi_busy_time - by_buffers) / 1000)};
+    return true;
+}
+
 static unsigned open_directions(const struct tcp_info *info)
 {
     switch (info->tcpi_state) {

@@ -19,6 +19,8 @@ bool kernel_tuple(int fd, struct tuple *tuple);
 uint64_t kernel_unread(int fd);
 uint64_t kernel_unacknowledged(int fd);
 
+bool kernel_sending_counts(int fd, struct sending_counts *counts);
+
 /* The shortest that the connection has seen, in nanoseconds; or 0. */
 uint64_t kernel_round_trip(int fd);
 

@@ -72,6 +72,11 @@ struct early {
     struct forecast forecast;
 };
 
+/* One connection's part of struct network_counts. Each wraps. */
+struct sending_counts {
+    uint32_t segments, retransmissions, sending_ms, limited_ms;
+};
+
 struct socket {
     /* These outlive a reuse. */
     struct descriptor descriptor;
@@ -110,12 +115,14 @@ struct socket {
     struct watcher *watchers;
     bool has_timer; /* which notices if nobody waits for it through Shunt */
 
-    enum reason obstacle;      /* a watcher's reason to keep it on TCP */
-    uint64_t tcp_arrived;      /* how far the kernel's bytes have counted as edges */
-    uint64_t received_twice;   /* from the lane's window and in its replay, as last counted */
-    struct stage stage;        /* as last published */
-    enum socket_watch watched; /* by the service thread */
-    bool closing;              /* tells the watchers to go */
+    enum reason obstacle;          /* a watcher's reason to keep it on TCP */
+    uint64_t tcp_arrived;          /* how far the kernel's bytes have counted as edges */
+    uint64_t received_twice;       /* from the lane's window and in its replay, as last counted */
+    uint64_t tcp_bytes_kept;       /* by the reasons that it had earlier */
+    struct sending_counts sending; /* the kernel's, as last counted */
+    struct stage stage;            /* as last published */
+    enum socket_watch watched;     /* by the service thread */
+    bool closing;                  /* tells the watchers to go */
 
     /* What the program has said of it. */
     bool connector;

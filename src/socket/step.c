@@ -1,5 +1,6 @@
 #include "socket/step.h"
 
+#include "runtime/fault.h"
 #include "runtime/real.h"
 #include "socket/account.h"
 #include "socket/keepalive.h"
@@ -150,6 +151,8 @@ static bool perform(struct socket *socket, struct action *action, struct event *
         return false;
     case ACTION_NOTE_HAND_BACK:
         counter_add(hand_backs, c->discovery.history == UPGRADED_ON_LAST_LANE);
+        if (c->discovery.history == UPGRADED_ON_LAST_LANE && c->reason == REASON_LINK_FAILED)
+            fault_note(FAULT_failovers);
         account_log(socket, LOG_LEVEL_INFO, "returns to TCP: %s", reason_name(c->reason));
         return false;
     case ACTION_SHUTDOWN:

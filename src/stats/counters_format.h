@@ -31,7 +31,8 @@ enum {
 enum {
     COUNTERS_LOCKED = 1,   /* its process takes the lock; those of release 0.1 do not */
     COUNTERS_ENDED = 2,    /* by exit or exec, so the figures are final */
-    COUNTERS_ESTIMATE = 4, /* the process only watches, and `cpu` is filled in */
+    COUNTERS_ESTIMATE = 4, /* the process only watches, and measures its sockets and the network */
+    COUNTERS_DESCENDANT = 8, /* of the shunt command that gathers its counters */
 };
 
 enum { RECORD_ACCEPTED = 1, RECORD_PAIR = 2 };
@@ -56,7 +57,18 @@ enum { RECORD_ACCEPTED = 1, RECORD_PAIR = 2 };
     X(completions, "RDMA completions handled")                                                     \
     X(sleeps, "Waits that slept in the kernel")                                                    \
     X(rejected, "Hellos, control channels and RDMA connects refused as unauthenticated")           \
-    X(searches, "Connections that searched for their other end")
+    X(searches, "Connections that searched for their other end")                                   \
+    FAULT_COUNTERS(X)
+
+#define FAULT_COUNTERS(X)                                                                          \
+    X(link_failures, "RDMA links that failed after they had worked")                               \
+    X(failovers, "Connections that such a failure returned to TCP")                                \
+    X(failed_probes, "RDMA links that could not be made, or garbled their test bytes")             \
+    X(stalls, "Times that an RDMA link's writes went unacknowledged for a second")
+
+#define X(name, meaning) FAULT_##name,
+enum fault { FAULT_COUNTERS(X) FAULTS };
+#undef X
 
 struct byte_counts {
     uint64_t sent[COUNTERS_PATHS];
@@ -73,6 +85,26 @@ struct cpu_counts {
     uint64_t in_all;
     uint64_t in_sockets;
     uint64_t metering; /* the part of `in_all` that it took to measure `in_sockets` */
+};
+
+/* In nanoseconds since 1970. Both are 0 in the counters of releases before 0.3. */
+struct lifetime {
+    uint64_t began;
+    uint64_t noted; /* when `cpu` was last brought up to date */
+};
+
+struct network_counts {
+    /* Of the host's busiest interface and direction, whoever the traffic is for. */
+    uint64_t link_megabits; /* 0: unknown */
+    uint64_t peak_megabits;
+    uint64_t kibibytes;
+    uint64_t kibibyte_megabits; /* each KiB times the rate at which it went */
+
+    /* Of the process's connections to other hosts, from TCP_INFO. */
+    uint64_t segments;
+    uint64_t retransmissions;
+    uint64_t sending_ms;
+    uint64_t limited_ms; /* the part of that in which neither end's buffer was the limit */
 };
 
 /* An open connection; or with RECORD_PAIR, a sum of closed ones that the header counts too. */
@@ -125,7 +157,7 @@ struct counters_header {
 #define X(name, meaning) uint64_t name;
     PROCESS_COUNTERS(X)
 #undef X
-    uint64_t unused[31]; /* each further process counter takes the place of one */
+    uint64_t unused[27]; /* each further process counter takes the place of one */
 
     uint64_t flags;
     char host[COUNTERS_NAME_SIZE];
@@ -136,7 +168,17 @@ struct counters_header {
     struct byte_counts replayed; /* counted on these paths at first, and then on TCP instead */
     struct cpu_counts cpu;
     struct closing closing;
+
+    char release[16];
+    struct lifetime lifetime;
+    struct network_counts network;
+    /* A connection counts under its last reason. These move bytes back to the one that they had. */
+    int64_t tcp_bytes_corrections[COUNTERS_REASONS];
 };
+
+/* The counters of FAULT_COUNTERS, by enum fault. */
+#define FAULTS_OF(header)                                                                          \
+    ((uint64_t *)((char *)(header) + offsetof(struct counters_header, link_failures)))
 
 _Static_assert(offsetof(struct counters_header, flags) == 1320, "released fields do not move");
 _Static_assert(sizeof(struct counters_header) <= COUNTERS_HEADER_SIZE, "the header is one page");

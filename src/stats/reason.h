@@ -1,6 +1,8 @@
 /* Why a connection is on TCP. The numbers are stored in counter files: append, never reorder. */
 #pragma once
 
+#include <stdbool.h>
+
 #define REASONS(X)                                                                                 \
     X(NONE, "", "It is accelerated")                                                               \
     X(SHORT, "short", "It carried too little traffic to qualify")                                  \
@@ -39,7 +41,7 @@
     X(PEER, "peer", "The other end returned to TCP for a reason of its own")                       \
     X(PEER_DIED, "peer-died", "The other process died, or its host stopped answering")             \
     X(PROTOCOL, "protocol", "The other end broke the protocol")                                    \
-    X(SEARCHING, "searching", "Shunt had not yet had time to find the other end")                  \
+    X(SEARCHING, "searching", "Shunt had not yet found the other end")                             \
     X(UDP_BLOCKED, "udp-blocked", "Shunt's UDP hellos do not reach the connecting end's host")     \
     X(CONTROL_BLOCKED, "control-blocked", "The other end was heard, but its control port is shut") \
     X(ESTIMATE, "estimate", "It qualified, but SHUNT_ESTIMATE lets Shunt only watch")              \
@@ -72,6 +74,21 @@ enum peer_loss {
 /* Both accept any number, since it may come from a file that a later version wrote. */
 const char *reason_name(unsigned reason);
 const char *reason_meaning(unsigned reason);
+
+/* Whether it is a shortage or a failure that is tried again after a pause. */
+static inline bool reason_may_pass(unsigned reason)
+{
+    return reason == REASON_LINK_FAILED || reason == REASON_GARBLED || reason == REASON_MEMLOCK ||
+           reason == REASON_POOL_FULL || reason == REASON_NO_RESOURCES ||
+           reason == REASON_NO_DESCRIPTORS || reason == REASON_SWITCHED_OFF;
+}
+
+/* The same, or another event that can interrupt a connection's acceleration. */
+static inline bool reason_is_trouble(unsigned reason)
+{
+    return reason_may_pass(reason) || reason == REASON_PEER || reason == REASON_UNREAD ||
+           reason == REASON_BOTH_WRITING || reason == REASON_UNSEEN_IO;
+}
 
 /* The reason for a failed attempt to get a resource, from a negative errno. */
 enum reason reason_from_error(long error);

@@ -115,6 +115,24 @@ void header_add_size(struct counters_header *header, const struct connection_rec
     add_to(&count->bytes, bytes_of(pair));
 }
 
+void header_correct_reasons(struct counters_header *header)
+{
+    uint64_t *bytes = header->closed_tcp_bytes;
+
+    /* An accelerated connection's first bytes went on TCP. */
+    add_to(&bytes[REASON_UPGRADING], bytes[REASON_NONE]);
+    bytes[REASON_NONE] = 0;
+    for (unsigned reason = 0; reason < COUNTERS_REASONS; reason++) {
+        int64_t correction = header->tcp_bytes_corrections[reason];
+
+        if (correction < 0)
+            bytes[reason] -= min_u64(bytes[reason], -(uint64_t)correction);
+        else
+            add_to(&bytes[reason], (uint64_t)correction);
+        header->tcp_bytes_corrections[reason] = 0;
+    }
+}
+
 static void take_step(struct closing *closing)
 {
     atomic_thread_fence(memory_order_release);

@@ -31,6 +31,9 @@ void pair_add(struct connection_record *sum, const struct connection_record *pai
 void header_add_pair(struct counters_header *header, const struct connection_record *pair);
 void header_add_size(struct counters_header *header, const struct connection_record *pair);
 
+/* Once all connections are in those totals: gives each reason the bytes that went under it. */
+void header_correct_reasons(struct counters_header *header);
+
 /* The writer calls these around a close. `sum` is the pair that `record` is added to, or NULL. */
 void closing_begin(struct counters_header *header, const struct connection_record *record,
                    const struct connection_record *sum);

@@ -15,7 +15,7 @@
 
 enum { CHECK_DIGITS = 8, PAIR_NUMBERS = 2 * COUNTERS_PATHS + 4 };
 
-/* The header's members that a line carries. Those without `words` are names. */
+/* The header's members that a report carries. Those without `words` are names. */
 static const struct member {
     char name[12];
     size_t offset;
@@ -26,15 +26,21 @@ static const struct member {
         name, offsetof(struct counters_header, member), words                                      \
     }
     MEMBER("host", host, 0),
+    MEMBER("started", started, 1),
     MEMBER("program", program, 0),
     MEMBER("role", role, 0),
     MEMBER("application", application, 0),
-    MEMBER("started", started, 1),
     MEMBER("flags", flags, 1),
     MEMBER("cpu", cpu, sizeof(struct cpu_counts) / sizeof(uint64_t)),
     MEMBER("sizes", closed_by_size, COUNTERS_SIZES * sizeof(struct size_count) / sizeof(uint64_t)),
+    MEMBER("lifetime", lifetime, sizeof(struct lifetime) / sizeof(uint64_t)),
+    MEMBER("faults", link_failures, FAULTS),
+    MEMBER("network", network, sizeof(struct network_counts) / sizeof(uint64_t)),
 #undef MEMBER
 };
+
+/* Every line names its process by the first of them. The rest are in the first line alone. */
+enum { NAMING_MEMBERS = 2 };
 
 static unsigned check_of(const char *text, size_t length)
 {
@@ -62,6 +68,10 @@ static void append_numbers(char *line, const void *words, size_t count)
 
 static void append_member(char *line, const struct member *member, const char *value)
 {
+    static const struct counters_header unset;
+
+    if (!memcmp(value, &unset, member->words ? member->words * sizeof(uint64_t) : 1))
+        return;
     append(line, " %s=", member->name);
     append_numbers(line, value, member->words);
     for (; !member->words && *value; value++)
@@ -96,8 +106,11 @@ void report_line_write(char line[REPORT_LINE_SIZE], const struct snapshot *snaps
 
     append(line, "pid=%u part=", header->pid);
     append_numbers(line, part, sizeof *part / sizeof(uint64_t));
-    for (size_t i = 0; i < COUNT_OF(members); i++)
+    for (size_t i = 0; i < (part->index ? NAMING_MEMBERS : COUNT_OF(members)); i++)
         append_member(line, &members[i], (const char *)header + members[i].offset);
+    for (unsigned reason = 0; !part->index && reason < COUNTERS_REASONS; reason++)
+        if (header->tcp_bytes_corrections[reason])
+            append(line, " correction=%u,%" PRId64, reason, header->tcp_bytes_corrections[reason]);
     for (size_t i = first; i < min_u64(first + REPORT_PAIRS_PER_LINE, snapshot->pair_count); i++)
         append_pair(line, &snapshot->pairs[i]);
     append(line, CHECK "%08x\n", check_of(line + prefix, strlen(line + prefix)));
@@ -145,12 +158,25 @@ static bool read_pair(char *text, struct connection_record *pair)
     return true;
 }
 
+static bool read_correction(const char *text, struct counters_header *header)
+{
+    char *rest = NULL;
+    unsigned long reason = strtoul(text, &rest, 10);
+
+    if (*rest != ',' || reason >= COUNTERS_REASONS)
+        return false;
+    header->tcp_bytes_corrections[reason] = strtoll(rest + 1, NULL, 10);
+    return true;
+}
+
 static bool read_item(struct report_line *line, const char *name, char *value)
 {
     if (strcmp(name, "pid") == 0)
         line->header.pid = (uint32_t)strtoul(value, NULL, 10);
     if (strcmp(name, "part") == 0)
         return read_numbers(value, &line->part, sizeof line->part / sizeof(uint64_t));
+    if (strcmp(name, "correction") == 0)
+        return read_correction(value, &line->header);
     if (strcmp(name, "pair") == 0)
         return line->pair_count < REPORT_PAIRS_PER_LINE &&
                read_pair(value, &line->pairs[line->pair_count++]);

@@ -5,7 +5,7 @@
  *
  * Each report is the whole account so far, in as many numbered parts as its pairs need. A line
  * holds only characters that no log collector escapes, and fits in one atomic write to a pipe. A
- * reader skips the names that it does not know.
+ * reader skips the names that it does not know, and takes those that are missing as zero.
  */
 #pragma once
 

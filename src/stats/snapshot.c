@@ -18,6 +18,7 @@ static enum snapshot_fault parse_header(struct counters_header *header, const vo
         memcpy(header, bytes, MIN(size, sizeof *header));
     header->program[COUNTERS_NAME_SIZE - 1] = header->host[COUNTERS_NAME_SIZE - 1] = '\0';
     header->role[COUNTERS_NAME_SIZE - 1] = header->application[COUNTERS_NAME_SIZE - 1] = '\0';
+    header->release[sizeof header->release - 1] = '\0';
     if (memcmp(header->magic, unwritten, sizeof header->magic) == 0)
         return SNAPSHOT_UNFINISHED;
     if (memcmp(header->magic, COUNTERS_MAGIC, sizeof header->magic) != 0)

@@ -4,6 +4,7 @@
 
 #include "memory/budget.h"
 #include "memory/containers.h"
+#include "runtime/fault.h"
 #include "runtime/log.h"
 #include "stats/counters.h"
 #include "util/clock.h"
@@ -132,6 +133,8 @@ void link_fail(struct link *link, enum reason reason)
     link_halt(link, reason);
     if (reason == REASON_GARBLED)
         warn_of_garbling();
+    if (link_was_failed_by_fabric(link) && !route->transport->shares_memory)
+        fault_note(link->ready_at ? FAULT_link_failures : FAULT_failed_probes);
     if (reason != REASON_ENDED)
         pause_after(link);
     link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);

@@ -107,3 +107,6 @@
 /* Between reports, and the CPU time that is worth one: far more than the reporting itself takes. */
 #define REPORT_PERIOD (500 * MILLISECONDS)
 #define CPU_WORTH_A_REPORT (50 * MILLISECONDS)
+
+/* Between two warnings of a kind, and two reports of a process that stays busy. */
+#define LOG_PAUSE (60 * SECONDS)

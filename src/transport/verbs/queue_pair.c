@@ -1,5 +1,6 @@
 #include "transport/verbs/queue_pair.h"
 
+#include "runtime/fault.h"
 #include "runtime/log.h"
 #include "stats/counters.h"
 #include "transport/verbs/soft_roce.h"
@@ -13,7 +14,8 @@ enum {
     BURST = 4, /* after this many small writes with no bytes back, they are merged */
     SMALL_WRITE = 4096,
     WRITE_CHUNKS_MAX = 8, /* the reader can begin only when a whole write has landed */
-    CHECKS = 2,           /* 250 ms apart after the last write */
+    CHECKS_IN_A_STALL = 4,
+    CHECKS = 2, /* 250 ms apart after the last write */
 };
 
 static struct queue_pair *pair_of(const struct rdma_lane *self)
@@ -267,9 +269,20 @@ void queue_pair_take(struct queue_pair *pair, const struct ibv_wc *completion)
         submit_with_immediate(pair, &(struct ibv_send_wr){0}, 0);
 }
 
+static void look_for_stall(struct queue_pair *pair)
+{
+    bool is_stuck = pair->completed < pair->signalled && pair->completed == pair->last_checked;
+
+    pair->last_checked = pair->completed;
+    pair->stuck_checks = is_stuck ? pair->stuck_checks + 1 : 0;
+    if (pair->stuck_checks == CHECKS_IN_A_STALL && !pair->base.link.trouble)
+        fault_note(FAULT_stalls);
+}
+
 /* The last check asks for a completion and waits for it, however long the device retries. */
 void queue_pair_check(struct queue_pair *pair)
 {
+    look_for_stall(pair);
     if (pair->checks_left > 1)
         pair->checks_left--;
     else if (pair->completed < pair->posted)

@@ -35,6 +35,8 @@ struct queue_pair {
     unsigned receives_used; /* since the last whole batch */
     unsigned batches_owed;  /* of receive credits, to the peer */
     unsigned checks_left;   /* while it is watched */
+    unsigned stuck_checks;  /* in a row, at which `completed` stood at `last_checked` */
+    uint64_t last_checked;
     struct queue_pair *prev_watched, *next_watched;
     struct probe *probe; /* until the link is ready */
     unsigned binds;      /* that are under way ... */
