@@ -170,3 +170,21 @@ char *new_text(const char *format, ...)
     va_end(arguments);
     return allocated(length < 0 ? NULL : text);
 }
+
+void add_word(char ***words, char *word)
+{
+    size_t count = 0;
+
+    while (*words && (*words)[count])
+        count++;
+    *words = allocated(reallocarray(*words, count + 2, sizeof word));
+    (*words)[count] = word;
+    (*words)[count + 1] = NULL;
+}
+
+void free_words(char **words)
+{
+    for (char **word = words; word && *word; word++)
+        free(*word);
+    free(words);
+}

@@ -61,6 +61,10 @@ __attribute__((format(printf, 1, 2), noreturn)) void usage_error(const char *for
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *new_text(const char *format, ...);
 __attribute__((returns_nonnull)) void *allocated(void *memory);
 
+/* A list of new texts that ends with NULL, or is NULL. The first takes over `word`. */
+void add_word(char ***words, char *word);
+void free_words(char **words);
+
 /* Frees a uthash table and its items. */
 #define FREE_HASH(table)                                                                           \
     do {                                                                                           \

@@ -11,7 +11,7 @@ _shunt_wrapped_command() {
     while ((start < COMP_CWORD)) && [[ ${COMP_WORDS[start]} == -* ]]; do
         case ${COMP_WORDS[start++]} in
         --) break ;;
-        -[onw] | --output | --runs | --warm-ups) ((start++)) ;;
+        -[Honw] | --html | --output | --runs | --warm-ups) ((start++)) ;;
         esac
     done
     if ((start > COMP_CWORD)) || [[ $start == "$COMP_CWORD" && ${COMP_WORDS[start]} == -* ]]; then

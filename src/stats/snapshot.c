@@ -66,6 +66,7 @@ enum snapshot_fault snapshot_parse(struct snapshot *snapshot, const void *bytes,
         pairs += record.open || record.flags & RECORD_PAIR;
     }
     snapshot->connection_count = snapshot->pair_count = 0;
+    snapshot->is_report = false;
     snapshot->connections = calloc(open + 1, sizeof *snapshot->connections);
     snapshot->pairs = calloc(pairs + 1, sizeof *snapshot->pairs);
     if (!snapshot->connections || !snapshot->pairs) {

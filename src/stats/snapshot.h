@@ -19,6 +19,7 @@ struct snapshot {
     struct connection_record *pairs; /* some or all of what the header sums as closed */
     size_t pair_count;
     bool is_locked; /* its file was, for whoever has read that */
+    bool is_report; /* from a log, which may hold earlier ones too */
 };
 
 enum snapshot_fault {

@@ -1,5 +1,5 @@
 /* The input is laid over a sound counter file, so that it need not find a page of header itself. */
-#include "cli/figures.h"
+#include "cli/counters/figures.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

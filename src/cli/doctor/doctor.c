@@ -10,9 +10,9 @@
 
 #include "cli/command.h"
 #include "cli/doctor/dossier.h"
-#include "cli/json.h"
-#include "cli/preload.h"
-#include "cli/text.h"
+#include "cli/launch/preload.h"
+#include "cli/output/json.h"
+#include "cli/output/text.h"
 #include "config/secret.h"
 #include "config/settings_file.h"
 #include "config/settings_values.h"

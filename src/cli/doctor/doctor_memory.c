@@ -9,7 +9,7 @@
 #include "adapter/provider.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/rdma.h"
-#include "cli/text.h"
+#include "cli/output/text.h"
 #include "config/settings.h"
 #include "protocol/immediate.h"
 

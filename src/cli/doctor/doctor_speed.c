@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "cli/compare/statistics.h"
 #include "cli/doctor/doctor.h"
-#include "cli/text.h"
+#include "cli/output/text.h"
+#include "cli/report/statistics.h"
 
 enum { ROUNDS = 3 };
 

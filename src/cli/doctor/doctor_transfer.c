@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/cure.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/dossier.h"
-#include "cli/preload.h"
-#include "cli/text.h"
+#include "cli/launch/preload.h"
+#include "cli/output/text.h"
+#include "cli/report/cure.h"
 #include "stats/reason.h"
 
 __attribute__((noreturn)) static void become_probe(int channel, bool with_shunt)

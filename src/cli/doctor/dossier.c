@@ -12,7 +12,7 @@
 
 #include "cli/command.h"
 #include "cli/doctor/rdma.h"
-#include "cli/setting_text.h"
+#include "cli/output/setting_text.h"
 #include "commit.h"
 #include "util/compiler.h"
 

@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #include "cli/command.h"
+#include "util/compiler.h"
 
 #define UNKNOWN "unknown"
 
@@ -12,6 +13,7 @@
 struct name {
     char text[COUNTERS_NAME_SIZE];
     const char *host;
+    bool has_counters;
     UT_hash_handle hh;
 };
 
@@ -58,6 +60,16 @@ const char *hosts_other(struct hosts *hosts, const struct snapshot *process,
                                               : look_up_address(hosts, &pair->tuple.remote, NULL);
 }
 
+static struct name *name_of(const char *host)
+{
+    return CONTAINER_OF(host, struct name, text);
+}
+
+bool hosts_has_counters(const char *host)
+{
+    return name_of(host)->has_counters || strcmp(host, UNKNOWN) == 0;
+}
+
 struct hosts *hosts_of(const struct survey *survey)
 {
     struct hosts *hosts = allocated(calloc(1, sizeof *hosts));
@@ -65,6 +77,7 @@ struct hosts *hosts_of(const struct survey *survey)
     for (size_t i = 0; i < survey->count; i++) {
         const struct snapshot *process = &survey->processes[i];
 
+        name_of(hosts_own(hosts, process))->has_counters = true;
         for (size_t j = 0; j < process->pair_count; j++)
             look_up_address(hosts, &process->pairs[j].tuple.local, hosts_own(hosts, process));
     }

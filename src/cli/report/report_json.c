@@ -1,12 +1,15 @@
+#include <math.h>
+
 #include "cli/command.h"
-#include "cli/forecast.h"
+#include "cli/report/forecast.h"
 #include "cli/report/summary.h"
 
-/* Takes over `text`. */
-static void sentences_json(struct json *json, const char *key, char *text)
+static void counts_json(const struct totals *totals, struct json *json)
 {
-    json_text(json, key, text);
-    free(text);
+    json_count(json, "processes", totals->processes);
+    json_real(json, "cpu_seconds", totals->cpu.in_all ? totals_cpu_seconds(totals) : NAN);
+    json_real(json, "wall_seconds", totals->lifetime.noted ? totals_wall_seconds(totals) : NAN);
+    totals_json(totals, json);
 }
 
 static void groups_json(struct json *json, const char *key, const struct group *groups)
@@ -15,8 +18,7 @@ static void groups_json(struct json *json, const char *key, const struct group *
     for (const struct group *group = groups; group; group = group->hh.next) {
         json_begin_object(json, NULL);
         json_text(json, "name", group->name);
-        json_count(json, "processes", group->totals.processes);
-        totals_json(&group->totals, json);
+        counts_json(&group->totals, json);
         json_end_object(json);
     }
     json_end_array(json);
@@ -42,19 +44,18 @@ static void traffic_json(struct json *json, const char *key, const struct traffi
     json_end_array(json);
 }
 
-void report_print_json(const struct summary *summary, FILE *out)
+void summary_print_json(const struct summary *summary, FILE *out)
 {
     struct json json = {.out = out};
 
     json_begin_object(&json, NULL);
-    sentences_json(&json, "verdict", summary_verdict(summary));
-    sentences_json(&json, "mend_first", summary_mend_first(summary));
-    sentences_json(&json, "unseen", summary_unseen(summary));
-    json_count(&json, "processes", summary->totals.processes);
-    totals_json(&summary->totals, &json);
+    json_new_text(&json, "verdict", summary_verdict(summary));
+    json_new_text(&json, "mend_first", summary_mend_first(summary));
+    json_new_text(&json, "unseen", summary_unseen(summary));
+    counts_json(&summary->totals, &json);
     if (summary->totals.estimates) {
         json_begin_object(&json, "estimate");
-        forecast_json(&summary->totals, &json);
+        forecast_json(summary, &json);
         json_end_object(&json);
     }
     for (enum grouping grouping = 0; grouping < GROUPINGS; grouping++)

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "cli/command.h"
+#include "cli/counters/role.h"
 #include "cli/report/hosts.h"
-#include "cli/role.h"
 #include "shunt.h"
 
 const struct grouping_names grouping_names[] = {
@@ -151,6 +151,12 @@ static struct amounts one_way(const uint64_t bytes[COUNTERS_PATHS])
     return (struct amounts){0, bytes[SHUNT_PATH_TCP], all_paths(bytes) - bytes[SHUNT_PATH_TCP]};
 }
 
+static bool is_with_data_node(const struct snapshot *process, uint32_t port)
+{
+    return port == 9866 || port == 50010 || port == 1004 ||
+           strcmp(role_of(&process->header), ROLE_DATA_NODE) == 0;
+}
+
 static void add_pair(struct summary *summary, const struct snapshot *process,
                      const struct connection_record *pair)
 {
@@ -162,6 +168,11 @@ static void add_pair(struct summary *summary, const struct snapshot *process,
                 one_way(pair->bytes.sent));
     add_traffic(&summary->flows, (struct traffic_key){other, own, 0, 0}, 1,
                 one_way(pair->bytes.received));
+    summary->has_unseen_callers |= is_accepted(pair) && !hosts_has_counters(other) &&
+                                   strcmp(role_of(&process->header), ROLE_DRIVER) == 0;
+    if (own == other && process->header.flags & COUNTERS_ESTIMATE &&
+        is_with_data_node(process, service.port))
+        add_to(&summary->local_hdfs_bytes, tcp_bytes_of(&pair->bytes));
     service.reason = pair->reason;
     /* The accepting end does not know the port of a short connection, so the ends would differ. */
     if (pair->reason == REASON_SHORT)
@@ -190,14 +201,22 @@ static int larger_traffic_first(const struct traffic *a, const struct traffic *b
 
 struct summary summary_of(struct survey *survey)
 {
-    struct summary summary = {.hosts = hosts_of(survey)};
+    struct summary summary = {.hosts = hosts_of(survey), .uncut = survey->uncut};
+    uint64_t in_job[2] = {0}; /* by whether they watched */
 
+    for (size_t i = 0; i < survey->count; i++) {
+        snapshot_close_all(&survey->processes[i]);
+        header_correct_reasons(&survey->processes[i].header);
+    }
     improve_reasons(summary.hosts, survey);
     for (size_t i = 0; i < survey->count; i++) {
         const struct snapshot *process = &survey->processes[i];
         const struct counters_header *header = &process->header;
 
         totals_add(&summary.totals, process);
+        if (header->flags & COUNTERS_ESTIMATE)
+            totals_add(&summary.watched, process);
+        in_job[!!(header->flags & COUNTERS_ESTIMATE)] += is_part_of_job(header);
         summary.unfinished +=
             (header->flags & (COUNTERS_LOCKED | COUNTERS_ENDED)) == COUNTERS_LOCKED;
         add_to_group(&summary.groups[BY_HOST], hosts_own(summary.hosts, process), process);
@@ -205,6 +224,10 @@ struct summary summary_of(struct survey *survey)
         if (header->application[0])
             add_to_group(&summary.groups[BY_APPLICATION], header->application, process);
     }
+    summary.is_estimate = in_job[0] || in_job[1]
+                              ? in_job[1] > in_job[0]
+                              : summary.watched.processes && totals_bytes(&summary.watched) >=
+                                                                 totals_bytes(&summary.totals) / 2;
     FOR_EACH_PAIR(survey, process, pair)
         add_pair(&summary, process, pair);
     for (enum grouping grouping = 0; grouping < GROUPINGS; grouping++)
@@ -221,4 +244,5 @@ void summary_free(struct summary *summary)
     FREE_HASH(summary->flows);
     FREE_HASH(summary->tcp_pairs);
     hosts_free(summary->hosts);
+    free_words(summary->commands);
 }

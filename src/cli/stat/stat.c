@@ -1,4 +1,5 @@
 /* shunt stat: processes and their connections, once or repeatedly. */
+#include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@ enum { ONCE_INTERVAL_MS = 250, WATCH_INTERVAL_MS = 1000 };
 
 struct request {
     const char *directory;
+    const char *output;
     bool json;
     bool prometheus;
     bool processes_only;
@@ -34,6 +36,8 @@ static struct request read_request(int argc, char **argv)
         request.watch |= option == 'w' || option == 'c';
         if (option == 'd')
             request.directory = optarg;
+        if (option == 'o')
+            request.output = optarg;
         if (option == 'i')
             interval = optarg;
         if (option == 'c')
@@ -41,6 +45,8 @@ static struct request read_request(int argc, char **argv)
     }
     if (request.prometheus && (request.json || request.watch))
         usage_error("--prometheus goes with neither --json nor --watch");
+    if (request.output && !request.prometheus)
+        usage_error("--output goes with --prometheus");
     request.interval_ms = request.watch ? WATCH_INTERVAL_MS : ONCE_INTERVAL_MS;
     if (interval)
         request.interval_ms = read_milliseconds("--interval", interval);
@@ -87,10 +93,34 @@ static void survey_again(const struct request *request, struct survey *survey)
     survey_free(&before);
 }
 
+/* The file is replaced whole, since a collector may read it at any moment. */
+static void write_metrics(const char *path, const struct survey *survey)
+{
+    char *draft = new_text("%s.%d", path, getpid());
+    FILE *earlier = fopen(path, "re");
+
+    if (!earlier && errno != ENOENT)
+        die(EXIT_FAILURE, "cannot read %s: %m", path);
+
+    FILE *out = fopen(draft, "wxe");
+    if (out)
+        stat_print_prometheus(survey, earlier, true, out);
+    if (!out || (ferror(out) | fclose(out)) || rename(draft, path) != 0) {
+        say("cannot write %s: %m", path);
+        unlink(draft);
+        exit(EXIT_FAILURE);
+    }
+    if (earlier)
+        fclose(earlier);
+    free(draft);
+}
+
 static void print_survey(const struct request *request, const struct survey *survey)
 {
-    if (request->prometheus)
-        stat_print_prometheus(survey, stdout);
+    if (request->output)
+        write_metrics(request->output, survey);
+    else if (request->prometheus)
+        stat_print_prometheus(survey, NULL, request->directory, stdout);
     else if (request->json)
         stat_print_json(survey, !request->processes_only, stdout);
     else
@@ -183,6 +213,7 @@ const struct command stat_command = {
             {'i', "interval", "SECONDS", "Measure rates over this time (0.25; 1 when watching)"},
             {'j', "json", NULL, "Print JSON, one line for each report"},
             {'P', "prometheus", NULL, "Print Prometheus's text format"},
+            {'o', "output", "FILE", "Write that to FILE, and carry on the host's counters in it"},
         },
     .main = stat_main,
 };

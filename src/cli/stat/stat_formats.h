@@ -3,10 +3,14 @@
 
 #include <stdio.h>
 
-#include "cli/survey.h"
+#include "cli/counters/survey.h"
 
 void stat_print_table(const struct survey *survey, bool with_connections, FILE *out);
 void stat_print_json(const struct survey *survey, bool with_connections, FILE *out);
 
-/* By process, and for all of them: a series for each connection would swamp a server. */
-void stat_print_prometheus(const struct survey *survey, FILE *out);
+/*
+ * By process, and for all of them: a series for each connection would swamp a server. The host's
+ * counters go on from those in `earlier`, an earlier output, which may be NULL.
+ */
+void stat_print_prometheus(const struct survey *survey, FILE *earlier, bool has_host_counters,
+                           FILE *out);

@@ -1,8 +1,8 @@
-#include "cli/figures.h"
-#include "cli/role.h"
-#include "cli/socket_addresses.h"
+#include "cli/counters/figures.h"
+#include "cli/counters/role.h"
+#include "cli/counters/socket_addresses.h"
+#include "cli/counters/totals.h"
 #include "cli/stat/stat_formats.h"
-#include "cli/totals.h"
 #include "shunt.h"
 #include "stats/reason.h"
 

@@ -1,22 +1,26 @@
 #include <inttypes.h>
+#include <pwd.h>
 
 #include "cli/command.h"
-#include "cli/figures.h"
+#include "cli/counters/figures.h"
+#include "cli/counters/role.h"
+#include "cli/counters/totals.h"
+#include "cli/output/text.h"
+#include "cli/stat/host_counters.h"
 #include "cli/stat/stat_formats.h"
-#include "cli/text.h"
-#include "cli/totals.h"
 #include "shunt.h"
 #include "stats/reason.h"
 
 /* One metric, whose samples the format requires to be together. */
 struct metric {
     FILE *out;
+    bool only_grows;
     char name[64];
 };
 
 static struct metric begin_metric(FILE *out, const char *name, bool only_grows, const char *help)
 {
-    struct metric metric = {.out = out};
+    struct metric metric = {.out = out, .only_grows = only_grows};
 
     snprintf(metric.name, sizeof metric.name, "shunt_%s%s", name, only_grows ? "_total" : "");
     fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", metric.name, help, metric.name,
@@ -38,16 +42,51 @@ static void print_label(FILE *out, const char *name, const char *value)
     free(text);
 }
 
+static const char *user_name(uid_t uid)
+{
+    static char name[64];
+    static uid_t named = (uid_t)-1;
+
+    if (uid != named) {
+        const struct passwd *user = getpwuid(uid);
+
+        if (user)
+            snprintf(name, sizeof name, "%s", user->pw_name);
+        else
+            snprintf(name, sizeof name, "%u", uid);
+        named = uid;
+    }
+    return name;
+}
+
 /* `started` tells apart the processes of a directory that had the same pid. */
 static void print_sample(const struct metric *metric, const struct snapshot *process,
                          const char *label, const char *label_value, uint64_t value)
 {
-    fprintf(metric->out, "%s{pid=\"%u\",started=\"%" PRIu64 "\"", metric->name, process->header.pid,
-            process->header.started);
-    print_label(metric->out, "program", process->header.program);
+    const struct counters_header *header = &process->header;
+    const char *name = metric->name + strlen("shunt_");
+    char *series = NULL;
+    FILE *text = allocated(open_memstream(&series, &(size_t){0}));
+
+    fprintf(text, "%s{pid=\"%u\",started=\"%" PRIu64 "\"", metric->name, header->pid,
+            header->started);
+    print_label(text, "program", header->program);
+    print_label(text, "role", role_of(header));
+    print_label(text, "user", user_name(header->uid));
+    print_label(text, "application", header->application);
+    print_label(text, "release", header->release);
     if (label)
-        print_label(metric->out, label, label_value);
-    fprintf(metric->out, "} %" PRIu64 "\n", value);
+        print_label(text, label, label_value);
+    fputc('}', text);
+    fclose(text);
+    fprintf(metric->out, "%s %" PRIu64 "\n", series, value);
+    if (!metric->only_grows)
+        free(series);
+    else if (label)
+        host_counters_add(new_text(HOST_PREFIX "%s{%s=\"%s\"}", name, label, label_value), series,
+                          value);
+    else
+        host_counters_add(new_text(HOST_PREFIX "%s", name), series, value);
 }
 
 /* A counter must never fall, so what a replay has moved to TCP stays on its first path too. */
@@ -63,6 +102,22 @@ static void print_bytes(const struct survey *survey, bool sent, FILE *out)
         for (unsigned path = 0; path < COUNTERS_PATHS; path++)
             print_sample(&metric, &survey->processes[i], "path", shunt_path_name(path),
                          sent ? bytes.sent[path] : bytes.received[path]);
+    }
+}
+
+/* Under the other reasons, an open connection's bytes may yet move. */
+static void print_troubled_bytes(const struct survey *survey, FILE *out)
+{
+    struct metric metric = begin_metric(out, "troubled_bytes", true,
+                                        "Bytes on TCP while trouble lasted, by its reason");
+
+    for (size_t i = 0; i < survey->count; i++) {
+        struct totals totals = totals_of(&survey->processes[i]);
+
+        for (unsigned reason = 0; reason < REASON_COUNT; reason++)
+            if (reason_is_trouble(reason) && totals.tcp_bytes[reason])
+                print_sample(&metric, &survey->processes[i], "reason", reason_name(reason),
+                             totals.tcp_bytes[reason]);
     }
 }
 
@@ -122,11 +177,15 @@ static void print_host(const struct survey *survey, FILE *out)
         print_host_sample(&metric, "reason", reason_name(reasons[i]), totals.tcp_bytes[reasons[i]]);
 }
 
-void stat_print_prometheus(const struct survey *survey, FILE *out)
+void stat_print_prometheus(const struct survey *survey, FILE *earlier, bool has_host_counters,
+                           FILE *out)
 {
+    if (earlier)
+        host_counters_read(earlier);
     print_host(survey, out);
     print_bytes(survey, true, out);
     print_bytes(survey, false, out);
+    print_troubled_bytes(survey, out);
     print_connections(survey, true, out);
     print_connections(survey, false, out);
     for (const struct process_counter *counter = process_counters; counter->name; counter++) {
@@ -137,4 +196,6 @@ void stat_print_prometheus(const struct survey *survey, FILE *out)
             print_sample(&metric, &survey->processes[i], NULL, NULL,
                          process_counter_value(counter, &survey->processes[i]));
     }
+    if (has_host_counters)
+        host_counters_print(out);
 }

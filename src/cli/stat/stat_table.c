@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
-#include "cli/role.h"
-#include "cli/socket_addresses.h"
+#include "cli/counters/role.h"
+#include "cli/counters/socket_addresses.h"
+#include "cli/counters/totals.h"
+#include "cli/output/table.h"
+#include "cli/output/text.h"
 #include "cli/stat/stat_formats.h"
-#include "cli/table.h"
-#include "cli/text.h"
-#include "cli/totals.h"
 #include "shunt.h"
 #include "stats/reason.h"
 
