@@ -11,6 +11,7 @@ common_sources = files(
   'config/settings_file.c',
   'config/settings_table.c',
   'config/settings_values.c',
+  'config/vouch_place.c',
   'stats/reason.c',
   'stats/record.c',
   'stats/report_line.c',

@@ -36,7 +36,7 @@ struct command {
 
 extern const struct command run_command, stat_command, doctor_command, compare_command,
     estimate_command, report_command, off_command, on_command, config_command, keygen_command,
-    spark_conf_command, probe_command;
+    vouch_command, spark_conf_command, probe_command;
 
 int command_start(const struct command *command, int argc, char **argv);
 void command_print_help(const struct command *command);

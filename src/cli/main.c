@@ -9,19 +9,13 @@
 #include "protocol/greeting.h"
 
 static const struct command *const commands[] = {
-    &run_command,
-    &stat_command,
-    &doctor_command,
-    &estimate_command,
-    &compare_command,
-    &report_command,
-    &off_command,
-    &on_command,
-    &config_command,
-    &keygen_command,
-    &spark_conf_command,
-    &probe_command,
-    NULL,
+    &run_command,     &stat_command,
+    &doctor_command,  &estimate_command,
+    &compare_command, &report_command,
+    &off_command,     &on_command,
+    &config_command,  &keygen_command,
+    &vouch_command,   &spark_conf_command,
+    &probe_command,   NULL,
 };
 
 static void print_help(FILE *out)

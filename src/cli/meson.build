@@ -22,6 +22,7 @@ cli_sources = [cures, commit] + figures_sources + files(
   'doctor/doctor_errors.c',
   'doctor/doctor_memory.c',
   'doctor/doctor_rdma.c',
+  'doctor/doctor_secret.c',
   'doctor/doctor_speed.c',
   'doctor/doctor_transfer.c',
   'doctor/dossier.c',
@@ -71,6 +72,10 @@ cli_sources = [cures, commit] + figures_sources + files(
   'stat/stat_prometheus.c',
   'stat/stat_table.c',
   'timing.c',
+  'vouch/authority.c',
+  'vouch/clients.c',
+  'vouch/request.c',
+  'vouch/vouch.c',
 )
 
 # The command finds the library from its own location, so an installed tree can be moved.
@@ -85,6 +90,11 @@ cli_arguments = [
 
 install_data('completion.bash', rename: 'shunt',
   install_dir: get_option('datadir') / 'bash-completion/completions')
+
+configure_file(input: 'vouch/shunt-vouch.service.in', output: 'shunt-vouch.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system')
+install_data('vouch/shunt.sysusers', rename: 'shunt.conf', install_dir: 'lib/sysusers.d')
 
 man_pages = {
   'shunt.1': ['command.md', 'run and observe programs on RDMA or shared memory'],

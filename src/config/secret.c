@@ -91,6 +91,7 @@ static enum reason refuse_as_unreadable(struct secret *secret)
 {
     char fault[128];
 
+    secret->is_out_of_reach = errno == EACCES;
     snprintf(fault, sizeof fault, "cannot be read by user %u: %s", geteuid(), error_text(errno));
     return refuse(secret, fault);
 }
@@ -107,6 +108,7 @@ static enum reason read_open_file(struct secret *secret, int fd, struct saved *s
         return refuse(secret, "is world-readable; run `chmod o-rwx` on it");
     if (status.st_mode & S_IWOTH)
         return refuse(secret, "is world-writable; run `chmod o-rwx` on it");
+    secret->is_shared = status.st_mode & S_IRGRP;
 
     long length = saved_text_read(fd, saved->bytes, SAVED_MAX);
     if (length < 0)
@@ -167,6 +169,7 @@ enum reason secret_read(struct secret *secret)
 
     secret->length = 0;
     secret->problem[0] = '\0';
+    secret->is_out_of_reach = secret->is_shared = false;
     if (settings.secret_given || choose_file(secret->source)) {
         reason = take(secret, settings.secret_given);
     } else {
@@ -175,6 +178,7 @@ enum reason secret_read(struct secret *secret)
                  "there is no secret in ~" SECRET_USER_FILE " or " SECRET_SYSTEM_FILE "; " MAKE_ONE
                  " and copy it to every host");
     }
+    secret->is_out_of_reach |= reason == REASON_NO_SECRET;
     errno = saved_errno;
     return reason;
 }

@@ -19,6 +19,8 @@ enum { SECRET_MIN = 16 };
 struct secret {
     size_t length;
     unsigned char bytes[SECRET_MAX];
+    bool is_out_of_reach;         /* there is none, or none that this user may read */
+    bool is_shared;               /* its file's group can read it */
     char source[PATH_MAX];        /* the file, or "SHUNT_SECRET" */
     char problem[PATH_MAX + 256]; /* what is wrong and how to mend it; never holds the secret */
 };

@@ -117,6 +117,12 @@ static void read_lines(struct reading *reading, struct settings_file *file, cons
             last[setting - setting_table].line = file->line;
         }
     }
+
+    /* Where the administrator has turned Shunt off, no user can turn it on. */
+    long transports = setting_named("SHUNT_TRANSPORTS") - setting_table;
+    if (strcmp(path, SETTINGS_SYSTEM_FILE) == 0 && last[transports].value &&
+        *last[transports].value && setting_leaves_no_transport(last[transports].value))
+        reading->decided &= ~(1ULL << transports);
     for (unsigned i = 0; i < SETTINGS_MAX; i++)
         if (last[i].value)
             apply(reading, &setting_table[i], last[i].value,

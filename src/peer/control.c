@@ -31,6 +31,55 @@ static void open_channel(struct control_channel *channel)
     channel->client->opened(channel, channel->identity);
 }
 
+static void begin_proof(struct control_channel *channel)
+{
+    const struct keys *keys = &channel->request.keys;
+
+    seal_derive(&channel->outgoing, keys, channel->digest, channel->dialled);
+    seal_derive(&channel->incoming, keys, channel->digest, !channel->dialled);
+    channel->stage = CONTROL_PROVING;
+    control_send_uncounted(channel, &(struct frame){0});
+}
+
+static void take_keys(struct key_request *request)
+{
+    struct control_channel *channel = CONTAINER_OF(request, struct control_channel, request);
+    enum reason reason = request->state;
+
+    if (!reason && service_watch(&channel->socket, EPOLLIN, control_on_ready) < 0)
+        reason = REASON_NO_RESOURCES;
+    if (reason)
+        channel->client->ended(channel, PEER_LOSS_EXPELLED, reason);
+    else
+        begin_proof(channel);
+}
+
+static struct subject subject_of(const struct control_channel *channel,
+                                 const struct greeting *theirs)
+{
+    struct subject subject = subject_about(SUBJECT_CHANNEL, &channel->tuple);
+
+    subject.greetings[!channel->dialled] = channel->greeting;
+    subject.greetings[channel->dialled] = *theirs;
+    /* The keys cover the file instead, so a relay cannot carry a proof from one file to another. */
+    if (channel->to_neighbour) {
+        subject.tuple = (struct tuple){0};
+        memcpy(subject.tuple.local.address, &channel->file, sizeof channel->file);
+    }
+    return subject;
+}
+
+static enum reason find_keys(struct control_channel *channel, const struct subject *subject)
+{
+    if (!channel->succeeds)
+        return keys_get(&channel->request, subject);
+
+    const struct control_channel *predecessor = channel->client->predecessor(channel);
+    if (predecessor)
+        channel->request.keys = predecessor->request.keys;
+    return predecessor ? REASON_NONE : REASON_PEER_DIED;
+}
+
 static enum reason take_greeting(struct control_channel *channel, const struct greeting *greeting)
 {
     if (memcmp(greeting->magic, GREETING_MAGIC, MAGIC_SIZE) != 0)
@@ -44,20 +93,20 @@ static enum reason take_greeting(struct control_channel *channel, const struct g
         return REASON_NONE;
     }
 
-    const struct greeting *diallers = channel->dialled ? &channel->greeting : greeting;
-    const struct greeting *listeners = channel->dialled ? greeting : &channel->greeting;
-    struct tuple tuple = channel->dialled ? channel->tuple : tuple_reversed(&channel->tuple);
-    /* The keys cover the file instead, so a relay cannot carry a proof from one file to another. */
-    if (channel->to_neighbour) {
-        tuple = (struct tuple){0};
-        memcpy(tuple.local.address, &channel->file, sizeof channel->file);
-    }
-    seal_derive(&channel->outgoing, channel->dialled, diallers, listeners, &tuple);
-    seal_derive(&channel->incoming, !channel->dialled, diallers, listeners, &tuple);
-    channel->stage = CONTROL_PROVING;
-    memcpy(&channel->name, diallers->nonce, sizeof channel->name);
+    struct subject subject = subject_of(channel, greeting);
+    seal_digest(&subject, channel->digest);
+    memcpy(&channel->name, subject.greetings[0].nonce, sizeof channel->name);
     channel->name |= 1;
-    control_send_uncounted(channel, &(struct frame){.id = channel->succeeds});
+    channel->succeeds = subject.greetings[0].succeeds;
+    channel->needs_proofs = greeting->is_vouched || seal_is_vouched();
+
+    enum reason reason = find_keys(channel, &subject);
+    if (!reason)
+        begin_proof(channel);
+    if (reason != REASON_PENDING)
+        return reason;
+    channel->stage = CONTROL_AWAITING_KEYS;
+    service_watch(&channel->socket, 0, NULL);
     return REASON_NONE;
 }
 
@@ -106,8 +155,6 @@ static enum reason take_record(struct control_channel *channel, const char *byte
     if (channel->sealed && !seal_check_record(&channel->incoming, &record))
         return REASON_AUTH;
     if (channel->stage == CONTROL_PROVING) {
-        if (!channel->dialled)
-            channel->succeeds = record.frame.id;
         open_channel(channel);
         return REASON_NONE;
     }
@@ -247,7 +294,8 @@ void control_on_ready(struct own_fd *socket)
     lock_take(&channel->lock);
     control_flush(channel);
     lock_release(&channel->lock);
-    take_input(channel, INPUT_MAX);
+    if (channel->stage != CONTROL_AWAITING_KEYS)
+        take_input(channel, INPUT_MAX);
 }
 
 void control_poll(struct control_channel *channel, bool (*wants)(const struct frame *frame))
@@ -291,8 +339,12 @@ enum reason control_start(struct control_channel *channel)
     struct record record = {0};
 
     channel->task.run = give_up;
-    channel->greeting = (struct greeting){
-        .version = PROTOCOL_VERSION, .features = channel->features, .identity = process_identity()};
+    channel->greeting = (struct greeting){.version = PROTOCOL_VERSION,
+                                          .features = channel->features,
+                                          .identity = process_identity(),
+                                          .succeeds = channel->succeeds,
+                                          .is_vouched = seal_is_vouched()};
+    channel->request.answered = take_keys;
     memcpy(channel->greeting.magic, GREETING_MAGIC, MAGIC_SIZE);
     if (!sys_random(channel->greeting.nonce, sizeof channel->greeting.nonce) ||
         service_watch(&channel->socket, EPOLLIN, control_on_ready) < 0)
@@ -334,5 +386,6 @@ void control_close(struct control_channel *channel)
     sent_frames_forget(&channel->history, channel->history.end);
     lock_release(&channel->lock);
     channel->stage = CONTROL_CLOSED;
+    keys_cancel(&channel->request);
     task_cancel(&channel->task);
 }

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "peer/seal.h"
+#include "peer/keys.h"
 #include "peer/sent_frames.h"
 #include "runtime/service.h"
 
@@ -16,6 +16,8 @@ struct control_channel;
 
 struct control_client {
     void (*opened)(struct control_channel *channel, uint64_t identity);
+    /* The cut channel that this one says it succeeds, or NULL. */
+    struct control_channel *(*predecessor)(struct control_channel *channel);
     /* It has lost its socket. `by_reset`: the network still works. */
     void (*cut)(struct control_channel *channel, bool by_reset);
     void (*resumed)(struct control_channel *channel);
@@ -28,6 +30,7 @@ struct control_client {
 
 enum control_stage {
     CONTROL_GREETING,
+    CONTROL_AWAITING_KEYS,
     CONTROL_PROVING,
     CONTROL_OPEN,
     CONTROL_CUT,
@@ -48,7 +51,10 @@ struct control_channel {
     enum control_stage stage;
     struct greeting greeting;
     uint64_t identity;
-    uint64_t name; /* the start of the dialler's nonce, made odd */
+    uint64_t name;              /* the start of the dialler's nonce, made odd */
+    struct key_request request; /* its keys also prove each successor */
+    uint8_t digest[KEY_SIZE];   /* of its subject */
+    bool needs_proofs;          /* see credentials.h */
     uint64_t frames_taken;
     struct seal incoming;
     struct task task;

@@ -30,6 +30,8 @@ bool discovery_can_pair_early(const struct discovery *discovery, const struct pa
 {
     struct peer *peer = peer_find(likely->identity);
 
+    if (peer && peer->channel.needs_proofs)
+        return false;
     if (discovery->connector)
         return ready_link(peer, discovery, likely);
     /* The proposal came just before the first bytes, so the service thread may still be waking. */

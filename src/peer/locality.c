@@ -1,22 +1,15 @@
 #include "peer/locality.h"
 
 #include <fcntl.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/own_fd.h"
 #include "runtime/real.h"
+#include "util/socket_diag.h"
 
 enum { USUAL_OVERFLOW_UID = 65534 };
-
-/* In one direction at least. */
-#define OPEN_STATES                                                                                \
-    (1U << TCP_ESTABLISHED | 1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSE_WAIT)
 
 static PER_PROCESS struct own_fd netlink;
 
@@ -60,33 +53,11 @@ uid_t locality_peer_user(int fd)
     return nameable(credentials.uid);
 }
 
-static void put_address(uint32_t words[4], const struct endpoint *endpoint)
+static long ask(const struct tuple *theirs, void *answer, size_t size)
 {
-    size_t offset = endpoint_is_v4(endpoint) ? V4_OFFSET : 0;
-
-    memcpy(words, endpoint->address + offset, sizeof endpoint->address - offset);
-}
-
-static long ask(const struct tuple *tuple, void *answer, size_t size)
-{
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } request = {
-        {.nlmsg_len = sizeof request,
-         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-         .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = (uint8_t)endpoint_family(&tuple->remote),
-         .sdiag_protocol = IPPROTO_TCP,
-         .idiag_states = UINT32_MAX,
-         .id = {.idiag_sport = tuple->remote.port,
-                .idiag_dport = tuple->local.port,
-                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
-    };
+    struct diag_request request = diag_request_for(theirs);
     long result = 0;
 
-    put_address(request.body.id.idiag_src, &tuple->remote);
-    put_address(request.body.id.idiag_dst, &tuple->local);
     if (!own_is_open(&netlink))
         result = own_adopt(
             &netlink, sys(SYS_socket, AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
@@ -110,7 +81,7 @@ static int print_endpoint(char *text, const struct endpoint *endpoint, size_t of
 
 static void take_owner(unsigned state, unsigned long inode, uid_t user, uid_t *owner)
 {
-    if (state < CHAR_BIT * sizeof state && 1U << state & OPEN_STATES && inode)
+    if (diag_is_held_open(state, inode))
         *owner = nameable(user);
 }
 
@@ -163,21 +134,16 @@ static enum reason find_in_proc(const struct tuple *tuple, uid_t *owner)
 
 enum reason locality_find(const struct tuple *tuple, uid_t *owner)
 {
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-    } answer;
-    long size = ask(tuple, &answer, sizeof answer);
+    struct tuple theirs = tuple_reversed(tuple);
+    struct diag_answer answer;
+    long size = ask(&theirs, &answer, sizeof answer);
 
     *owner = OWNER_UNKNOWN;
     if (size == -EMFILE || size == -ENFILE)
         return REASON_NO_DESCRIPTORS;
     if (size < 0)
         return find_in_proc(tuple, owner);
-    /* With no exact match the kernel gives the listener, which has no port at its other end. */
-    if (size < (long)sizeof answer || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
-        answer.body.id.idiag_sport != tuple->remote.port ||
-        answer.body.id.idiag_dport != tuple->local.port)
+    if (!diag_has_found(&answer, size, &theirs))
         return tuple_is_within_host(tuple) && find_in_proc(tuple, owner) == REASON_NONE
                    ? REASON_NONE
                    : REASON_NO_PEER;

@@ -1,6 +1,7 @@
 #include "peer/peer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "memory/containers.h"
 #include "peer/pairing.h"
@@ -133,15 +134,26 @@ bool peers_await(const struct tuple *tuple)
     return false;
 }
 
-static void pass_on_socket(struct peer *successor)
+static struct control_channel *predecessor(struct control_channel *channel)
 {
-    for (struct peer *peer = peers.all; peer; peer = peer->next) {
-        if (peer->channel.holding && succeeds(successor, peer)) {
-            control_resume(&peer->channel, &successor->channel);
-            break;
-        }
-    }
-    ended(&successor->channel, PEER_LOSS_EXITED, REASON_PEER_DIED);
+    struct peer *successor = CONTAINER_OF(channel, struct peer, channel);
+
+    successor->identity = channel->identity;
+    for (struct peer *peer = peers.all; peer; peer = peer->next)
+        if (peer->channel.holding && succeeds(successor, peer))
+            return &peer->channel;
+    return NULL;
+}
+
+/* A name can be copied, so it must be the channel whose keys the successor has proved. */
+static void pass_on_socket(struct control_channel *successor)
+{
+    struct control_channel *channel = predecessor(successor);
+
+    if (channel &&
+        memcmp(&channel->request.keys, &successor->request.keys, sizeof(struct keys)) == 0)
+        control_resume(channel, successor);
+    ended(successor, PEER_LOSS_EXITED, REASON_PEER_DIED);
 }
 
 static void opened(struct control_channel *channel, uint64_t identity)
@@ -150,7 +162,7 @@ static void opened(struct control_channel *channel, uint64_t identity)
 
     peer->identity = identity;
     if (channel->succeeds) {
-        pass_on_socket(peer);
+        pass_on_socket(channel);
         return;
     }
     log_debug("peer %" PRIx64 " has joined", identity);
@@ -217,6 +229,11 @@ static bool take_frame(struct control_channel *channel, const struct frame *fram
     case FRAME_SEEK:
         searches_take_seek(peer, frame);
         return true;
+    case FRAME_CHALLENGE:
+    case FRAME_PROOF:
+        if (channel->needs_proofs)
+            searches_take_proof(peer, frame);
+        return channel->needs_proofs;
     case FRAME_PAIR:
         return searches_take_pair(peer, frame);
     case FRAME_MEMORY:
@@ -346,9 +363,10 @@ void peers_leave(bool on)
 }
 
 static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_t identity,
-                       uint64_t predecessor, const struct socket_file *file)
+                       uint64_t succeeded, const struct socket_file *file)
 {
-    static const struct control_client client = {opened, cut, resumed, take_frame, ended};
+    static const struct control_client client = {opened,  predecessor, cut,
+                                                 resumed, take_frame,  ended};
     bool dialled = identity;
     struct peer *peer = dialled || peers.greeting < own_allowance() ? heap_new(struct peer) : NULL;
 
@@ -364,7 +382,7 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
         peer->channel.file = *file;
     peer->channel.dialled = dialled;
     peer->channel.features = FEATURES;
-    peer->channel.succeeds = predecessor;
+    peer->channel.succeeds = succeeded;
     peer->identity = identity;
     peer->user = tuple ? OWNER_UNKNOWN : locality_peer_user(own_fd(socket));
     if (tuple) {
@@ -383,7 +401,7 @@ static enum reason add(struct own_fd *socket, const struct tuple *tuple, uint64_
     task_schedule(&peer->task, DELAY_1_S);
 
     enum reason reason =
-        tuple && dialled && !predecessor && !file ? redial_prepare(peer) : REASON_NONE;
+        tuple && dialled && !succeeded && !file ? redial_prepare(peer) : REASON_NONE;
     if (!reason)
         reason = control_start(&peer->channel);
     if (reason)

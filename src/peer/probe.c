@@ -44,9 +44,11 @@ static void probe(struct job *job)
     }
     /* With no directory and no RDMA, a hello can at least show that the other end is a neighbour.
      */
-    if (!reason && settings_allow_transport(SHUNT_PATH_SHM) &&
+    if (!reason && !seal_is_vouched() && settings_allow_transport(SHUNT_PATH_SHM) &&
         (!probing.paths || neighbours_have_directory()))
         probing.paths |= SHM_PATH;
+    if (!probing.paths && !probing.reason)
+        probing.reason = REASON_NO_SECRET; /* which is all that neighbours could use */
     task_schedule(&probing.done, DELAY_NONE);
 }
 
@@ -79,7 +81,7 @@ static enum reason start_probe(void)
 {
     probing.job.run = probe;
     probing.done.run = take_probe;
-    if (!seal_has_secret())
+    if (!seal_is_possible())
         return thread_start(read_secret, NULL) ? REASON_NONE : REASON_NO_THREAD;
 
     enum reason reason = worker_start();
@@ -124,7 +126,7 @@ static void prepare(struct task *task)
     }
     locality_prepare();
     probing.valid_until = 0;
-    if (!seal_has_secret() || refresh() != REASON_PENDING)
+    if (!seal_is_possible() || refresh() != REASON_PENDING)
         probing.answers++;
 }
 

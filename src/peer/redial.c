@@ -18,8 +18,8 @@ static bool is_from(const struct peer *peer, const struct hello *hello)
     struct tuple theirs = tuple_reversed(&peer->channel.tuple);
 
     return memcmp(hello->magic, HELLO_MAGIC, MAGIC_SIZE) == 0 &&
-           seal_check_datagram(hello, sizeof *hello) && hello->identity == peer->identity &&
-           memcmp(&hello->tuple, &theirs, sizeof theirs) == 0;
+           seal_check_datagram(&peer->channel.request.keys, hello, sizeof *hello) &&
+           hello->identity == peer->identity && memcmp(&hello->tuple, &theirs, sizeof theirs) == 0;
 }
 
 static void dial(struct peer *peer, uint16_t port)
@@ -75,7 +75,7 @@ static void send_hello(const struct peer *peer)
     if (listener_open(&hello.tuple.local, &hello.port, &sender))
         return;
     memcpy(hello.magic, HELLO_MAGIC, MAGIC_SIZE);
-    seal_datagram(&hello, sizeof hello);
+    seal_datagram(&peer->channel.request.keys, &hello, sizeof hello);
     listener_send(sender, &hello, sizeof hello, &address, size);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "config/settings.h"
+#include "peer/credentials.h"
 #include "peer/listener.h"
 #include "peer/neighbour.h"
 #include "peer/refusal.h"
@@ -101,6 +102,57 @@ union any_hello {
     char excess[sizeof(struct neighbour_hello) + 1];
 };
 
+static enum reason take_hello(struct search *owner, const union any_hello *any, size_t size);
+
+static void take_hello_again(struct key_request *request)
+{
+    struct credentials *credentials = CONTAINER_OF(request, struct credentials, hello);
+    struct search *search = credentials->search;
+    enum reason reason =
+        search->discovery->connector
+            ? take_hello(search, &(union any_hello){credentials->heard}, sizeof(struct hello))
+        : search->pairing ? REASON_NONE
+                          : rendezvous_call(search);
+
+    if (reason)
+        search_suspect(search, reason);
+}
+
+/* The MACs that `hello` would have under each secret. */
+static enum reason find_macs(struct search *search, const struct hello *hello, struct keys *macs)
+{
+    struct subject subject = subject_about(SUBJECT_HELLO, &search->tuple);
+    struct credentials *credentials = seal_is_vouched() ? credentials_of(search) : NULL;
+
+    memcpy(&subject.hello, hello, offsetof(struct hello, mac));
+    if (!seal_is_vouched()) {
+        seal_keys_for(&subject, macs);
+        return REASON_NONE;
+    }
+    if (!credentials)
+        return REASON_NO_RESOURCES;
+    credentials->heard = *hello;
+    credentials->hello.answered = take_hello_again;
+
+    enum reason reason = keys_get(&credentials->hello, &subject);
+    *macs = credentials->hello.keys;
+    return reason;
+}
+
+/* Only the holder of the secret can check a hello that is about no connection of its own. */
+static enum reason check_hello(struct search *search, const union any_hello *any, size_t size)
+{
+    struct keys macs;
+
+    if (!seal_is_vouched())
+        return seal_check_datagram(seal_master_keys(), any, size) ? REASON_NONE : REASON_AUTH;
+    if (!search || size != sizeof any->plain)
+        return REASON_PENDING;
+
+    enum reason reason = find_macs(search, &any->plain, &macs);
+    return reason || seal_keys_hold(&macs, 0, any->plain.mac, MAC_SIZE) ? reason : REASON_AUTH;
+}
+
 static enum reason take_hello(struct search *owner, const union any_hello *any, size_t size)
 {
     const struct hello *hello = &any->plain;
@@ -111,11 +163,12 @@ static enum reason take_hello(struct search *owner, const union any_hello *any, 
         counter_add(rejected, 1);
         return REASON_NONE;
     }
-    if (!owner->reach.local && !seal_check_datagram(any, size))
-        return REASON_AUTH;
 
     /* Connections from one port share its mailbox. */
     struct search *search = searches_find(&hello->tuple);
+    enum reason reason = owner->reach.local ? REASON_NONE : check_hello(search, any, size);
+    if (reason)
+        return reason == REASON_PENDING ? REASON_NONE : reason;
     if (!search || !search->discovery->connector || search->reach.local != owner->reach.local ||
         (search->reach.obstacle && !from_neighbour))
         return REASON_NONE;
@@ -219,8 +272,12 @@ enum reason rendezvous_call(struct search *search)
     if (reason)
         return reason;
     memcpy(hello.magic, HELLO_MAGIC, MAGIC_SIZE);
-    if (!search->reach.local)
-        seal_datagram(&hello, sizeof hello);
+
+    struct keys macs = {0};
+    reason = search->reach.local ? REASON_NONE : find_macs(search, &hello, &macs);
+    if (reason)
+        return reason == REASON_PENDING ? REASON_NONE : reason;
+    memcpy(hello.mac, macs.of[0], MAC_SIZE);
 
     union any_address address;
     socklen_t size = mailbox_address(search, &theirs, &address);
@@ -229,7 +286,7 @@ enum reason rendezvous_call(struct search *search)
 
     if (!search->reach.local && search->reach.paths & SHM_PATH) {
         neighbour_invite(&invitation);
-        seal_datagram(&invitation, sizeof invitation);
+        seal_datagram(seal_master_keys(), &invitation, sizeof invitation);
         listener_send(sender, &invitation, sizeof invitation, &address, size);
     }
     search->awaits_sign = !search->reach.local && !search->reach.obstacle;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "config/secret.h"
+#include "config/vouch_place.h"
 #include "runtime/call.h"
 #include "runtime/fork_lock.h"
 #include "runtime/library.h"
@@ -18,9 +19,10 @@ static struct {
 } sodium;
 
 /* A forked child keeps these, since it may no longer be allowed to read the file. */
-static struct secret secrets[SEAL_KEYS];
-static _Atomic bool has_secret;
-static uint8_t master_keys[SEAL_KEYS][KEY_SIZE];
+static struct secret secrets[SECRETS];
+static _Atomic bool is_possible;
+static _Atomic bool is_vouched;
+static struct keys master_keys;
 static bool has_key;
 
 static PER_PROCESS struct lock secret_lock;
@@ -33,16 +35,18 @@ enum reason seal_read_secret(void)
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&secret_lock);
-    if (!has_secret) {
+    if (!is_possible) {
         fork_lock_share();
         reason = secret_read(&secrets[0]);
 
         bool second_is_faulty = !reason && secret_read_second(&secrets[1], &secrets[0]);
+        is_vouched = reason && secrets[0].is_out_of_reach && vouch_is_installed();
+        reason = is_vouched ? REASON_NONE : reason;
         fork_lock_release();
         if (second_is_faulty)
             log_warn("%s", secrets[1].problem);
     }
-    has_secret = reason == REASON_NONE;
+    is_possible = reason == REASON_NONE;
 
     static bool warned;
     if (reason == REASON_BAD_SECRET && !warned) {
@@ -55,9 +59,14 @@ enum reason seal_read_secret(void)
     return reason;
 }
 
-bool seal_has_secret(void)
+bool seal_is_possible(void)
 {
-    return has_secret;
+    return is_possible;
+}
+
+bool seal_is_vouched(void)
+{
+    return is_vouched;
 }
 
 static bool open_sodium(void)
@@ -86,10 +95,11 @@ enum reason seal_init(void)
         return reason;
     if (!open_sodium())
         return REASON_NO_SODIUM;
-    for (int i = 0; i < SEAL_KEYS; i++) {
+    for (int i = 0; i < SECRETS; i++) {
         const struct secret *secret = secrets[i].length ? &secrets[i] : &secrets[0];
 
-        sodium.crypto_generichash(master_keys[i], KEY_SIZE, secret->bytes, secret->length, NULL, 0);
+        sodium.crypto_generichash(master_keys.of[i], KEY_SIZE, secret->bytes, secret->length, NULL,
+                                  0);
     }
     has_key = true;
     return REASON_NONE;
@@ -101,38 +111,53 @@ static void authenticate(uint8_t *out, size_t out_size, const void *text, size_t
     sodium.crypto_generichash(out, out_size, text, size, key, KEY_SIZE);
 }
 
-void seal_datagram(void *datagram, size_t size)
+const struct keys *seal_master_keys(void)
 {
-    authenticate((uint8_t *)datagram + size - MAC_SIZE, MAC_SIZE, datagram, size - MAC_SIZE,
-                 master_keys[0]);
+    return &master_keys;
 }
 
-bool seal_check_datagram(const void *datagram, size_t size)
+void seal_keys_for(const struct subject *subject, struct keys *keys)
 {
-    uint8_t expected[MAC_SIZE];
+    for (int i = 0; i < SECRETS; i++)
+        subject_hash(sodium.crypto_generichash, subject, master_keys.of[i], keys->of[i]);
+}
 
-    for (int i = 0; i < SEAL_KEYS; i++) {
-        authenticate(expected, MAC_SIZE, datagram, size - MAC_SIZE, master_keys[i]);
-        if (sodium.sodium_memcmp(expected, (const uint8_t *)datagram + size - MAC_SIZE, MAC_SIZE) ==
-            0)
+void seal_digest(const struct subject *subject, uint8_t digest[KEY_SIZE])
+{
+    subject_hash(sodium.crypto_generichash, subject, NULL, digest);
+}
+
+bool seal_keys_hold(const struct keys *keys, size_t offset, const void *proof, size_t size)
+{
+    for (int i = 0; i < SECRETS; i++)
+        if (sodium.sodium_memcmp(keys->of[i] + offset, proof, size) == 0)
             return true;
-    }
     return false;
 }
 
-void seal_derive(struct seal *seal, bool from_dialler, const struct greeting *diallers,
-                 const struct greeting *listeners, const struct tuple *tuple)
+void seal_datagram(const struct keys *keys, void *datagram, size_t size)
 {
-    /* It starts with a greeting's magic, so it cannot be taken for a hello. */
-    struct {
-        struct greeting greetings[2];
-        struct tuple tuple;
-        uint32_t from_dialler;
-    } text = {{*diallers, *listeners}, *tuple, from_dialler};
+    authenticate((uint8_t *)datagram + size - MAC_SIZE, MAC_SIZE, datagram, size - MAC_SIZE,
+                 keys->of[0]);
+}
 
-    _Static_assert(sizeof text == 2 * sizeof *diallers + sizeof *tuple + 4, "it has no padding");
-    for (int i = 0; i < SEAL_KEYS; i++)
-        authenticate(seal->keys[i], KEY_SIZE, &text, sizeof text, master_keys[i]);
+bool seal_check_datagram(const struct keys *keys, const void *datagram, size_t size)
+{
+    struct keys expected;
+
+    for (int i = 0; i < SECRETS; i++)
+        authenticate(expected.of[i], MAC_SIZE, datagram, size - MAC_SIZE, keys->of[i]);
+    return seal_keys_hold(&expected, 0, (const uint8_t *)datagram + size - MAC_SIZE, MAC_SIZE);
+}
+
+void seal_derive(struct seal *seal, const struct keys *keys, const uint8_t digest[KEY_SIZE],
+                 bool from_dialler)
+{
+    uint8_t text[KEY_SIZE + 1] = {[KEY_SIZE] = from_dialler};
+
+    memcpy(text, digest, KEY_SIZE);
+    for (int i = 0; i < SECRETS; i++)
+        authenticate(seal->keys.of[i], KEY_SIZE, text, sizeof text, keys->of[i]);
     seal->sequence = 0;
 }
 
@@ -142,7 +167,7 @@ void seal_record(struct seal *seal, struct record *record)
 
     memcpy(text, &seal->sequence, sizeof seal->sequence);
     memcpy(text + sizeof seal->sequence, &record->frame, sizeof record->frame);
-    authenticate(record->mac, MAC_SIZE, text, sizeof text, seal->keys[0]);
+    authenticate(record->mac, MAC_SIZE, text, sizeof text, seal->keys.of[0]);
     seal->sequence++;
 }
 
@@ -162,7 +187,7 @@ bool seal_check_record(struct seal *seal, const struct record *record)
         return true;
     if (seal->sequence != 1)
         return false;
-    memcpy(seal->keys[0], seal->keys[1], KEY_SIZE);
+    memcpy(seal->keys.of[0], seal->keys.of[1], KEY_SIZE);
     seal->sequence = 0;
     return matches(seal, record);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "peer/credentials.h"
 #include "peer/pairing.h"
 #include "peer/refusal.h"
 #include "peer/rendezvous.h"
@@ -89,6 +90,8 @@ void search_ask(struct search *search, struct peer *peer)
 {
     struct frame frame = {.type = FRAME_SEEK};
 
+    if (!credentials_demand(search, peer))
+        return;
     frame.seek.tuple = search->tuple;
     frame.seek.connector = search->discovery->connector;
     frame.seek.context = (uint8_t)search->discovery->context;
@@ -123,6 +126,8 @@ static void take_step(struct task *task)
 {
     struct search *search = CONTAINER_OF(task, struct search, task);
 
+    if (!search->reach.local && keys_are_late())
+        search_suspect(search, REASON_NO_VOUCH);
     if (search->step == COUNT_OF(steps)) {
         bool is_blocked = search->outcome == REASON_NO_PEER && had_no_reply(search);
 
@@ -223,6 +228,7 @@ void discovery_stop(struct discovery *discovery, enum reason reason)
     end_attempt(search);
     if (search->pairing)
         pairing_release(search->pairing, reason);
+    credentials_free(search);
     HASH_DELETE(hh, searches.by_tuple, search);
     heap_delete(search);
 }
@@ -303,14 +309,22 @@ void searches_miss(const struct peer *peer, enum reason reason)
             search_suspect(search, reason);
 }
 
-static struct search *find_trusting(const struct peer *peer, const struct frame *frame)
+static struct search *find_trusting(struct peer *peer, const struct frame *frame)
 {
     struct search *search = searches_find(&frame->seek.tuple);
 
-    if (!search || search_trusts(search, peer))
+    if (!search || (search_trusts(search, peer) && credentials_demand(search, peer)))
         return search;
     counter_add(rejected, 1);
     return NULL;
+}
+
+void searches_take_proof(struct peer *peer, const struct frame *frame)
+{
+    struct search *search = searches_find(&frame->proof.tuple);
+
+    if (search && search_trusts(search, peer))
+        credentials_take_frame(search, peer, frame);
 }
 
 void searches_take_seek(struct peer *peer, const struct frame *frame)
@@ -334,7 +348,9 @@ void searches_take_seek(struct peer *peer, const struct frame *frame)
 
 bool searches_take_pair(struct peer *peer, const struct frame *frame)
 {
-    struct search *search = find_trusting(peer, frame);
+    if (frame->seek.early && peer->channel.needs_proofs)
+        return false;
 
+    struct search *search = find_trusting(peer, frame);
     return pairing_accept(peer, search && !search->discovery->connector ? search : NULL, frame);
 }

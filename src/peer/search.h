@@ -16,6 +16,7 @@ struct search {
     bool awaits_reach;
     bool has_ended; /* its connection has, so it only makes a link */
     struct pairing *pairing;
+    struct credentials *credentials;
     UT_hash_handle hh;
 
     /* While an attempt is under way. */
@@ -41,7 +42,7 @@ void search_fail(struct search *search, enum reason reason);
 void search_suspect(struct search *search, enum reason reason);
 void searches_suspect_host(const struct endpoint *host, enum reason reason);
 
-/* Whether a local user, or a peer, can hold the other end of this connection. */
+/* Whether a local user, or a peer, can hold the other end. Some must also show credentials. */
 bool search_trusts_user(struct search *search, uid_t user);
 bool search_trusts(struct search *search, const struct peer *peer);
 void search_ask(struct search *search, struct peer *peer);
@@ -68,5 +69,6 @@ bool search_take_proposal(struct search *search);
 /* From introduction.c: parts the search from its discovery. False if there is no memory. */
 bool search_outlive_connection(struct search *search);
 
+void searches_take_proof(struct peer *peer, const struct frame *frame);
 void searches_take_seek(struct peer *peer, const struct frame *frame);
 bool searches_take_pair(struct peer *peer, const struct frame *frame);

@@ -36,7 +36,13 @@ enum frame_type {
 
     /* The control channel itself, between hosts. It is not counted, and is first after a cut. */
     FRAME_RECEIVED, /* I have had `id` frames from you */
+
+    /* Before FRAME_SEEK, where an end has no secret: src/peer/credentials.c. */
+    FRAME_CHALLENGE, /* prove that you hold the other end of this connection */
+    FRAME_PROOF,
 };
+
+enum { PROOF_SIZE = 12 };
 
 /* As the end that speaks sees them. */
 enum direction { SENDING = 1, RECEIVING = 2, BOTH_DIRECTIONS = 3 };
@@ -94,6 +100,10 @@ struct frame {
             uint8_t early; /* FRAME_PAIR: no FRAME_SEEK came before it */
             uint64_t link;
         } seek;
+        struct {
+            struct tuple tuple;
+            uint8_t value[PROOF_SIZE]; /* a challenge's nonce, whose `id` is 1 if it answers one */
+        } proof;
         struct {
             struct window_place window;
             uint64_t ready_map; /* shm: where the sender wants to hear of events */

@@ -62,13 +62,13 @@ struct greeting {
     uint32_t version;
     uint32_t features; /* between hosts, the keys cover these, so nobody can strip one */
     uint64_t identity;
-    uint8_t nonce[40];
+    uint8_t nonce[24];
+    uint64_t succeeds;  /* the name of the channel that a dialler resumes, or 0 */
+    uint8_t is_vouched; /* the sender has no secret, so both ends must prove each connection */
+    uint8_t reserved[7];
 };
 
-/*
- * Within a host, only the frame is sent. Between hosts, an all-zero frame comes first, as proof. A
- * dialler that resumes a channel names it in that frame's id.
- */
+/* Within a host, only the frame is sent. Between hosts, an all-zero frame comes first, as proof. */
 struct record {
     struct frame frame;
     uint8_t mac[MAC_SIZE];

@@ -55,7 +55,8 @@
     X(OVERWRITTEN, "overwritten", "The program overwrote a descriptor of Shunt's")                 \
     X(OTHER_HOOKS, "other-hooks",                                                                  \
       "A library that is loaded after Shunt also replaces read or recv")                           \
-    X(GARBLED, "garbled", "An RDMA link changed the test bytes that were sent through it")
+    X(GARBLED, "garbled", "An RDMA link changed the test bytes that were sent through it")         \
+    X(NO_VOUCH, "no-vouch", "It has no secret, and shunt vouch did not answer, or refused")
 
 enum reason {
 #define X(id, name, meaning) REASON_##id,
@@ -80,7 +81,8 @@ static inline bool reason_may_pass(unsigned reason)
 {
     return reason == REASON_LINK_FAILED || reason == REASON_GARBLED || reason == REASON_MEMLOCK ||
            reason == REASON_POOL_FULL || reason == REASON_NO_RESOURCES ||
-           reason == REASON_NO_DESCRIPTORS || reason == REASON_SWITCHED_OFF;
+           reason == REASON_NO_DESCRIPTORS || reason == REASON_SWITCHED_OFF ||
+           reason == REASON_NO_VOUCH;
 }
 
 /* The same, or another event that can interrupt a connection's acceleration. */

@@ -11,6 +11,12 @@ static void opened(struct control_channel *channel, uint64_t identity)
     abort();
 }
 
+static struct control_channel *predecessor(struct control_channel *channel)
+{
+    (void)channel;
+    return NULL;
+}
+
 static void ended(struct control_channel *channel, enum peer_loss loss, enum reason reason)
 {
     (void)loss, (void)reason;
@@ -27,7 +33,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct control_client client = {.opened = opened, .ended = ended};
+    static const struct control_client client = {
+        .opened = opened, .predecessor = predecessor, .ended = ended};
     struct control_channel channel = {.client = &client, .sealed = true};
     struct input input = {data, size};
     int ends[2];

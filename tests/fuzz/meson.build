@@ -7,6 +7,7 @@ fuzzers = {
   'report_line': [],
   'secret_file': [],
   'settings': [],
+  'vouch': files('../../src/cli/vouch/request.c'),
 }
 
 fuzzer_programs = []

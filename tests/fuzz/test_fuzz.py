@@ -16,6 +16,7 @@ FUZZERS = {
     "report_line": (50_000, 30),
     "secret_file": (50_000, 40),
     "settings": (50_000, 240),
+    "vouch": (300_000, 25),
 }
 
 

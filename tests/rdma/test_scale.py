@@ -82,11 +82,11 @@ def test_an_ordinary_user_with_8_mib_has_64_peers_on_soft_roce(guests, report):
 
 
 def more_connections_than_receives(site):
-    """A write on each takes a receive, and their links have the credits for that."""
+    """A write on each takes a receive, and their links have the room for that."""
     server = site.server()
-    clients = [site.client() for _ in range(15)]
+    clients = [site.client() for _ in range(20)]
     for client in clients:
-        client.connect(server, 40)
+        client.connect(server, 28)
         client.until_on("verbs")
     server.until_on("verbs")
     return server, clients
@@ -116,7 +116,7 @@ def test_a_program_that_is_away_has_its_shared_receives_posted_again(site):
     probes = sent()
     for client in clients:
         client.send(100)
-    observe(sent, lambda count: count == probes + 600 * 100, "every write to land", 30)
+    observe(sent, lambda count: count == probes + 560 * 100, "every write to land", 30)
 
 
 @on("tcp", "shm")

@@ -14,3 +14,8 @@ if liburing.found()
 endif
 
 shared_library('faulty_provider', 'faulty_provider.c', gnu_symbol_visibility: 'default')
+
+shared_library('impostor', 'impostor.c', objects: shunt_library.extract_all_objects(recursive: false),
+  c_args: library_arguments, include_directories: source_include, dependencies: [threads, dl],
+  link_args: [library_link_arguments, '-Wl,--wrap=kernel_tuple,--wrap=credentials_demand,--wrap=keys_get'],
+  gnu_symbol_visibility: 'hidden')

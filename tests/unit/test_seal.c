@@ -6,12 +6,25 @@ static const struct greeting diallers = {.nonce = {1}};
 static const struct greeting listeners = {.nonce = {2}};
 static const struct tuple tuple = {.local.port = 1, .remote.port = 2};
 
-static struct seal dialler_to_listener(void)
+static struct seal seal_of(bool from_dialler, const struct greeting *first,
+                           const struct greeting *second, const struct tuple *between)
 {
+    struct subject subject = subject_about(SUBJECT_CHANNEL, between);
+    uint8_t digest[KEY_SIZE];
+    struct keys keys;
     struct seal seal;
 
-    seal_derive(&seal, true, &diallers, &listeners, &tuple);
+    subject.greetings[0] = *first;
+    subject.greetings[1] = *second;
+    seal_keys_for(&subject, &keys);
+    seal_digest(&subject, digest);
+    seal_derive(&seal, &keys, digest, from_dialler);
     return seal;
+}
+
+static struct seal dialler_to_listener(void)
+{
+    return seal_of(true, &diallers, &listeners, &tuple);
 }
 
 static struct record first_record(void)
@@ -50,10 +63,10 @@ TEST(a_record_is_no_good_reflected_or_on_another_channel_or_through_nat)
     struct record record = first_record();
     struct seal seals[4];
 
-    seal_derive(&seals[0], false, &diallers, &listeners, &tuple);
-    seal_derive(&seals[1], true, &fresh, &listeners, &tuple);
-    seal_derive(&seals[2], true, &diallers, &fresh, &tuple);
-    seal_derive(&seals[3], true, &diallers, &listeners, &translated);
+    seals[0] = seal_of(false, &diallers, &listeners, &tuple);
+    seals[1] = seal_of(true, &fresh, &listeners, &tuple);
+    seals[2] = seal_of(true, &diallers, &fresh, &tuple);
+    seals[3] = seal_of(true, &diallers, &listeners, &translated);
     for (size_t i = 0; i < COUNT_OF(seals); i++)
         assert_false(seal_check_record(&seals[i], &record));
 }
@@ -62,13 +75,13 @@ TEST(every_byte_of_a_hello_is_covered)
 {
     struct hello hello = {.identity = 7, .tuple = tuple};
 
-    seal_datagram(&hello, sizeof hello);
-    assert_true(seal_check_datagram(&hello, sizeof hello));
+    seal_datagram(seal_master_keys(), &hello, sizeof hello);
+    assert_true(seal_check_datagram(seal_master_keys(), &hello, sizeof hello));
     for (size_t i = 0; i < sizeof hello; i++) {
         struct hello changed = hello;
 
         ((uint8_t *)&changed)[i] ^= 1;
-        assert_false(seal_check_datagram(&changed, sizeof changed));
+        assert_false(seal_check_datagram(seal_master_keys(), &changed, sizeof changed));
     }
 }
 

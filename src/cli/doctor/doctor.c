@@ -119,26 +119,6 @@ static void check_loads(const char *check, const char *soname, enum verdict with
         finding(without, check, remedy, "%s", dlerror());
 }
 
-static void check_secret(void)
-{
-    static struct secret secret;
-    static struct secret second;
-    bool is_sound = secret_read(&secret) == REASON_NONE;
-
-    if (is_sound && secret_read_second(&second, &secret) != REASON_NONE)
-        finding(VERDICT_FAIL, "secret", NULL, "%s", second.problem);
-    else if (is_sound && second.length)
-        finding(VERDICT_WARN, "secret", "remove the second when every process has the new secret",
-                "read from %s, and the one in %s is accepted too", secret.source, second.source);
-    else if (is_sound)
-        finding(VERDICT_OK, "secret", NULL, "read from %s", secret.source);
-    else
-        finding(VERDICT_FAIL, "secret",
-                "give every host the same secret, in a file that this user can read and the world "
-                "cannot",
-                "%s", secret.problem);
-}
-
 /* Returns whether there is one. */
 static bool check_run_dir(void)
 {

@@ -26,3 +26,6 @@ char *check_speed(struct probe_request request);
 /* After check_rdma, and around the traffic. */
 void read_error_counters(void);
 void check_error_counters(void);
+
+/* The secret, or `shunt vouch` in its place. */
+void check_secret(void);

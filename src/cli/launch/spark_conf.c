@@ -12,6 +12,7 @@
 #include "config/secret.h"
 #include "config/settings_file.h"
 #include "config/settings_values.h"
+#include "config/vouch_place.h"
 #include "util/compiler.h"
 
 #define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,/:@%"
@@ -117,6 +118,8 @@ static const char *find_secret_file(void)
 
     enum reason reason = secret_read(&secret);
 
+    if (reason && secret.is_out_of_reach && vouch_is_installed())
+        return NULL;
     if (reason != REASON_NONE && settings_allow_rdma())
         say("warning: on this host, %s", secret.problem);
     return secret.source[0] ? secret.source : NULL;

@@ -9,6 +9,7 @@
 #include "cli/output/text.h"
 #include "cli/ownership.h"
 #include "config/secret.h"
+#include "config/vouch_place.h"
 
 enum { DIGITS = 64 };
 
@@ -88,6 +89,11 @@ static int keygen_main(int argc, char **argv)
                path);
         if (settings.secret_given)
             say("warning: SHUNT_SECRET is set, and is used instead of any file");
+        if (strstr(path, SECRET_USER_FILE) &&
+            (access(SECRET_SYSTEM_FILE, F_OK) == 0 || vouch_is_installed()))
+            say("warning: it hides the cluster's secret, so your connections to the cluster's "
+                "daemons will stay on TCP. If you did not mean that, remove %s",
+                path);
     }
     free(path);
     return EXIT_SUCCESS;
