@@ -118,10 +118,11 @@ static void read_lines(struct reading *reading, struct settings_file *file, cons
         }
     }
 
-    /* Where the administrator has turned Shunt off, no user can turn it on. */
+    /* Where the administrator has turned Shunt off, a user's file does not turn it on. */
     long transports = setting_named("SHUNT_TRANSPORTS") - setting_table;
-    if (strcmp(path, SETTINGS_SYSTEM_FILE) == 0 && last[transports].value &&
-        *last[transports].value && setting_leaves_no_transport(last[transports].value))
+    if (strcmp(path, SETTINGS_SYSTEM_FILE) == 0 && setting_origins[transports].file &&
+        last[transports].value && *last[transports].value &&
+        setting_leaves_no_transport(last[transports].value))
         reading->decided &= ~(1ULL << transports);
     for (unsigned i = 0; i < SETTINGS_MAX; i++)
         if (last[i].value)

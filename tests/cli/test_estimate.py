@@ -1,9 +1,10 @@
 """shunt estimate. The shares here are far apart, so that a busy machine cannot confuse them."""
 
 import json
+import re
 
 from apps.talking import TALK
-from harness import PYTHON
+from harness import BUILD, PYTHON
 
 COMPUTE = [PYTHON, "-c", "sum(range(50_000_000))"]
 
@@ -38,7 +39,7 @@ except TimeoutError: pass"""
 
 def test_it_says_what_would_stay_on_tcp(shunt, transfer):
     printed = shunt("estimate", *transfer, deny="duplex").stderr
-    assert "would stay on TCP" in printed and "2 on TCP  rule" in printed
+    assert re.search(r"WOULD STAY ON TCP.*\nrule +128.0 MiB +2 ", printed)
     assert "nothing to accelerate" in shunt("estimate", "true").stderr
 
 
@@ -57,3 +58,32 @@ def test_bytes_between_hosts_are_told_apart(pair, build):
     forecast = json.loads(result.stderr)
     assert (forecast["other_host_bytes"], forecast["same_host_bytes"]) == (2_000_000, 0)
     assert forecast["eligible_share"] == 1 and "not counted" in forecast["unseen"]
+
+
+def test_a_full_network_is_measured(pair, build):
+    """The interface claims 10 Gbit/s, so the filter shows in the rates and the senders' times."""
+    server, client = pair
+    client.run(["tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "80mbit", "burst", "64k",
+                "limit", "100k"])
+    with server.start(["socat", "-u", "TCP-LISTEN:7000", "/dev/null"]) as sink:
+        sink.wait_for_port(7000)
+        result = client.run([build / "shunt", "estimate", "--json", "socat", "-u",
+                             "/dev/zero,readbytes=25000000", f"TCP:{server.address}:7000"])
+    forecast = json.loads(result.stderr)
+    [host] = forecast["network"]
+    assert host["link_megabits"] == 10_000 and "was not full" in forecast["verdict"]
+    assert 10 < host["busy_megabits"] <= host["peak_megabits"] <= 100
+    assert host["network_limited_seconds"] > 0.5 and 0 < host["retransmissions"] < host["segments"]
+
+
+def test_a_reader_of_its_own_hosts_data_node_is_told_of_short_circuit_reads(shunt):
+    with shunt.host.start(["socat", "-u", "/dev/zero", "TCP-LISTEN:9866"]) as data_node:
+        data_node.wait_for_port(9866)
+        forecast = estimate(shunt, "socat", "-u", "TCP:127.0.0.1:9866,readbytes=200000000", "/dev/null")
+    assert "short-circuit" in forecast["verdict"] and "trial" not in forecast["verdict"]
+
+
+def test_what_outlives_the_command_can_still_write_its_errors(shunt):
+    process = shunt.host.start(["sh", "-c", '"$@"; sleep 600', "-", BUILD / "shunt", "estimate", "sh", "-c",
+                                "echo early >&2; (sleep 1; echo late >&2) &"])
+    process.wait_for_output("(?s)early.*nothing to accelerate.*late")

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import signal
+import time
 from html.parser import HTMLParser
 
 import pytest
@@ -24,10 +25,11 @@ def start_on(host, name, command, **settings):
                       shunt_env(report="on", **settings))
 
 
-def line(host, pid, pairs, role="executor", part=(1, 0, 1)):
+def line(host, pid, pairs, role="executor", part=(1, 0, 1), more="flags=3 later=1"):
     """A report like the library's, with (local, remote, accepted, reason, tcp, fast) pairs."""
     text = (f"pid={pid} part={','.join(map(str, part))} host={host} program=java role={role} "
-            f"application=application_1_000{pid % 2} started={pid} flags=3 later=1" + "".join(
+            f"application={'' if role == 'DataNode' else f'application_1_000{pid % 2}'} "
+            f"started={pid} {more}" + "".join(
                 f" pair=::ffff:{local},::ffff:{remote},7337,{2 + accepted},{reason},1,"
                 f"{tcp},0,{fast},0,{tcp},0,{fast},0"
                 for local, remote, accepted, reason, tcp, fast in pairs))
@@ -181,3 +183,122 @@ def test_names_stay_text_in_a_page_that_loads_nothing(shunt, transfer):
     assert page.text.count(HOSTILE[:-1]) >= 6 and "Mend first" in page.text
     assert "\x1b" not in shunt("report", folder).stdout
     assert "/dev/full" in shunt("report", "--html", "/dev/full", folder, status=1).stderr
+
+
+SECOND = 10**9
+
+
+def timed(began, noted, cpu, flags=3, more=""):
+    return f"flags={flags} lifetime={began * SECOND},{noted * SECOND} cpu={cpu * SECOND},0,0 {more}".strip()
+
+
+def job(pid, began, cpu, tcp, fast, flags=3, more=""):
+    return line("a", pid, [("10.0.0.1", "10.0.0.2", 0, 0 if fast else 40, tcp, fast)],
+                more=timed(began, began + 10, cpu, flags, more))
+
+
+def data_node(*reports):
+    """Each report is its time, its CPU seconds and its fast bytes so far."""
+    return "".join(line("b", 7, [("10.0.0.2", "10.0.0.1", 1, 0, 0, fast)], "DataNode", (number, 0, 1),
+                        timed(1, noted, cpu, flags=1))
+                   for number, (noted, cpu, fast) in enumerate(reports, 1))
+
+
+def test_a_daemon_counts_only_for_the_time_of_the_job(report):
+    daemon = data_node((50, 900, 10**9), (99, 1000, 2 * 10**9), (105, 1002, 2 * 10**9 + 500),
+                       (112, 1003, 2 * 10**9 + 1000), (500, 2000, 9 * 10**9))
+    summary = json.loads(report(job(1, 100, 5, 0, 1000), daemon).stdout)
+    assert (summary["cpu_seconds"], summary["wall_seconds"], summary["sent"]["verbs"]) == (8, 10, 2000)
+    assert json.loads(report(daemon).stdout)["cpu_seconds"] == 2000
+
+
+def test_an_accelerated_daemon_does_not_hide_a_forecast(report):
+    logs = job(1, 100, 5, 1000, 0, flags=7), data_node((99, 1, 0), (111, 2, 10**9))
+    text = report(*logs, options=()).stdout
+    assert "of the job's CPU time" in text and "leaves out 1 process" in text and "Mend" not in text
+    page = Page(report(*logs, options=("--html", "-")).stdout)
+    assert "What Shunt could save" in page.text and "accelerated" not in page.text
+
+
+def test_a_full_network_changes_the_verdict(report):
+    text = report(job(1, 100, 5, 1000, 0, 7, "network=1000,990,100,95000,500,7,9000,8000"), options=()).stdout
+    assert "faster network would help" in text and "used 95.0% of its 1 Gbit/s" in text
+    assert re.search(r"990 Mbit/s +950 Mbit/s +7 of 500 +8.0 of 9.0 s", text)
+
+
+def test_runs_are_compared_with_their_baselines(shunt):
+    folder = shunt.host.scratch()
+    logs = {"tcp1": job(1, 100, 10, 1000, 0), "tcp2": job(2, 200, 12, 1000, 0),
+            "fast1": job(3, 300, 6, 0, 1000), "fast2": job(4, 400, 7, 0, 1000),
+            "daemon": data_node((90, 50, 0), (150, 54, 0), (250, 58, 0), (350, 59, 1000), (450, 60, 2000)),
+            "old": LINES}
+    for name, content in logs.items():
+        (folder / name).write_text(content)
+
+    def compare(baselines, *others, status=0):
+        return shunt.json("report", *(f"--baseline={folder / name}" for name in baselines),
+                          *(folder / name for name in others), status=status)
+
+    result = compare(["tcp1", "tcp2"], "fast1", "daemon", "fast2")
+    assert (result["cpu"]["without"]["seconds"], result["cpu"]["with"]["seconds"]) == ([14, 16], [7, 8])
+    assert result["cpu_ratio"] == 0.5 and result["wall"]["within_noise"]
+    assert {role["name"]: role["cpu_ratio"] for role in result["roles"]} == {
+        "executor": pytest.approx(13 / 22), "DataNode": 0.25}
+    single = compare(["tcp1"], "fast1")
+    assert (single["cpu_ratio"], single["cpu"]["noise"]) == (0.6, None)
+    assert compare(["fast1"], "fast2", status=1)["cpu_ratio"] is None
+    assert compare(["tcp1"], "tcp2", status=3)["fault"].startswith("Nothing was accelerated")
+    assert "0.3" in shunt("report", "-b", folder / "old", folder / "fast1", status=1).stderr
+
+
+def test_only_what_can_be_mended_is_named(report):
+    def advice(*reasons):
+        pairs = [("10.0.0.1", "10.0.0.2", 0, reason, 1000 // (1 + rank), 0) for rank, reason in enumerate(reasons)]
+        return json.loads(report(line("a", 1, pairs)).stdout)["mend_first"]
+
+    short, upgrading, no_secret = 1, 2, 6
+    assert advice(short, upgrading) is None
+    assert advice(short, upgrading, no_secret).startswith("no-secret kept")
+
+
+BURN = """import os, signal, socket, sys, time
+listener = socket.create_server(("127.0.0.1", 0))
+end = socket.create_connection(listener.getsockname())
+signal.signal(signal.SIGTERM, lambda *_: None)
+while time.process_time() < float(sys.argv[1]):
+    pass
+if sys.argv[2] == "told":
+    os.kill(os.getpid(), signal.SIGTERM)
+print(time.process_time(), flush=True)
+time.sleep(600 if sys.argv[2] != "exits" else 0)"""
+
+
+@pytest.mark.parametrize("ending", ["exits", "told", "rests"])
+def test_a_report_has_the_cpu_time_with_shunt_off_in_few_lines(shunt, report, ending):
+    began = time.monotonic()
+    with shunt.host.start([PYTHON, "-c", BURN, 2.3, ending], shunt_env(report="on", transports="none")) as process:
+        cpu = float(process.wait_for_output(r"^\d+\.\d+$")[0])
+        wait_until(lambda: json.loads(report(process.output()).stdout)["cpu_seconds"] > 0.95 * cpu,
+                   "a report")
+        log = process.output()
+    summary = json.loads(report(log).stdout)
+    assert summary["cpu_seconds"] == pytest.approx(cpu, rel=0.05) and log.count("report:") < 9
+    assert cpu <= summary["wall_seconds"] * 1.05 and summary["wall_seconds"] < time.monotonic() - began
+
+
+@pytest.mark.parametrize("program, main_class, reports", [
+    ("java", "org.apache.hadoop.fs.FsShell", False), ("java", "com.example.Tool", True),
+    ("jsvc.exec", "org.apache.hadoop.hdfs.server.datanode.SecureDataNodeStarter", True)])
+def test_a_small_hadoop_command_prints_no_report(shunt, report, program, main_class, reports):
+    folder = shunt.host.scratch()
+    (folder / program).symlink_to(PYTHON)
+    (folder / "script").write_text(
+        "import socket, sys\nlistener = socket.create_server(('127.0.0.1', 0))\n"
+        "end = socket.create_connection(listener.getsockname())\n"
+        "if 'DataNode' in sys.argv[1]: listener.accept()\nend.send(bytes(300_000))")
+    log = shunt.host.run([folder / program, folder / "script", main_class],
+                         shunt_env(report="on", allow="java")).stderr
+    assert bool(log) == reports
+    if "DataNode" in main_class:
+        summary = json.loads(report(log).stdout)
+        assert summary["roles"][0]["name"] == "DataNode" and "rule" not in summary["reasons"]

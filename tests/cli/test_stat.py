@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import stat
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import BUILD, shunt_env, wait_until
+from harness import BUILD, ROOT, require, shunt_env, wait_until
 
 AWKWARD_NAME = 'a"b\\c\n\x1b[31m{x}'
 
@@ -87,3 +88,38 @@ def test_another_user_sees_nothing(lab, lab_shunts):
         await_traffic(shunt, traffic.pid)
         result = shunt.host.run(["setpriv", "--reuid", "nobody", "/tmp/shunt", "stat", "--json"])
     assert json.loads(result.stdout)["processes"] == []
+
+
+def test_a_hosts_counters_do_not_fall_when_its_processes_end(shunt):
+    file = shunt.host.scratch() / "shunt.prom"
+
+    def sent(*pids):
+        shunt("stat", "--prometheus", "--output", file, *pids, status=0 if alive else 1)
+        return {sample.name: sample for family in text_string_to_metric_families(file.read_text())
+                for sample in family.samples if sample.labels.get("path") == "shm"}
+
+    total = 0
+    for _ in range(2):
+        alive = True
+        with start_traffic(shunt.host, role="DataNode") as traffic:
+            await_traffic(shunt, traffic.pid)
+            sent(traffic.pid)
+            samples = sent(traffic.pid)
+            require("promtool")
+            shunt.host.run(["promtool", "check", "metrics"], stdin=file.read_text())
+        alive = False
+        own = samples["shunt_sent_bytes_total"]
+        assert (own.labels["role"], own.labels["user"], own.labels["application"]) == ("DataNode", "root", "")
+        assert own.labels["release"] in shunt("--version").stdout.split()
+        total += own.value
+        assert sent(traffic.pid)["shunt_host_sent_bytes_total"].value == total
+
+
+def test_the_alert_rules_fire_on_metrics_that_exist(shunt, kept):
+    require("promtool")
+    rules = ROOT / "docs/alerts.yml"
+    shunt.host.run(["promtool", "check", "rules", rules])
+    shunt.host.run(["promtool", "test", "rules", ROOT / "tests/cli/alerts_test.yml"])
+    metrics = shunt("stat", "--prometheus", "--dir", kept).stdout
+    for name in re.findall(r"shunt_\w+", rules.read_text()):
+        assert f"# TYPE {name} " in metrics

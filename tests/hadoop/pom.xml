@@ -63,6 +63,11 @@
       <version>${hadoop}</version>
     </dependency>
     <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-minikdc</artifactId>
+      <version>${hadoop}</version>
+    </dependency>
+    <dependency>
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-network-yarn_2.12</artifactId>
       <version>3.5.5</version>

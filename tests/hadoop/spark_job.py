@@ -5,7 +5,7 @@ import re
 import tarfile
 from pathlib import Path
 
-from harness import BUILD, LIBRARY, SECRET
+from harness import BUILD, LIBRARY
 from spark import installation
 from spark.records import RECORD_SIZE
 
@@ -25,12 +25,13 @@ CONF: Variables = {
     "spark.shuffle.readHostLocalDisk": "false", "spark.shuffle.io.maxRetries": 0}
 
 
-def _script_with_shunt(folder: Path) -> str:
+def _script_with_shunt(folder: Path, secret: object) -> str:
     with tarfile.open(folder / "shunt-under-test.tar.gz", "w:gz") as archive:
         archive.add(LIBRARY, "lib/libshunt.so")
-    (folder / "secret").write_text(SECRET)
-    (folder / "secret").chmod(0o600)
-    return recipe("Spark on YARN")
+    if secret:
+        (folder / "own-secret").touch(0o600)
+        (folder / "own-secret").write_text(str(secret))
+    return ("SECRET=own-secret\n" if secret else "") + recipe("Spark on YARN")
 
 
 def sort_with_spark(cluster: Yarn, env: Variables, source: str,
@@ -42,14 +43,16 @@ def sort_with_spark(cluster: Yarn, env: Variables, source: str,
                                    shared / "TeraSort.java", shared / "Tally.java")
     conf = dict(CONF) | {"spark.yarn.jars": f"local:{cluster.spark.jars}"}
     settings = {name: value for name, value in env.items()
-                if name.startswith("SHUNT_") and name not in ("SHUNT_SECRET", "SHUNT_LOG_FILE")}
+                if name.startswith(("SHUNT_", "KRB5"))
+                and name not in ("SHUNT_SECRET", "SHUNT_LOG_FILE")}
     path = f"{BUILD}:{cluster.spark.home}/bin:{os.environ['PATH']}"
     cluster.host.run(
-        ["sh", "-ec", _script_with_shunt(folder) if env else PLAIN_SCRIPT, "submit",
+        ["sh", "-ec", _script_with_shunt(folder, env.get("SHUNT_SECRET")) if env else PLAIN_SCRIPT, "submit",
          *(f"--conf={key}={value}" for key, value in conf.items()),
          "--class", "SortOnYarn", jar, source, RECORD_SIZE, victim, f"/{folder.name}"],
         cluster.environment({"SPARK_HOME": cluster.spark.home, "PATH": path, **settings}),
         5 * cluster.timeout, cwd=folder)
-    account = cluster.run(SHELL, "-cat", f"/{folder.name}").stdout
+    account = cluster.run(SHELL, "-cat", f"/{folder.name}", env={
+        name: value for name, value in env.items() if name.startswith("KRB5")}).stdout
     totals = {key: int(value) for key, value in re.findall(r"^(\w+) (\d+)$", account, re.MULTILINE)}
     return totals, [list(map(int, pair)) for pair in re.findall(r"partition (\d+) (\d+)", account)]

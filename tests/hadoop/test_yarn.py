@@ -1,11 +1,12 @@
 """MapReduce and Spark on YARN, under Shunt with its default settings."""
 
 import json
+import os
 import re
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, wait_until
 from spark.installation import default_spark
 from spark.records import Records
 from spark.traffic import Traffic
@@ -22,7 +23,7 @@ REPLICAS = 3
 @pytest.fixture(scope="module", params=[pytest.param("shm", marks=pytest.mark.slow), "verbs"])
 def yarn(request):
     with metered_hosts(request.param) as (hosts, meter):
-        with Yarn(hosts, lambda name: meter.env, default_spark()) as cluster:
+        with Yarn(hosts, lambda name: meter.env | {"SHUNT_REPORT": "on"}, default_spark()) as cluster:
             yield cluster, meter
 
 
@@ -69,15 +70,41 @@ def spark_input(yarn, records):
     return "/records"
 
 
+def cpu_by_the_kernel(cluster):
+    """The seconds of the daemons, and of their children, which are the containers."""
+    ticks = [[int(field) for field in cluster.host.read(f"/proc/{daemon.pid}/stat").rpartition(")")[2].split()[11:15]]
+             for daemon in cluster.daemons.values()]
+    return [sum(sum(each[part:part + 2]) for each in ticks) / os.sysconf("SC_CLK_TCK") for part in (0, 2)]
+
+
+def assert_cpu_is_reported(cluster, meter, before, report):
+    application = max(log.name for log in cluster.folder.glob("logs-*/application_*"))
+    wait_until(lambda: not cluster.host.run(["pgrep", "-f", application], check=False).stdout,
+               "the containers to end")
+    daemons, containers = (now - then for now, then in zip(cpu_by_the_kernel(cluster), before))
+    roles = json.loads(cluster.host.run(
+        [BUILD / "shunt", "report", "--json", "-", *cluster.folder.glob(f"logs-*/{application}")],
+        stdin=meter.log()).stdout)["roles"]
+    of_job = sum(role["cpu_seconds"] for role in roles if role["name"] in ("driver", "executor"))
+    of_daemons = sum(role["cpu_seconds"] or 0 for role in roles) - of_job
+    report(f"containers {of_job:.1f} s of CPU, and {containers:.1f} by the kernel; daemons "
+           f"{of_daemons:.1f} s, and {daemons:.1f} with the submission")
+    assert of_job == pytest.approx(containers, rel=0.05)
+    assert 0 < of_daemons < daemons + 0.05 * containers
+
+
 @pytest.mark.parametrize("victim, losses", ids=["whole", "executor killed"],
                          argvalues=[(-1, 0), pytest.param(3, 1, marks=pytest.mark.slow)])
 def test_spark_in_cluster_mode_sorts_from_hdfs(yarn, spark_input, records, victim, losses, report):
     cluster, meter = yarn
+    cpu_before = cpu_by_the_kernel(cluster)
     with Traffic(meter) as traffic:
         totals, partitions = sort_with_spark(cluster, meter.env, spark_input, victim)
     records.assert_sorted(partitions)
     assert (totals["failed"], totals["lost"]) == (losses, losses)
     assert_accelerated(traffic, meter, records.size + totals["fetched"], report)
+    if not losses:
+        assert_cpu_is_reported(cluster, meter, cpu_before, report)
     from_logs = json.loads(cluster.host.run(
         [BUILD / "shunt", "report", "--json", *cluster.folder.glob("logs-*")]).stdout)
     assert {"driver", "executor"} <= {role["name"] for role in from_logs["roles"]}

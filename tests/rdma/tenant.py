@@ -38,6 +38,7 @@ def daemon(address, port):
     listener = socket.create_server((address, int(port)))
     while True:
         end, (_, client) = listener.accept()
+        end.settimeout(600)
         for act in (talk, listen):
             threading.Thread(target=act, args=(end, client)).start()
 
@@ -69,7 +70,8 @@ def take_over(address, port, honest_port):
     with contextlib.suppress(ConnectionError):
         while time.monotonic() < deadline:
             honest.recv(1000)
-            end.send(b"injected")
+            if b"<for " + os.environb[b"VICTIM_PORT"] in read or time.monotonic() > deadline - 0.5:
+                end.send(b"injected")
             with contextlib.suppress(TimeoutError):
                 read += end.recv(1000)
     say(read=read.decode())

@@ -20,7 +20,7 @@ class Meter:
         self._log.touch()
         self.path = "shm" if len(self._hosts) == 1 else "verbs"
         self.env = shunt_env(stats_dir=self._folder, log_file=self._log,
-                             secret=SECRET if self.path == "verbs" else None, **settings)
+                             **{"secret": SECRET if self.path == "verbs" else None, **settings})
 
     def tcp_bytes(self):
         """The first host sees all but what stays within another."""
