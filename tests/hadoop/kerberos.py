@@ -70,5 +70,6 @@ class SecureYarn(Yarn):
             ["java", "-cp", f"{self.jars}/*", "org.apache.hadoop.minikdc.MiniKdc", work, properties,
              self.folder / "keytab", SERVICE, *USERS]))
         self.daemons["kdc"].wait_for_output("created keytab", self.timeout)
-        (self.folder / "krb5.conf").write_text((work / "krb5.conf").read_text())
+        (self.folder / "krb5.conf").write_text((work / "krb5.conf").read_text().replace(
+            "localhost", self.host.address))
         return super().start_daemons()

@@ -22,25 +22,19 @@ def say(**facts):
 
 
 def daemon(address, port):
-    """Keeps telling each client something that is for it alone, and notes what it hears."""
-    def talk(end, client):
-        with contextlib.suppress(OSError):
-            while True:
-                end.send(f"<for {client}>".encode())
-                time.sleep(0.01)
-
-    def listen(end, client):
+    """Answers each message with something that is for its client alone."""
+    def serve(end, client):
         with contextlib.suppress(OSError):
             while data := end.recv(100):
                 say(client=client, heard=data.decode())
+                end.send(f"<for {client}>".encode())
         say(client=client, ended=True)
 
     listener = socket.create_server((address, int(port)))
     while True:
         end, (_, client) = listener.accept()
         end.settimeout(600)
-        for act in (talk, listen):
-            threading.Thread(target=act, args=(end, client)).start()
+        threading.Thread(target=serve, args=(end, client)).start()
 
 
 def call(address, port, own_port):
@@ -60,21 +54,13 @@ def victim(address, port, own_port):
 def take_over(address, port, honest_port):
     """Gets a control channel for an honest connection, and then reads, injects and resets."""
     honest = call(address, port, honest_port)
-    honest.send(b"honest")
-    say(ready=True)
     while not os.path.exists(os.environ["GO"]):
-        honest.recv(1000)
+        honest.send(b"honest")
+        honest.recv(100)
+        time.sleep(0.01)
     end = call(address, port, os.environ["OWN_PORT"])
-    end.settimeout(0.01)
-    read, deadline = b"", time.monotonic() + 2.5
-    with contextlib.suppress(ConnectionError):
-        while time.monotonic() < deadline:
-            honest.recv(1000)
-            if b"<for " + os.environb[b"VICTIM_PORT"] in read or time.monotonic() > deadline - 0.5:
-                end.send(b"injected")
-            with contextlib.suppress(TimeoutError):
-                read += end.recv(1000)
-    say(read=read.decode())
+    end.send(b"injected")
+    say(read=end.recv(100).decode())
     end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     end.close()
     time.sleep(0.5)

@@ -75,7 +75,7 @@ def attack(model, settings):
         daemon, victim = start_victim(model, cleanup, {"stats_dir": stats, **settings})
         impostor = cleanup.enter_context(client.start(
             [*as_user(MALLORY), *TENANT, "take_over", server.address, PORT, HONEST_PORT],
-            shunt_env(**settings) | {"LD_PRELOAD": PROGRAMS / "libimpostor.so", "GO": go,
+            shunt_env(wait_ms=3000, **settings) | {"LD_PRELOAD": PROGRAMS / "libimpostor.so", "GO": go,
                                      "OWN_PORT": OWN_PORT, "VICTIM_PORT": VICTIM_PORT}))
         wait_until(lambda: read_counters(stats).upgrades, "the honest connection to upgrade")
         go.touch()
@@ -83,8 +83,7 @@ def attack(model, settings):
         impostor.wait()
         return (f"<for {VICTIM_PORT}>" in read,
                 f'"client": {VICTIM_PORT}, "heard"' in daemon.output(),
-                "cut" in victim.output() or f'{VICTIM_PORT}, "ended"' in daemon.output()
-                ), read_counters(stats)
+                "cut" in victim.output()), read_counters(stats)
 
 
 def test_whoever_holds_the_secret_can_take_over_anothers_connection(model):
