@@ -141,7 +141,7 @@ def test_every_reason_is_met_here_or_has_a_test_of_its_own():
                  "io-uring": "apps/test_unseen.py", "unread": "apps/test_unseen.py",
                  "deepbind": "apps/test_unseen.py", "sandbox": "apps/test_sandboxes.py",
                  "sanitizer": "apps/test_runtimes.py", "no-run-dir": "apps/test_containers.py",
-                 "garbled": "rdma/test_probe.py",
+                 "garbled": "rdma/test_probe.py", "no-vouch": "rdma/test_vouch.py",
                  "switched-off": "cli/test_switch.py", "other-hooks": "apps/test_guest.py"}
     without_cure = {"", "peer", "peer-died", "protocol", "forked"}
     source = (ROOT / "tests/apps/test_cures.py").read_text().partition("def test_every")[0]

@@ -21,11 +21,19 @@ def say(**facts):
     print(json.dumps(facts), flush=True)
 
 
+def receive(end):
+    """A call that has begun on TCP would stay there."""
+    end.settimeout(0.02)
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return end.recv(100)
+
+
 def daemon(address, port):
     """Answers each message with something that is for its client alone."""
     def serve(end, client):
         with contextlib.suppress(OSError):
-            while data := end.recv(100):
+            while data := receive(end):
                 say(client=client, heard=data.decode())
                 end.send(f"<for {client}>".encode())
         say(client=client, ended=True)
@@ -33,7 +41,6 @@ def daemon(address, port):
     listener = socket.create_server((address, int(port)))
     while True:
         end, (_, client) = listener.accept()
-        end.settimeout(600)
         threading.Thread(target=serve, args=(end, client)).start()
 
 
@@ -101,6 +108,12 @@ def ask(path, *theirs):
         channel=key_for(dial(path), own, CHANNEL, vouched_greeting),
         channel_of_a_holder=key_for(dial(path), own, CHANNEL),
         hello_of_another=key_for(dial(path), own, HELLO, their_hello))
+
+
+def ask_often(path, count):
+    _held, own = own_connection()
+    service = dial(path)
+    assert all(key_for(service, own) for _ in range(int(count)))
 
 
 def ask_from_own_network(path, local, local_port, remote, remote_port):
