@@ -3,9 +3,26 @@
 #include "runtime/real.h"
 #include "stats/counters.h"
 
+static struct channel_binding binding_of(const struct search *search, const struct peer *peer)
+{
+    struct channel_binding binding = {.connector_has_dialled =
+                                          search->discovery->connector == peer->channel.dialled};
+
+    memcpy(binding.digest, peer->channel.digest, KEY_SIZE);
+    return binding;
+}
+
+static bool binds(const struct channel_binding *binding, const struct search *search,
+                  const struct peer *peer)
+{
+    struct channel_binding own = binding_of(search, peer);
+
+    return memcmp(binding, &own, sizeof own) == 0;
+}
+
 static bool is_about(const struct credentials *credentials, const struct peer *peer)
 {
-    return memcmp(credentials->subject.connection.channel, peer->channel.digest, KEY_SIZE) == 0;
+    return binds(&credentials->subject.connection.channel, credentials->search, peer);
 }
 
 static void send_value(const struct search *search, struct peer *peer, enum frame_type type,
@@ -27,7 +44,8 @@ static void check(struct credentials *credentials, struct peer *peer)
 {
     struct search *search = credentials->search;
 
-    if (!credentials->has_theirs || credentials->proof.state || !credentials->proof.subject.kind)
+    if (!credentials->has_theirs || credentials->is_settled || credentials->proof.state ||
+        !credentials->proof.subject.kind)
         return;
     credentials->has_theirs = false;
     if (!seal_keys_hold(&credentials->proof.keys, !own_place(search) * (size_t)PROOF_SIZE,
@@ -36,7 +54,8 @@ static void check(struct credentials *credentials, struct peer *peer)
         search_suspect(search, REASON_AUTH);
         return;
     }
-    credentials->is_proved = true;
+    credentials->is_settled = true;
+    credentials->proved = credentials->subject.connection.channel;
     if (!search->discovery->connector)
         search_ask(search, peer);
 }
@@ -99,7 +118,7 @@ bool credentials_demand(struct search *search, struct peer *peer)
         return true;
 
     const struct credentials *credentials = credentials_of(search);
-    if (credentials && credentials->is_proved && is_about(credentials, peer))
+    if (credentials && binds(&credentials->proved, search, peer))
         return true;
     if (credentials)
         send_value(search, peer, FRAME_CHALLENGE, credentials->nonce, false);
@@ -114,9 +133,9 @@ static void take_challenge(struct credentials *credentials, struct peer *peer,
 
     memcpy(subject.connection.nonces[own_place(search)], credentials->nonce, PROOF_SIZE);
     memcpy(subject.connection.nonces[!own_place(search)], frame->proof.value, PROOF_SIZE);
-    memcpy(subject.connection.channel, peer->channel.digest, KEY_SIZE);
+    subject.connection.channel = binding_of(search, peer);
     if (memcmp(subject.body, credentials->subject.body, sizeof subject.body) != 0)
-        credentials->is_proved = credentials->has_theirs = false;
+        credentials->is_settled = credentials->has_theirs = false;
     credentials->subject = subject;
     if (!frame->id)
         send_value(search, peer, FRAME_CHALLENGE, credentials->nonce, true);

@@ -18,7 +18,8 @@ struct credentials {
     uint8_t nonce[PROOF_SIZE];
     uint8_t theirs[PROOF_SIZE];
     bool has_theirs;
-    bool is_proved;
+    bool is_settled;               /* their proof for `subject` has been accepted */
+    struct channel_binding proved; /* by the last such proof */
 };
 
 /* The search's own, which are made if need be. NULL if there is no memory. */

@@ -83,7 +83,9 @@ bool search_trusts(struct search *search, const struct peer *peer)
 {
     if (peer_is_local(peer) && !peer->channel.to_neighbour)
         return search->reach.local && search_trusts_user(search, peer->user);
-    return is_between(search, &peer->channel.tuple);
+    /* Every host has the loopback addresses, so another's service would vouch for them too. */
+    return is_between(search, &peer->channel.tuple) &&
+           !(peer->channel.needs_proofs && tuple_is_within_host(&search->tuple));
 }
 
 void search_ask(struct search *search, struct peer *peer)

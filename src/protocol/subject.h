@@ -21,6 +21,12 @@ struct keys {
 
 enum subject_kind { SUBJECT_HELLO = 1, SUBJECT_CHANNEL, SUBJECT_CONNECTION };
 
+/* The second keeps a process that holds both ends from being shown its own proofs. */
+struct channel_binding {
+    uint8_t digest[KEY_SIZE]; /* of the control channel's subject */
+    uint8_t connector_has_dialled;
+};
+
 struct subject {
     char magic[MAGIC_SIZE];
     struct tuple tuple; /* as the asker sees it */
@@ -31,7 +37,7 @@ struct subject {
         struct greeting greetings[2]; /* the dialler's, and the listener's */
         struct {
             uint8_t nonces[2][PROOF_SIZE]; /* the connecting end's, and the accepting end's */
-            uint8_t channel[KEY_SIZE];     /* the digest of its subject */
+            struct channel_binding channel;
         } connection;
     };
 };

@@ -237,11 +237,36 @@ def test_the_doctor_and_spark_conf_know_of_the_service(model, vouchers):
 
 
 def test_it_says_why_it_cannot_start(model, vouchers):
-    def complaint(user, **env):
-        result = model[0].run([*as_user(user), BUILD / "shunt", "vouch"], check=False,
+    def complaint(user, *launcher, **env):
+        result = model[0].run([*as_user(user), *launcher, BUILD / "shunt", "vouch"], check=False,
                               env={"SHUNT_RUN_DIR": vouchers.run_dir, **env})
         assert result.returncode == 1
         return result.stderr
 
     assert "cannot be read" in complaint(ALICE, SHUNT_SECRET_FILE=vouchers.secret_file)
     assert "would not believe" in complaint(ALICE, SHUNT_SECRET=SECRET)
+    assert "user namespace" in complaint(ALICE, "unshare", "--map-root-user", SHUNT_SECRET=SECRET)
+
+
+def test_no_proof_counts_for_addresses_that_every_host_has(site, vouchers):
+    ends = [endpoint_of(site, site.server_host, user, vouchers.settings) for user in (DAEMON, ALICE)]
+    connect(ends[0].listen("127.0.0.1"), ends[1])
+    for end in ends:
+        end.until_all(lambda c: c.reason == "no-peer", "the search to fail", 20)
+    assert ends[0].counters().peers > 0
+    assert_carried_by("tcp", exchange(ends, 256 * KIB))
+
+
+def test_a_proof_that_only_one_end_accepts_is_not_repeated_for_ever(model, site, vouchers):
+    """The client has the old secret alone, and the server's service has moved on to a new one."""
+    old = vouchers.secret_file.read_text()
+    ends = server, client = upgraded(connect(
+        endpoint_of(site, site.server_host, DAEMON, vouchers.settings).listen(), site.client(secret=old)))
+    vouchers.save(old, ".second")
+    vouchers.save("the second secret of this cluster")
+    time.sleep(1.1)
+    client.connect(server)
+    client.until(lambda found: found[-1].reason == "auth", "the refusal", 20)
+    time.sleep(0.5)
+    assert 0 < client.counters().rejected < 100
+    assert_carried_by("verbs", exchange(ends, 256 * KIB)[0::2])

@@ -1,6 +1,7 @@
 #include "cli/vouch/authority.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 
 #include "cli/command.h"
@@ -45,11 +46,25 @@ static void refresh_secrets(void)
     read_at = monotonic_seconds();
 }
 
+/* Otherwise all the users that its namespace does not map would seem to be one. */
+static bool sees_every_user(void)
+{
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    char line[64] = "";
+    bool is_whole = map && fgets(line, sizeof line, map) && strstr(line, " 4294967295\n");
+
+    if (map)
+        fclose(map);
+    return is_whole;
+}
+
 void authority_open(void)
 {
     void *sodium = dlopen(SODIUM_LIBRARY, RTLD_NOW) ?: dlopen(NEWER_SODIUM_LIBRARY, RTLD_NOW);
     int (*init)(void) = sodium ? dlsym(sodium, "sodium_init") : NULL;
 
+    if (!sees_every_user())
+        die(EXIT_FAILURE, "it cannot tell users apart in a user namespace, or without /proc");
     prctl(PR_SET_DUMPABLE, 0);
     if (!init || init() < 0 || !(hash = dlsym(sodium, "crypto_generichash")))
         die(EXIT_FAILURE, "cannot load libsodium; install libsodium23");
