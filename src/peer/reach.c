@@ -4,6 +4,7 @@
 #include "peer/attached.h"
 #include "peer/neighbour.h"
 #include "peer/probe.h"
+#include "peer/seal.h"
 
 static enum reason find_beyond_namespace(const struct tuple *tuple, struct reach *reach)
 {
@@ -14,6 +15,8 @@ static enum reason find_beyond_namespace(const struct tuple *tuple, struct reach
         reason = probe_transports(&found);
     if (!reason && !found.paths)
         reason = found.reason;
+    if (!reason && seal_is_vouched() && tuple_is_within_host(tuple))
+        reason = REASON_DISABLED; /* see search_trusts */
     if (reason == REASON_PENDING)
         return reason;
     if (reason)

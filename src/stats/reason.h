@@ -53,8 +53,7 @@
     X(SWITCHED_OFF, "switched-off", "An operator has run shunt off")                               \
     X(BOTH_WRITING, "both-writing", "Each end wrote more than a window holds before it read")      \
     X(OVERWRITTEN, "overwritten", "The program overwrote a descriptor of Shunt's")                 \
-    X(OTHER_HOOKS, "other-hooks",                                                                  \
-      "A library that is loaded after Shunt also replaces read or recv")                           \
+    X(OTHER_HOOKS, "other-hooks", "A library loaded after Shunt also replaces read or recv")       \
     X(GARBLED, "garbled", "An RDMA link changed the test bytes that were sent through it")         \
     X(NO_VOUCH, "no-vouch", "It has no secret, and shunt vouch did not answer, or refused")
 

@@ -42,6 +42,8 @@ def sort_with_spark(cluster: Yarn, env: Variables, source: str,
     jar = installation.compile_jar("on-yarn", cluster.spark.jars, PROGRAMS / "spark",
                                    shared / "TeraSort.java", shared / "Tally.java")
     conf = dict(CONF) | {"spark.yarn.jars": f"local:{cluster.spark.jars}"}
+    if "KRB5KEYTAB" in env:
+        conf |= {"spark.kerberos.principal": env["KRB5PRINCIPAL"], "spark.kerberos.keytab": env["KRB5KEYTAB"]}
     settings = {name: value for name, value in env.items()
                 if name.startswith(("SHUNT_", "KRB5"))
                 and name not in ("SHUNT_SECRET", "SHUNT_LOG_FILE")}

@@ -252,8 +252,7 @@ def test_no_proof_counts_for_addresses_that_every_host_has(site, vouchers):
     ends = [endpoint_of(site, site.server_host, user, vouchers.settings) for user in (DAEMON, ALICE)]
     connect(ends[0].listen("127.0.0.1"), ends[1])
     for end in ends:
-        end.until_all(lambda c: c.reason == "no-peer", "the search to fail", 20)
-    assert ends[0].counters().peers > 0
+        end.until_all(lambda c: c.reason == "disabled", "the reason", 20)
     assert_carried_by("tcp", exchange(ends, 256 * KIB))
 
 
