@@ -2,7 +2,7 @@
 
 import os
 
-import torch
+import torch  # type: ignore[import]
 from torch import distributed
 
 rank = int(os.fork() == 0)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from typing import Any
 
-import pyarrow
+import pyarrow  # type: ignore[import]
 from pyarrow import flight
 
 ROWS, BATCHES, FETCHES = 1 << 17, 64, 128
@@ -21,6 +21,7 @@ if len(sys.argv) > 1:
         rows = sum(chunk.data.num_rows for chunk in client.do_get(flight.Ticket(b"")))
         assert rows == ROWS * BATCHES
 else:
-    TABLE = pyarrow.Table.from_batches([pyarrow.record_batch([pyarrow.array(range(ROWS))], ["n"])] * BATCHES)
+    TABLE = pyarrow.Table.from_batches([pyarrow.record_batch([pyarrow.array(range(ROWS))], ["n"])] *
+                                       BATCHES)
     with Server("grpc://127.0.0.1:0") as server:
         subprocess.run([sys.executable, __file__, str(server.port)], check=True)

@@ -54,8 +54,10 @@ def elsewhere(local):
 def with_commands(local, elsewhere):
     """The same, on a host that has the clusters' own commands."""
     folder = local.scratch()
-    for name, script in {"yarn": '[ "$1 $2" = "logs -applicationId" ] && cat "$ELSEWHERE/$3"',
-                         "kubectl": '[ "$2" = --namespace=jobs ] && cat "$ELSEWHERE/${4##*=}"'}.items():
+    for name, script in {
+            "yarn": '[ "$1 $2" = "logs -applicationId" ] && cat "$ELSEWHERE/$3"',
+            "kubectl": '[ "$2" = --namespace=jobs ] && cat "$ELSEWHERE/${4##*=}"'
+    }.items():
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
     return elsewhere | {"PATH": f"{folder}:{PATH}"}
@@ -99,7 +101,8 @@ def test_a_jobs_own_preload_is_kept(sh):
                   SHUFFLE="/usr/bin/printenv LD_PRELOAD").stdout == f"libm.so.6:{LIBRARY}\n"
 
 
-@pytest.mark.parametrize("options", ["--library /wrong/libshunt.so", ""], ids=["wrong path", "elsewhere"])
+@pytest.mark.parametrize("options", ["--library /wrong/libshunt.so", ""],
+                         ids=["wrong path", "elsewhere"])
 def test_run_says_when_it_saw_no_executor(sh, elsewhere, options):
     env = {} if options else elsewhere
     result = sh('DRIVER=$TALK shunt run --require=0.5 -- spark-submit '
@@ -128,4 +131,5 @@ def test_the_commands_of_the_page_on_trying_a_job(sh, with_commands):
     prepare = f"mkdir daemons; LD_PRELOAD={LIBRARY} SHUNT_REPORT=on $TALK 2>daemons/datanode.out\n"
     result = sh(prepare + "".join(blocks) + "cat report.html", **with_commands)
     assert "of the job's CPU time" in result.stderr and result.stdout.count("CPU time: ") == 2
-    assert re.search(r"^executor +without Shunt", result.stdout, re.MULTILINE) and "<h1>" in result.stdout
+    assert re.search(r"^executor +without Shunt", result.stdout,
+                     re.MULTILINE) and "<h1>" in result.stdout

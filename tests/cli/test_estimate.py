@@ -63,8 +63,10 @@ def test_bytes_between_hosts_are_told_apart(pair, build):
 def test_a_full_network_is_measured(pair, build):
     """The interface claims 10 Gbit/s, so the filter shows in the rates and the senders' times."""
     server, client = pair
-    client.run(["tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "80mbit", "burst", "64k",
-                "limit", "100k"])
+    client.run([
+        "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "80mbit", "burst", "64k",
+        "limit", "100k"
+    ])
     with server.start(["socat", "-u", "TCP-LISTEN:7000", "/dev/null"]) as sink:
         sink.wait_for_port(7000)
         result = client.run([build / "shunt", "estimate", "--json", "socat", "-u",
@@ -79,11 +81,14 @@ def test_a_full_network_is_measured(pair, build):
 def test_a_reader_of_its_own_hosts_data_node_is_told_of_short_circuit_reads(shunt):
     with shunt.host.start(["socat", "-u", "/dev/zero", "TCP-LISTEN:9866"]) as data_node:
         data_node.wait_for_port(9866)
-        forecast = estimate(shunt, "socat", "-u", "TCP:127.0.0.1:9866,readbytes=200000000", "/dev/null")
+        forecast = estimate(shunt, "socat", "-u", "TCP:127.0.0.1:9866,readbytes=200000000",
+                            "/dev/null")
     assert "short-circuit" in forecast["verdict"] and "trial" not in forecast["verdict"]
 
 
 def test_what_outlives_the_command_can_still_write_its_errors(shunt):
-    process = shunt.host.start(["sh", "-c", '"$@"; sleep 600', "-", BUILD / "shunt", "estimate", "sh", "-c",
-                                "echo early >&2; (sleep 1; echo late >&2) &"])
+    process = shunt.host.start([
+        "sh", "-c", '"$@"; sleep 600', "-", BUILD / "shunt", "estimate", "sh", "-c",
+        "echo early >&2; (sleep 1; echo late >&2) &"
+    ])
     process.wait_for_output("(?s)early.*nothing to accelerate.*late")

@@ -189,7 +189,8 @@ SECOND = 10**9
 
 
 def timed(began, noted, cpu, flags=3, more=""):
-    return f"flags={flags} lifetime={began * SECOND},{noted * SECOND} cpu={cpu * SECOND},0,0 {more}".strip()
+    times = f"lifetime={began * SECOND},{noted * SECOND} cpu={cpu * SECOND},0,0"
+    return f"flags={flags} {times} {more}".strip()
 
 
 def job(pid, began, cpu, tcp, fast, flags=3, more=""):
@@ -199,16 +200,18 @@ def job(pid, began, cpu, tcp, fast, flags=3, more=""):
 
 def data_node(*reports):
     """Each report is its time, its CPU seconds and its fast bytes so far."""
-    return "".join(line("b", 7, [("10.0.0.2", "10.0.0.1", 1, 0, 0, fast)], "DataNode", (number, 0, 1),
-                        timed(1, noted, cpu, flags=1))
-                   for number, (noted, cpu, fast) in enumerate(reports, 1))
+    return "".join(
+        line("b", 7, [("10.0.0.2", "10.0.0.1", 1, 0, 0,
+                       fast)], "DataNode", (number, 0, 1), timed(1, noted, cpu, flags=1))
+        for number, (noted, cpu, fast) in enumerate(reports, 1))
 
 
 def test_a_daemon_counts_only_for_the_time_of_the_job(report):
     daemon = data_node((50, 900, 10**9), (99, 1000, 2 * 10**9), (105, 1002, 2 * 10**9 + 500),
                        (112, 1003, 2 * 10**9 + 1000), (500, 2000, 9 * 10**9))
     summary = json.loads(report(job(1, 100, 5, 0, 1000), daemon).stdout)
-    assert (summary["cpu_seconds"], summary["wall_seconds"], summary["sent"]["verbs"]) == (8, 10, 2000)
+    assert (summary["cpu_seconds"], summary["wall_seconds"], summary["sent"]["verbs"]) == (8, 10,
+                                                                                           2000)
     assert json.loads(report(daemon).stdout)["cpu_seconds"] == 2000
 
 
@@ -221,17 +224,19 @@ def test_an_accelerated_daemon_does_not_hide_a_forecast(report):
 
 
 def test_a_full_network_changes_the_verdict(report):
-    text = report(job(1, 100, 5, 1000, 0, 7, "network=1000,990,100,95000,500,7,9000,8000"), options=()).stdout
+    text = report(job(1, 100, 5, 1000, 0, 7, "network=1000,990,100,95000,500,7,9000,8000"),
+                  options=()).stdout
     assert "faster network would help" in text and "used 95.0% of its 1 Gbit/s" in text
     assert re.search(r"990 Mbit/s +950 Mbit/s +7 of 500 +8.0 of 9.0 s", text)
 
 
 def test_runs_are_compared_with_their_baselines(shunt):
     folder = shunt.host.scratch()
-    logs = {"tcp1": job(1, 100, 10, 1000, 0), "tcp2": job(2, 200, 12, 1000, 0),
-            "fast1": job(3, 300, 6, 0, 1000), "fast2": job(4, 400, 7, 0, 1000),
-            "daemon": data_node((90, 50, 0), (150, 54, 0), (250, 58, 0), (350, 59, 1000), (450, 60, 2000)),
-            "old": LINES}
+    logs = {
+        "tcp1": job(1, 100, 10, 1000, 0), "tcp2": job(2, 200, 12, 1000, 0),
+        "fast1": job(3, 300, 6, 0, 1000), "fast2": job(4, 400, 7, 0, 1000), "daemon": data_node(
+            (90, 50, 0), (150, 54, 0), (250, 58, 0), (350, 59, 1000), (450, 60, 2000)), "old": LINES
+    }
     for name, content in logs.items():
         (folder / name).write_text(content)
 
@@ -240,7 +245,8 @@ def test_runs_are_compared_with_their_baselines(shunt):
                           *(folder / name for name in others), status=status)
 
     result = compare(["tcp1", "tcp2"], "fast1", "daemon", "fast2")
-    assert (result["cpu"]["without"]["seconds"], result["cpu"]["with"]["seconds"]) == ([14, 16], [7, 8])
+    assert (result["cpu"]["without"]["seconds"], result["cpu"]["with"]["seconds"]) == ([14,
+                                                                                        16], [7, 8])
     assert result["cpu_ratio"] == 0.5 and result["wall"]["within_noise"]
     assert {role["name"]: role["cpu_ratio"] for role in result["roles"]} == {
         "executor": pytest.approx(13 / 22), "DataNode": 0.25}
@@ -253,7 +259,8 @@ def test_runs_are_compared_with_their_baselines(shunt):
 
 def test_only_what_can_be_mended_is_named(report):
     def advice(*reasons):
-        pairs = [("10.0.0.1", "10.0.0.2", 0, reason, 1000 // (1 + rank), 0) for rank, reason in enumerate(reasons)]
+        pairs = [("10.0.0.1", "10.0.0.2", 0, reason, 1000 // (1 + rank), 0)
+                 for rank, reason in enumerate(reasons)]
         return json.loads(report(line("a", 1, pairs)).stdout)["mend_first"]
 
     short, upgrading, no_secret = 1, 2, 6
@@ -276,14 +283,16 @@ time.sleep(600 if sys.argv[2] != "exits" else 0)"""
 @pytest.mark.parametrize("ending", ["exits", "told", "rests"])
 def test_a_report_has_the_cpu_time_with_shunt_off_in_few_lines(shunt, report, ending):
     began = time.monotonic()
-    with shunt.host.start([PYTHON, "-c", BURN, 2.3, ending], shunt_env(report="on", transports="none")) as process:
+    with shunt.host.start([PYTHON, "-c", BURN, 2.3, ending],
+                          shunt_env(report="on", transports="none")) as process:
         cpu = float(process.wait_for_output(r"^\d+\.\d+$")[0])
         wait_until(lambda: json.loads(report(process.output()).stdout)["cpu_seconds"] > 0.95 * cpu,
                    "a report")
         log = process.output()
     summary = json.loads(report(log).stdout)
     assert summary["cpu_seconds"] == pytest.approx(cpu, rel=0.05) and log.count("report:") < 9
-    assert cpu <= summary["wall_seconds"] * 1.05 and summary["wall_seconds"] < time.monotonic() - began
+    assert cpu <= summary["wall_seconds"] * 1.05 and summary["wall_seconds"] < time.monotonic(
+    ) - began
 
 
 @pytest.mark.parametrize("program, main_class, reports", [

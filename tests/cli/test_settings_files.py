@@ -103,14 +103,16 @@ def test_what_may_be_an_off_switch_is_one(private, transfer, content, mode):
 def test_a_users_file_does_not_undo_the_administrators_off(private):
     private.save(SYSTEM, "SHUNT_TRANSPORTS=none\n")
     private.save(OWN, "SHUNT_TRANSPORTS=shm\n")
-    found = json.loads(private.run([BUILD / "shunt", "config", "--json"], HOME).stdout)["SHUNT_TRANSPORTS"]
+    found = json.loads(private.run([BUILD / "shunt", "config", "--json"],
+                                   HOME).stdout)["SHUNT_TRANSPORTS"]
     assert found["value"] == "none" and SYSTEM in found["source"]
 
 
 def test_a_secret_that_hides_the_clusters_or_is_shared_gets_a_warning(private):
     def finding():
         result = private.start([BUILD / "shunt", "doctor", "--json"], env).wait()
-        [found] = [each for each in json.loads(result.stdout)["findings"] if each["check"] == "secret"]
+        [found
+         ] = [each for each in json.loads(result.stdout)["findings"] if each["check"] == "secret"]
         return f"{found['verdict']}: {found['detail']}"
 
     env = {"HOME": "/var/tmp/home"}

@@ -109,7 +109,8 @@ def test_a_hosts_counters_do_not_fall_when_its_processes_end(shunt):
             shunt.host.run(["promtool", "check", "metrics"], stdin=file.read_text())
         alive = False
         own = samples["shunt_sent_bytes_total"]
-        assert (own.labels["role"], own.labels["user"], own.labels["application"]) == ("DataNode", "root", "")
+        assert (own.labels["role"], own.labels["user"], own.labels["application"]) == ("DataNode",
+                                                                                       "root", "")
         assert own.labels["release"] in shunt("--version").stdout.split()
         total += own.value
         assert sent(traffic.pid)["shunt_host_sent_bytes_total"].value == total

@@ -23,12 +23,15 @@ exec {java} "$@"
 
 
 class SecureYarn(Yarn):
-    def __init__(self, hosts: Iterable[Host], env_of: Callable[[str], Variables], spark: Spark) -> None:
+
+    def __init__(self, hosts: Iterable[Host], env_of: Callable[[str], Variables],
+                 spark: Spark) -> None:
         super().__init__(hosts, env_of, spark)
         self.jvm += f" -Djava.security.krb5.conf={self.folder}/krb5.conf"
         java = self.folder / "jdk/bin/java"
         java.parent.mkdir(parents=True)
-        java.write_text(JAVA_AS_THE_USER.format(java=f"{super().environment({})['JAVA_HOME']}/bin/java"))
+        java.write_text(
+            JAVA_AS_THE_USER.format(java=f"{super().environment({})['JAVA_HOME']}/bin/java"))
         java.chmod(0o755)
         users = self.folder / "passwd"
         users.write_text(Path("/etc/passwd").read_text() + "".join(
@@ -40,7 +43,10 @@ class SecureYarn(Yarn):
         return {"KRB5PRINCIPAL": f"{name}@{REALM}", "KRB5KEYTAB": self.folder / "keytab"}
 
     def environment(self, env: Variables) -> Variables:
-        return {**super().environment({}), "JAVA_HOME": self.folder / "jdk", **self.login(SERVICE), **env}
+        return {
+            **super().environment({}), "JAVA_HOME": self.folder / "jdk", **self.login(SERVICE),
+            **env
+        }
 
     def more_conf(self) -> Variables:
         principal, keytab = f"{SERVICE}@{REALM}", self.folder / "keytab"
@@ -55,10 +61,16 @@ class SecureYarn(Yarn):
             "hadoop.http.filter.initializers": "",
             "yarn.resourcemanager.webapp.delegation-token-auth-filter.enabled": "false",
             "yarn.nodemanager.resource.memory-mb": 3072,
-            **{f"dfs.{daemon}.kerberos.principal": principal for daemon in ("namenode", "datanode")},
-            **{f"dfs.{daemon}.keytab.file": keytab for daemon in ("namenode", "datanode")},
-            **{f"yarn.{daemon}manager.principal": principal for daemon in ("resource", "node")},
-            **{f"yarn.{daemon}manager.keytab": keytab for daemon in ("resource", "node")},
+            **{
+                f"dfs.{daemon}.kerberos.principal": principal
+                for daemon in ("namenode", "datanode")
+            },
+            **{f"dfs.{daemon}.keytab.file": keytab
+               for daemon in ("namenode", "datanode")},
+            **{f"yarn.{daemon}manager.principal": principal
+               for daemon in ("resource", "node")},
+            **{f"yarn.{daemon}manager.keytab": keytab
+               for daemon in ("resource", "node")},
         }
 
     def start_daemons(self) -> list[tuple[Process, str]]:

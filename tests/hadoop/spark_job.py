@@ -43,17 +43,21 @@ def sort_with_spark(cluster: Yarn, env: Variables, source: str,
                                    shared / "TeraSort.java", shared / "Tally.java")
     conf = dict(CONF) | {"spark.yarn.jars": f"local:{cluster.spark.jars}"}
     if "KRB5KEYTAB" in env:
-        conf |= {"spark.kerberos.principal": env["KRB5PRINCIPAL"], "spark.kerberos.keytab": env["KRB5KEYTAB"]}
+        conf |= {
+            "spark.kerberos.principal": env["KRB5PRINCIPAL"],
+            "spark.kerberos.keytab": env["KRB5KEYTAB"]
+        }
     settings = {name: value for name, value in env.items()
                 if name.startswith(("SHUNT_", "KRB5"))
                 and name not in ("SHUNT_SECRET", "SHUNT_LOG_FILE")}
     path = f"{BUILD}:{cluster.spark.home}/bin:{os.environ['PATH']}"
-    cluster.host.run(
-        ["sh", "-ec", _script_with_shunt(folder, env.get("SHUNT_SECRET")) if env else PLAIN_SCRIPT, "submit",
-         *(f"--conf={key}={value}" for key, value in conf.items()),
-         "--class", "SortOnYarn", jar, source, RECORD_SIZE, victim, f"/{folder.name}"],
-        cluster.environment({"SPARK_HOME": cluster.spark.home, "PATH": path, **settings}),
-        5 * cluster.timeout, cwd=folder)
+    cluster.host.run([
+        "sh", "-ec",
+        _script_with_shunt(folder, env.get("SHUNT_SECRET")) if env else PLAIN_SCRIPT, "submit",
+        *(f"--conf={key}={value}" for key, value in conf.items()), "--class", "SortOnYarn", jar,
+        source, RECORD_SIZE, victim, f"/{folder.name}"
+    ], cluster.environment({"SPARK_HOME": cluster.spark.home, "PATH": path, **settings}),
+                     5 * cluster.timeout, cwd=folder)
     account = cluster.run(SHELL, "-cat", f"/{folder.name}", env={
         name: value for name, value in env.items() if name.startswith("KRB5")}).stdout
     totals = {key: int(value) for key, value in re.findall(r"^(\w+) (\d+)$", account, re.MULTILINE)}

@@ -27,21 +27,26 @@ def test_two_users_sort_at_once_with_no_secret(report):
             cluster.run(SHELL, "-chmod", "1777", "/")
             cluster.run(SHELL, "-mkdir", "/user")
             cluster.run(SHELL, "-chmod", "1777", "/user")
-            cluster.run(SHELL, "-put", records.write(cluster.host.scratch()), "/records", env=meter.env)
+            cluster.run(SHELL, "-put", records.write(cluster.host.scratch()), "/records",
+                        env=meter.env)
             with Traffic(meter) as traffic, ThreadPoolExecutor() as pool:
                 jobs = list(pool.map(lambda user: sort_with_spark(
                     cluster, meter.env | cluster.login(user), "/records"), USERS))
             for totals, partitions in jobs:
                 records.assert_sorted(partitions)
                 assert (totals["failed"], totals["lost"]) == (0, 0)
-            assert_accelerated(traffic, meter, sum(records.size + totals["fetched"] for totals, _ in jobs),
-                               report)
+            assert_accelerated(traffic, meter,
+                               sum(records.size + totals["fetched"] for totals, _ in jobs), report)
             assert_healthy(cluster)
 
-            processes = json.loads(cluster.host.run(
-                [BUILD / "shunt", "stat", "--json", "--dir", meter.env["SHUNT_STATS_DIR"]]).stdout)["processes"]
-            assert {each["uid"] for each in processes
-                    if each["role"] == "executor" and each["received"]["verbs"]} == set(USERS.values())
+            processes = json.loads(
+                cluster.host.run(
+                    [BUILD / "shunt", "stat", "--json", "--dir",
+                     meter.env["SHUNT_STATS_DIR"]]).stdout)["processes"]
+            assert {
+                each["uid"]
+                for each in processes if each["role"] == "executor" and each["received"]["verbs"]
+            } == set(USERS.values())
             assert not list(cluster.folder.rglob("*secret"))
             for uid in USERS.values():
                 assert "Permission denied" in cluster.host.run(

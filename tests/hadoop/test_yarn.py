@@ -23,7 +23,8 @@ REPLICAS = 3
 @pytest.fixture(scope="module", params=[pytest.param("shm", marks=pytest.mark.slow), "verbs"])
 def yarn(request):
     with metered_hosts(request.param) as (hosts, meter):
-        with Yarn(hosts, lambda name: meter.env | {"SHUNT_REPORT": "on"}, default_spark()) as cluster:
+        with Yarn(hosts, lambda name: meter.env | {"SHUNT_REPORT": "on"},
+                  default_spark()) as cluster:
             yield cluster, meter
 
 
@@ -72,9 +73,14 @@ def spark_input(yarn, records):
 
 def cpu_by_the_kernel(cluster):
     """The seconds of the daemons, and of their children, which are the containers."""
-    ticks = [[int(field) for field in cluster.host.read(f"/proc/{daemon.pid}/stat").rpartition(")")[2].split()[11:15]]
-             for daemon in cluster.daemons.values()]
-    return [sum(sum(each[part:part + 2]) for each in ticks) / os.sysconf("SC_CLK_TCK") for part in (0, 2)]
+    ticks = [[
+        int(field)
+        for field in cluster.host.read(f"/proc/{daemon.pid}/stat").rpartition(")")[2].split()[11:15]
+    ] for daemon in cluster.daemons.values()]
+    return [
+        sum(sum(each[part:part + 2]) for each in ticks) / os.sysconf("SC_CLK_TCK")
+        for part in (0, 2)
+    ]
 
 
 def assert_cpu_is_reported(cluster, meter, before, report):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 from .build import BUILD
 from .host import Host, Process
@@ -25,7 +25,8 @@ class Vouchers(contextlib.ExitStack):
         self.run_dir.chmod(0o1777)
         os.chown(self.run_dir, SERVICE_USER, SERVICE_USER)
         self.secret_file = self.hosts[0].scratch() / "secret"
-        self.settings = {"secret": None, "secret_file": self.secret_file, "run_dir": self.run_dir}
+        self.settings: dict[str, Any] = {"secret": None, "secret_file": self.secret_file,
+                                         "run_dir": self.run_dir}
         self.services: dict[Host, Process] = {}
         self.save("the first secret of this cluster")
 

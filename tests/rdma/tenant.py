@@ -122,7 +122,8 @@ def ask_from_own_network(path, local, local_port, remote, remote_port):
     for address in (local, remote):
         subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
     with (socket.create_server((remote, int(remote_port))),
-          socket.create_connection((remote, int(remote_port)), None, (local, int(local_port))) as end):
+          socket.create_connection((remote, int(remote_port)), None, (local, int(local_port))) as
+          end):
         say(key=key_for(dial(path), (end.getsockname(), end.getpeername())))
 
 

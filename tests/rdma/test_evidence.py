@@ -33,7 +33,8 @@ def test_a_cut_fabric_is_counted_and_its_bytes_keep_their_reason(site):
 
     client.order("exit")
     log = client.process.wait().stderr
-    reported = json.loads(client.host.run([BUILD / "shunt", "report", "--json", "-"], stdin=log).stdout)
+    reported = json.loads(
+        client.host.run([BUILD / "shunt", "report", "--json", "-"], stdin=log).stdout)
     assert reported["tcp_bytes_by_reason"]["link-failed"] == on_tcp["link-failed"]
     assert reported["faults"] == found["faults"]
 

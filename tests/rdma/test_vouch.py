@@ -73,17 +73,20 @@ def attack(model, settings):
     settings = {"after": 0, "transports": "verbs", **settings}
     with contextlib.ExitStack() as cleanup:
         daemon, victim = start_victim(model, cleanup, {"stats_dir": stats, **settings})
-        impostor = cleanup.enter_context(client.start(
-            [*as_user(MALLORY), *TENANT, "take_over", server.address, PORT, HONEST_PORT],
-            shunt_env(wait_ms=3000, **settings) | {"LD_PRELOAD": PROGRAMS / "libimpostor.so", "GO": go,
-                                     "OWN_PORT": OWN_PORT, "VICTIM_PORT": VICTIM_PORT}))
+        impostor = cleanup.enter_context(
+            client.start(
+                [*as_user(MALLORY), *TENANT, "take_over", server.address, PORT, HONEST_PORT],
+                shunt_env(wait_ms=3000, **settings) | {
+                    "LD_PRELOAD": PROGRAMS / "libimpostor.so", "GO": go, "OWN_PORT": OWN_PORT,
+                    "VICTIM_PORT": VICTIM_PORT
+                }))
         wait_until(lambda: read_counters(stats).upgrades, "the honest connection to upgrade")
         go.touch()
         read = facts(impostor, "read")["read"]
         impostor.wait()
-        return (f"<for {VICTIM_PORT}>" in read,
-                f'"client": {VICTIM_PORT}, "heard"' in daemon.output(),
-                "cut" in victim.output()), read_counters(stats)
+        injected = f'"client": {VICTIM_PORT}, "heard"' in daemon.output()
+        harm = f"<for {VICTIM_PORT}>" in read, injected, "cut" in victim.output()
+        return harm, read_counters(stats)
 
 
 def test_whoever_holds_the_secret_can_take_over_anothers_connection(model):
@@ -148,15 +151,17 @@ def test_a_cut_channel_resumes_without_the_service(model, site, vouchers):
         service.kill()
     [own] = client.connections()
     model[1].run(["ss", "--kill", "--tcp", "dst", model[0].address, "dport", "!=", own.peer_port])
-    wait_until(lambda: len(model[1].run(["ss", "-Ht", "state", "established"]).stdout.splitlines()) == 2,
-               "a new channel")
+    wait_until(
+        lambda: len(model[1].run(["ss", "-Ht", "state", "established"]).stdout.splitlines()) == 2,
+        "a new channel")
     assert_carried_by("verbs", exchange(ends, MIB))
     finish(*ends)
 
 
 def test_a_new_secret_restarts_nothing(site, vouchers):
     ends = server, client = upgraded(pair_of(site, vouchers))
-    holder = endpoint_of(site, site.client_host, ALICE, {"secret": "the second secret of this cluster"})
+    holder = endpoint_of(site, site.client_host, ALICE,
+                         {"secret": "the second secret of this cluster"})
     vouchers.save("the second secret of this cluster")
     time.sleep(1.1)
     client.connect(server)
@@ -170,7 +175,8 @@ def test_a_series_of_connections_still_leaves_tcp(model, site, vouchers, report)
     orders = client.scratch() / "orders"
     orders.write_text(json.dumps({"shape": "download", "size": 16 * MIB, "count": 12}) + "\n")
     env = shunt_env(**vouchers.settings)
-    with server.start([*as_user(DAEMON), PYTHON, SERIES, "serve", server.address, PORT], env) as daemon:
+    with server.start([*as_user(DAEMON), PYTHON, SERIES, "serve", server.address, PORT],
+                      env) as daemon:
         daemon.wait_for_port(PORT)
         with client.start([*as_user(ALICE), PYTHON, SERIES, "dial", server.address, PORT, orders],
                           env) as series:
@@ -227,7 +233,8 @@ def test_the_doctor_and_spark_conf_know_of_the_service(model, vouchers):
 
     def finding():
         result = host.run([*as_user(ALICE), BUILD / "shunt", "doctor", "--json"], env, check=False)
-        return next(each for each in json.loads(result.stdout)["findings"] if each["check"] == "secret")
+        return next(each for each in json.loads(result.stdout)["findings"]
+                    if each["check"] == "secret")
 
     assert finding()["verdict"] == "ok" and "shunt vouch" in finding()["detail"]
     options = host.run([*as_user(ALICE), BUILD / "shunt", "spark-conf"], env)
@@ -249,7 +256,9 @@ def test_it_says_why_it_cannot_start(model, vouchers):
 
 
 def test_no_proof_counts_for_addresses_that_every_host_has(site, vouchers):
-    ends = [endpoint_of(site, site.server_host, user, vouchers.settings) for user in (DAEMON, ALICE)]
+    ends = [
+        endpoint_of(site, site.server_host, user, vouchers.settings) for user in (DAEMON, ALICE)
+    ]
     connect(ends[0].listen("127.0.0.1"), ends[1])
     for end in ends:
         end.until_all(lambda c: c.reason == "disabled", "the reason", 20)
@@ -259,8 +268,10 @@ def test_no_proof_counts_for_addresses_that_every_host_has(site, vouchers):
 def test_a_proof_that_only_one_end_accepts_is_not_repeated_for_ever(model, site, vouchers):
     """The client has the old secret alone, and the server's service has moved on to a new one."""
     old = vouchers.secret_file.read_text()
-    ends = server, client = upgraded(connect(
-        endpoint_of(site, site.server_host, DAEMON, vouchers.settings).listen(), site.client(secret=old)))
+    ends = server, client = upgraded(
+        connect(
+            endpoint_of(site, site.server_host, DAEMON, vouchers.settings).listen(),
+            site.client(secret=old)))
     vouchers.save(old, ".second")
     vouchers.save("the second secret of this cluster")
     time.sleep(1.1)

@@ -9,8 +9,8 @@ from harness import BUILD, ROOT, SECRET, Model, local_host, sanitized_build
 from harness.host import BASE_ENV
 
 PROGRAM = "tests/soak/soak"
-# A bare veth is many times as fast as the modelled adapter, and would carry most streams whole while
-# a new process opens its device.
+# A bare veth is many times as fast as the modelled adapter, and would carry most streams whole
+# while a new process opens its device.
 WIRE = "tbf rate 1gbit burst 128k latency 2ms"
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 SANITIZER_OPTIONS = {

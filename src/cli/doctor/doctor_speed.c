@@ -17,11 +17,11 @@ static const struct {
     double scale;
     bool is_rate;
 } figures[FIGURES] = {
-    [ROUND_TRIP] = {"latency", "a round trip of 64 B", "us", 1e-3},
+    [ROUND_TRIP] = {"latency", "a round trip of 64 B", "us", 1e-3, false},
     [ONE_STREAM] = {"stream", "one stream", "Gbit/s", 8e-9, true},
     [SEVERAL_STREAMS] = {"streams", "four streams", "Gbit/s", 8e-9, true},
-    [SENDERS_CPU] = {"send-cpu", "the sender's CPU for a GiB", "ms", 1e-6},
-    [RECEIVERS_CPU] = {"recv-cpu", "the receiver's CPU for a GiB", "ms", 1e-6},
+    [SENDERS_CPU] = {"send-cpu", "the sender's CPU for a GiB", "ms", 1e-6, false},
+    [RECEIVERS_CPU] = {"recv-cpu", "the receiver's CPU for a GiB", "ms", 1e-6, false},
 };
 
 enum outcome { SHUNT_IS_WORSE, NO_DIFFERENCE, SHUNT_IS_BETTER };

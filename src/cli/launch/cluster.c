@@ -82,13 +82,14 @@ static char *with_every_preload(const char *word, char *const *command)
     char *all = new_text("%s", value);
 
     for (; *command; command++) {
-        const char *other = strpbrk(*command, " \t\n") ? NULL : strstr(*command, property);
+        const char *found = strpbrk(*command, " \t\n") ? NULL : strstr(*command, property);
         char *before = all;
 
-        if (!other)
+        if (!found)
             continue;
-        other += strlen(property);
-        all = strstr(other, "libshunt") ? preload_beside(all, other) : preload_beside(other, all);
+        found += strlen(property);
+        all = strstr(found, "libshunt") ? preload_beside(before, found)
+                                        : preload_beside(found, before);
         free(before);
     }
 

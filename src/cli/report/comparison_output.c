@@ -79,7 +79,10 @@ static void add_rows(struct table *table, const struct comparison *comparison,
             else
                 add_spread(table, measure, &difference.sides[side]);
         }
-        table_cell(table, side && !isnan(ratio) ? "%.2f" : "", ratio);
+        if (side && !isnan(ratio))
+            table_cell(table, "%.2f", ratio);
+        else
+            table_cell(table, "%s", "");
     }
 }
 

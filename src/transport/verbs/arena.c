@@ -108,7 +108,7 @@ static enum reason grow(struct arena *arena, size_t size, bool lent, struct segm
 
     if (mapped + size > (lent ? limit - limit / 8 : limit)) {
         budget_read_limit();
-        return reason;
+        return reason == REASON_MEMLOCK ? REASON_MEMLOCK : REASON_POOL_FULL;
     }
     *segment = add_segment(arena, arena->is_shared && can_spare(usual) ? usual : size);
     return *segment ? REASON_NONE : REASON_NO_RESOURCES;

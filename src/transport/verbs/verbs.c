@@ -134,7 +134,8 @@ static enum reason start_over(struct verbs_link *verbs)
 
 static void send_verdict(struct verbs_link *verbs)
 {
-    struct frame frame = {.type = FRAME_LINK, .probe = {VERBS_VERDICT, verbs->attempt.probe.wrong}};
+    struct frame frame = {.type = FRAME_LINK,
+                          .probe = {.step = VERBS_VERDICT, .wrong = verbs->attempt.probe.wrong}};
 
     link_send(link_of(verbs), &frame, -1);
     verbs->attempt.has_given_verdict = true;
