@@ -200,6 +200,13 @@ size_t totals_rank_reasons(const struct totals *totals, unsigned reasons[COUNTER
     return count;
 }
 
+const char *totals_meaning(const struct totals *totals, unsigned reason)
+{
+    return reason == REASON_UPGRADING && !totals->by_reason[reason]
+               ? "The first bytes of the accelerated connections"
+               : reason_meaning(reason);
+}
+
 static void print_reasons(const struct totals *totals, FILE *out, const char *prefix)
 {
     struct table table = {.alignment = "rrll"};
@@ -212,10 +219,7 @@ static void print_reasons(const struct totals *totals, FILE *out, const char *pr
         table_cell(&table, "%s", size_text(totals->tcp_bytes[reasons[i]]).text);
         table_cell(&table, "%.0" PRIu64 "%s", connections, connections ? " on TCP" : "");
         table_cell(&table, "%s", reason_name(reasons[i]));
-        table_cell(&table, "%s",
-                   connections || reasons[i] != REASON_UPGRADING
-                       ? reason_meaning(reasons[i])
-                       : "The first bytes of the accelerated connections");
+        table_cell(&table, "%s", totals_meaning(totals, reasons[i]));
     }
     table_finish(&table, out, prefix);
 }

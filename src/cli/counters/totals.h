@@ -58,6 +58,8 @@ double totals_fast_share(const struct totals *totals);
 /* Fills `reasons` with those that kept bytes on TCP, the most first. Returns how many. */
 size_t totals_rank_reasons(const struct totals *totals, unsigned reasons[COUNTERS_REASONS]);
 
+const char *totals_meaning(const struct totals *totals, unsigned reason);
+
 /* The share, then the bytes by path, and the reasons. Each line follows `prefix`. */
 void totals_print(const struct totals *totals, FILE *out, const char *prefix);
 

@@ -120,7 +120,8 @@ void forecast_show(const struct summary *summary, struct page *page)
     const struct totals *totals = &summary->watched;
 
     page_say(page, STYLE_PLAIN,
-             new_text("That is %.2f s of %.2f s of CPU time, in %" PRIu64 " %s with connections.",
+             new_text("Socket calls took %.2f s of %.2f s of CPU time, in %" PRIu64
+                      " %s with connections.",
                       (double)totals->cpu.in_sockets / 1e9, cpu_seconds(totals), totals->processes,
                       plural(totals->processes, "process", "processes")));
     network_show(summary, page);

@@ -38,7 +38,7 @@ static void show_reasons(const struct totals *totals, bool is_estimate, struct p
         table_cell(&table, "%s", reason_name(*reason));
         table_cell(&table, "%s", size_text(totals->tcp_bytes[*reason]).text);
         table_cell(&table, "%" PRIu64, totals->by_reason[*reason]);
-        table_cell(&table, "%s", reason_meaning(*reason));
+        table_cell(&table, "%s", totals_meaning(totals, *reason));
         if (!is_estimate)
             table_bar(&table, (struct bar){0, totals->tcp_bytes[*reason]});
     }
