@@ -127,9 +127,17 @@ static bool may_be_shunts(int fd)
 /* NOT_OURS unless the number is free, since a file of the program's may be slow to close. */
 static long replace_if_free(int source, int target, int flags)
 {
+    long result = -EBUSY;
+
     fork_lock_take_exclusive();
-    long result =
-        sys(SYS_fcntl, target, F_GETFD) < 0 ? sys(SYS_dup3, source, target, flags) : NOT_OURS;
+    /* A library on one of Shunt's threads may be in the middle of opening that number. */
+    for (uint64_t deadline = deadline_after(OWN_THREAD_PATIENCE);
+         result == -EBUSY && time_until(deadline);) {
+        result =
+            sys(SYS_fcntl, target, F_GETFD) < 0 ? sys(SYS_dup3, source, target, flags) : NOT_OURS;
+        if (result == -EBUSY)
+            thread_nap(NAP_TIME);
+    }
     fork_lock_release_exclusive();
     own_finish_closing();
     return result;

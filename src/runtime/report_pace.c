@@ -7,7 +7,7 @@
 enum {
     GROWTH_DIVISOR = 50,
     PERIODS_OF_REST = 3,
-    LINES_AHEAD = 100, /* of the long-term allowance, which is two in LOG_PAUSE */
+    LINES_AHEAD = 400, /* of the long-term allowance, which is two in LOG_PAUSE */
 };
 
 #define NOTABLE_BYTES MIB
@@ -60,11 +60,19 @@ static bool is_small_hadoop_command(const struct snapshot *snapshot, const struc
            now->tcp_bytes + now->fast_bytes < WORK_BYTES;
 }
 
+/* A daemon cannot tell when a job begins, so it reports more often while it has lines to spare. */
+static uint64_t pause_of(const struct counters_header *header)
+{
+    uint64_t pause = min_u64((header->lifetime.noted - header->started) / 2, LOG_PAUSE);
+
+    return header->application[0] ? pause
+                                  : min_u64(pause, 2 * time_until(pace.paid_until) / LINES_AHEAD);
+}
+
 static bool is_worth_lines(const struct counters_header *header, const struct progress *now,
                            bool is_told_to_end)
 {
     const struct progress *before = &pace.logged;
-    uint64_t age = header->lifetime.noted - header->started;
     bool has_news = has_grown(now->tcp_bytes, before->tcp_bytes) ||
                     has_grown(now->fast_bytes, before->fast_bytes) ||
                     has_grown(now->connections, before->connections);
@@ -76,7 +84,7 @@ static bool is_worth_lines(const struct counters_header *header, const struct pr
     if (has_worked(now, before, 1) && pace.calm_periods >= PERIODS_OF_REST)
         return true;
     return (has_news || has_worked(now, before, 1)) &&
-           !time_until(pace.logged_at + min_u64(age / 2, LOG_PAUSE));
+           !time_until(pace.logged_at + pause_of(header));
 }
 
 bool report_is_due(const struct snapshot *snapshot, bool is_told_to_end)

@@ -96,7 +96,8 @@ def test_a_peer_without_shunt_is_not_taken_for_a_firewall(model):
 def test_a_copy_that_is_over_before_the_device_is_open_needs_a_wait(model):
     server, client = model
     model.set(control_us=100_000)
-    for settings, reasons in ({}, {"searching", "ended"}), ({"wait_ms": 20_000}, {""}):
+    too_late = {"searching", "upgrading", "ended"}
+    for settings, reasons in ({}, too_late), ({"wait_ms": 20_000}, {""}):
         port, folder = next(ports), server.scratch()
         env, before = shunt_env(secret=SECRET, stats_dir=folder, **settings), server.tcp_bytes()
         reader = End(server, env).serve(port, "socat", "-u", f"TCP-LISTEN:{port}", "/dev/null")

@@ -135,8 +135,12 @@ def test_its_command_reads_todays_counters(ask_both, one_host):
 
 def test_its_reasons_and_metrics_keep_their_names(ask_both, old_counters):
     """Each reason's count is its number, so a name that moved would show too."""
+    added = {"role", "user", "application", "release"}
+
     def samples(answer):
-        return {(family.type, sample.name, frozenset(sample.labels.items()), sample.value)
+        return {(family.type, sample.name,
+                 frozenset(label for label in sample.labels.items() if label[0] not in added),
+                 sample.value)
                 for family in text_string_to_metric_families(answer.stdout)
                 for sample in family.samples if sample.labels.get("reason") != "unknown"}
 
@@ -167,6 +171,7 @@ def test_its_settings_file_is_read_as_it_read_it(ask_both, local):
     before, now = (json.loads(answer.stdout)
                    for answer in ask_both("config", "--json", env={"HOME": home}))
     assert before["SHUNT_DENY"]["given"] and before["SHUNT_POOL_MAX"]["given"]
+    del before["SHUNT_DSCP"]  # whose default has changed, as the changelog says
     assert_all_remain(set(leaves(before)), set(leaves(now)))
 
 

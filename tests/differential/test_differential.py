@@ -22,9 +22,9 @@ def share_of(parts, host):
     return f"{(int(tree, 16) + host) % parts + 1}/{parts}"
 
 
-def matching_runs(process, timeout=900):
+def matching_runs(process, timeout=900, may_skip="^$"):
     result = process.wait(timeout)
-    runs = outcome.matching_runs(result.stdout + result.stderr)
+    runs = outcome.matching_runs(result.stdout + result.stderr, may_skip)
     assert (result.returncode, result.stderr) == (0, "")
     return runs
 
@@ -85,7 +85,8 @@ def test_rdma(lab, transport, parts, slow, report):
                        "--ipv4", host.rdma_address,
                        "--ipv6", RDMA_IPV6.format(number) if lab.emulated else "::1")
                  for number, host in enumerate(lab, 1)]
-    report(f"{sum(matching_runs(process) for process in processes)} runs")
+    may_skip = "stops.an_exit" if transport == "rsocket" else "^$"
+    report(f"{sum(matching_runs(process, may_skip=may_skip) for process in processes)} runs")
 
 
 def test_cancellation_inside_librdmacm(lab, report):

@@ -109,7 +109,7 @@ def test_either_end_may_speak_first_and_upgrade_without_an_answer(site, first):
 
 
 @on("verbs", "roce")
-def test_further_connections_to_a_known_peer_need_no_queue_pair_and_no_registration(site):
+def test_further_connections_to_a_known_peer_need_no_queue_pair_and_few_registrations(site):
     def rdma_footprint(end):
         return end.counters().links_made, end.rdma_objects("qp")
 
@@ -122,8 +122,10 @@ def test_further_connections_to_a_known_peer_need_no_queue_pair_and_no_registrat
         end.until_open(32)
         end.until_on("verbs")
     assert_carried_by("verbs", exchange(ends, KIB))
-    # One segment of the arena is in use, and the next has been registered ahead.
-    assert all(end.counters().registrations <= 2 for end in ends)
+    # One segment of the arena is in use, and the next has been registered ahead. Without windows,
+    # the slabs of chunks and of rings have each doubled five times.
+    most = 2 if site.server_host.model else 2 * 6
+    assert all(end.counters().registrations <= most for end in ends)
     assert [rdma_footprint(end) for end in ends] == before
 
 

@@ -58,8 +58,10 @@ CASE(a_sender_that_continues_and_dies_reaches_the_kernels_socket, TWO_PROCESSES)
 /* Ends `near` in a process of its own, which is the first to use its connection. */
 static void converse_and_exit(struct end *end, action *before_exit)
 {
-    pid_t child = MUST(fork());
+    if (surroundings.transport == SHUNT_PATH_RSOCKET)
+        skip("a forked child cannot use rsocket");
 
+    pid_t child = MUST(fork());
     if (!child) {
         open_socket(end);
         dial(end);
