@@ -39,7 +39,7 @@ shunt_library = shared_library('shunt', preload_sources, core_sources, c_args: l
   dependencies: [threads, dl], gnu_symbol_visibility: 'hidden', install: true)
 
 executable('shunt', cli_sources, common_sources, c_args: cli_arguments,
-  include_directories: source_include, dependencies: [math, dl], install: true)
+  include_directories: source_include, dependencies: [math, dl, threads], install: true)
 
 install_headers('include/shunt.h')
 import('pkgconfig').generate(name: 'shunt',

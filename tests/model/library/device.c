@@ -201,6 +201,15 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
     return 0;
 }
 
+/* For earlier releases, which know only the default partition. */
+int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *key)
+{
+    if (index != 0 || port < 1 || port > ((struct context *)context)->device.description.port_count)
+        return -1;
+    *key = 0xffff;
+    return 0;
+}
+
 const char *ibv_port_state_str(enum ibv_port_state state)
 {
     return state == IBV_PORT_ACTIVE ? "active" : "down";
