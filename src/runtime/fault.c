@@ -6,7 +6,7 @@
 #include "stats/counters.h"
 #include "util/clock.h"
 
-void fault_note(enum fault fault)
+void fault_note(enum fault fault, const char *cause)
 {
     static const char *const texts[FAULTS] = {
         [FAULT_link_failures] = "an RDMA link has failed",
@@ -20,5 +20,6 @@ void fault_note(enum fault fault)
 
     if (!time_until(until) &&
         atomic_compare_exchange_strong(&quiet_until[fault], &until, deadline_after(LOG_PAUSE)))
-        log_warn("%s (%" PRIu64 " so far)", texts[fault], count);
+        log_warn("%s (%" PRIu64 " so far)%s%s", texts[fault], count, cause ? ": " : "",
+                 cause ? cause : "");
 }

@@ -3,4 +3,5 @@
 
 #include "stats/counters_format.h"
 
-void fault_note(enum fault fault);
+/* `cause` may be NULL. */
+void fault_note(enum fault fault, const char *cause);

@@ -152,7 +152,7 @@ static bool perform(struct socket *socket, struct action *action, struct event *
     case ACTION_NOTE_HAND_BACK:
         counter_add(hand_backs, c->discovery.history == UPGRADED_ON_LAST_LANE);
         if (c->discovery.history == UPGRADED_ON_LAST_LANE && c->reason == REASON_LINK_FAILED)
-            fault_note(FAULT_failovers);
+            fault_note(FAULT_failovers, NULL);
         account_log(socket, LOG_LEVEL_INFO, "returns to TCP: %s", reason_name(c->reason));
         return false;
     case ACTION_SHUTDOWN:

@@ -15,6 +15,7 @@ struct link {
     struct context *context; /* it does not change once the link is ready */
     _Atomic enum link_state state;
     _Atomic enum reason trouble;
+    const char *_Atomic cause; /* of that, in a few words, if any is known */
 
     /* The service thread's. */
     struct route *route;

@@ -134,7 +134,8 @@ void link_fail(struct link *link, enum reason reason)
     if (reason == REASON_GARBLED)
         warn_of_garbling();
     if (link_was_failed_by_fabric(link) && !route->transport->shares_memory)
-        fault_note(link->ready_at ? FAULT_link_failures : FAULT_failed_probes);
+        fault_note(link->ready_at ? FAULT_link_failures : FAULT_failed_probes,
+                   link->peers_reason ? "the other end says so" : link->cause);
     if (reason != REASON_ENDED)
         pause_after(link);
     link_send(link, &(struct frame){.type = FRAME_LINK_FAILED, .reason = (uint8_t)reason}, -1);

@@ -1,5 +1,7 @@
 #include "transport/verbs/queue_pair.h"
 
+#include <inttypes.h>
+
 #include "runtime/fault.h"
 #include "runtime/log.h"
 #include "stats/counters.h"
@@ -25,8 +27,10 @@ static struct queue_pair *pair_of(const struct rdma_lane *self)
 
 static COLD void fail(struct queue_pair *pair, const char *why)
 {
-    if (!pair->base.link.trouble)
-        log_info("an RDMA link has failed: %s", why);
+    if (!pair->base.link.trouble) {
+        log_info("link %" PRIu64 " has failed: %s", pair->base.link.id, why);
+        pair->base.link.cause = why;
+    }
     link_report(&pair->base.link, REASON_LINK_FAILED);
 }
 
@@ -276,7 +280,7 @@ static void look_for_stall(struct queue_pair *pair)
     pair->last_checked = pair->completed;
     pair->stuck_checks = is_stuck ? pair->stuck_checks + 1 : 0;
     if (pair->stuck_checks == CHECKS_IN_A_STALL && !pair->base.link.trouble)
-        fault_note(FAULT_stalls);
+        fault_note(FAULT_stalls, NULL);
 }
 
 /* The last check asks for a completion and waits for it, however long the device retries. */

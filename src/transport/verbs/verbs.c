@@ -19,7 +19,10 @@ static void report_failure(struct verbs_link *verbs, enum reason reason)
 
 static void on_outdated(struct port_user *user)
 {
-    report_failure(CONTAINER_OF(user, struct verbs_link, user), REASON_LINK_FAILED);
+    struct verbs_link *verbs = CONTAINER_OF(user, struct verbs_link, user);
+
+    link_of(verbs)->cause = "its port has changed, or a faster one has come up";
+    report_failure(verbs, REASON_LINK_FAILED);
 }
 
 static void work(struct job *job)
