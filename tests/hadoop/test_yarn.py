@@ -1,18 +1,18 @@
 """MapReduce and Spark on YARN, under Shunt with its default settings."""
 
 import json
-import os
 import re
 
 import pytest
 
-from harness import BUILD, wait_until
+from harness import BUILD
 from spark.installation import default_spark
 from spark.records import Records
 from spark.traffic import Traffic
 
 from .client import assert_healthy
 from .cluster import Yarn
+from .kernel_cpu import KernelCpu
 from .recipes import recipe
 from .sites import assert_accelerated, metered_hosts
 from .spark_job import SHELL, sort_with_spark
@@ -71,49 +71,34 @@ def spark_input(yarn, records):
     return "/records"
 
 
-def cpu_by_the_kernel(cluster):
-    """The seconds of the daemons, and of their children, which are the containers."""
-    ticks = [[
-        int(field)
-        for field in cluster.host.read(f"/proc/{daemon.pid}/stat").rpartition(")")[2].split()[11:15]
-    ] for daemon in cluster.daemons.values()]
-    return [
-        sum(sum(each[part:part + 2]) for each in ticks) / os.sysconf("SC_CLK_TCK")
-        for part in (0, 2)
-    ]
-
-
-def assert_cpu_is_reported(cluster, meter, before, report):
+def assert_cpu_is_reported(cluster, meter, kernel, report):
     application = max(log.name for log in cluster.folder.glob("logs-*/application_*"))
-    wait_until(lambda: not cluster.host.run(["pgrep", "-f", application], check=False).stdout,
-               "the containers to end")
-    daemons, containers = (now - then for now, then in zip(cpu_by_the_kernel(cluster), before))
-    roles = json.loads(cluster.host.run(
-        [BUILD / "shunt", "report", "--json", "-", *cluster.folder.glob(f"logs-*/{application}")],
-        stdin=meter.log()).stdout)["roles"]
-    of_job = sum(role["cpu_seconds"] for role in roles if role["name"] in ("driver", "executor"))
-    of_daemons = sum(role["cpu_seconds"] or 0 for role in roles) - of_job
-    report(f"containers {of_job:.1f} s of CPU, and {containers:.1f} by the kernel; daemons "
-           f"{of_daemons:.1f} s, and {daemons:.1f} with the submission")
-    assert of_job == pytest.approx(containers, rel=0.05)
-    assert 0 < of_daemons < daemons + 0.05 * containers
+    logs = cluster.folder.glob(f"logs-*/{application}")
+    summary = json.loads(
+        cluster.host.run([BUILD / "shunt", "report", "--json", "-", *logs],
+                         stdin=meter.log()).stdout)
+    [job] = summary["applications"]
+    report(
+        f"{summary['cpu_seconds']:.1f} s of CPU, and {kernel.containers + kernel.daemons:.1f} by "
+        f"the kernel; the containers' {job['cpu_seconds']:.1f} and {kernel.containers:.1f}")
+    assert job["cpu_seconds"] == pytest.approx(kernel.containers, rel=0.05)
+    assert summary["cpu_seconds"] == pytest.approx(kernel.containers + kernel.daemons, rel=0.05)
 
 
 @pytest.mark.parametrize("victim, losses", ids=["whole", "executor killed"],
                          argvalues=[(-1, 0), pytest.param(3, 1, marks=pytest.mark.slow)])
 def test_spark_in_cluster_mode_sorts_from_hdfs(yarn, spark_input, records, victim, losses, report):
     cluster, meter = yarn
-    cpu_before = cpu_by_the_kernel(cluster)
-    with Traffic(meter) as traffic:
+    with Traffic(meter) as traffic, KernelCpu(cluster) as kernel:
         totals, partitions = sort_with_spark(cluster, meter.env, spark_input, victim)
     records.assert_sorted(partitions)
     assert (totals["failed"], totals["lost"]) == (losses, losses)
     assert_accelerated(traffic, meter, records.size + totals["fetched"], report)
-    if not losses:
-        assert_cpu_is_reported(cluster, meter, cpu_before, report)
     from_logs = json.loads(cluster.host.run(
         [BUILD / "shunt", "report", "--json", *cluster.folder.glob("logs-*")]).stdout)
     assert {"driver", "executor"} <= {role["name"] for role in from_logs["roles"]}
     assert from_logs["applications"][0]["name"].startswith("application_")
     assert from_logs["received"][meter.path] > records.size / 10
     assert_healthy(cluster)
+    if not losses:
+        assert_cpu_is_reported(cluster, meter, kernel, report)
