@@ -24,6 +24,7 @@ runtime_sources = files(
   'runtime/call.c',
   'runtime/counters_file.c',
   'runtime/counters_place.c',
+  'runtime/cpu_history.c',
   'runtime/descriptors.c',
   'runtime/fault.c',
   'runtime/fork_lock.c',

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "runtime/cpu_history.h"
 #include "runtime/log.h"
 #include "runtime/meter.h"
 #include "runtime/network_meter.h"
@@ -119,6 +120,8 @@ static void report(void)
     }
     if (reporter_uses_log() && snapshot_parse(&snapshot, bytes, size) == SNAPSHOT_OK) {
         snapshot_close_all(&snapshot);
+        if (!snapshot.header.application[0])
+            cpu_history_update(&snapshot.header);
         if (report_is_due(&snapshot, reporter.is_told_to_end))
             write_lines(&snapshot);
         snapshot_free(&snapshot);

@@ -35,6 +35,8 @@ enum {
     COUNTERS_DESCENDANT = 8, /* of the shunt command that gathers its counters */
 };
 
+enum { RECENT_STEPS = 30, RECENT_STEP_SECONDS = 2 };
+
 enum { RECORD_ACCEPTED = 1, RECORD_PAIR = 2 };
 
 #define NO_SLOT UINT32_MAX
@@ -174,6 +176,8 @@ struct counters_header {
     struct network_counts network;
     /* A connection counts under its last reason. These move bytes back to the one that they had. */
     int64_t tcp_bytes_corrections[COUNTERS_REASONS];
+    /* Only in a daemon's report: the CPU time of each step before `noted`, the latest first. */
+    uint64_t recent_cpu_ms[RECENT_STEPS];
 };
 
 /* The counters of FAULT_COUNTERS, by enum fault. */

@@ -36,6 +36,7 @@ static const struct member {
     MEMBER("lifetime", lifetime, sizeof(struct lifetime) / sizeof(uint64_t)),
     MEMBER("faults", link_failures, FAULTS),
     MEMBER("network", network, sizeof(struct network_counts) / sizeof(uint64_t)),
+    MEMBER("recent", recent_cpu_ms, RECENT_STEPS),
 #undef MEMBER
 };
 

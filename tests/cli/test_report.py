@@ -199,16 +199,20 @@ def job(pid, began, cpu, tcp, fast, flags=3, more=""):
 
 
 def data_node(*reports):
-    """Each report is its time, its CPU seconds and its fast bytes so far."""
-    return "".join(
-        line("b", 7, [("10.0.0.2", "10.0.0.1", 1, 0, 0,
-                       fast)], "DataNode", (number, 0, 1), timed(1, noted, cpu, flags=1))
-        for number, (noted, cpu, fast) in enumerate(reports, 1))
+    """Each report is its time, its CPU seconds and its fast bytes so far, and its recent CPU."""
+    lines = ""
+    for number, (noted, cpu, fast, *recent) in enumerate(reports, 1):
+        steps = ",".join(map(str, [*recent, *[0] * 30][:30]))
+        lines += line("b", 7, [("10.0.0.2", "10.0.0.1", 1, 0, 0, fast)], "DataNode", (number, 0, 1),
+                      timed(1, noted, cpu, 1, f"recent={steps}"))
+    return lines
 
 
 def test_a_daemon_counts_only_for_the_time_of_the_job(report):
-    daemon = data_node((50, 900, 10**9), (99, 1000, 2 * 10**9), (105, 1002, 2 * 10**9 + 500),
-                       (112, 1003, 2 * 10**9 + 1000), (500, 2000, 9 * 10**9))
+    """Of the CPU time between its reports, a second comes before the job, and four after."""
+    daemon = data_node((50, 900, 10**9), (97, 999, 2 * 10**9),
+                       (105, 1002, 2 * 10**9 + 500, 1000, 0, 2000),
+                       (112, 1007, 2 * 10**9 + 1000, 4000, 1000), (500, 2000, 9 * 10**9))
     summary = json.loads(report(job(1, 100, 5, 0, 1000), daemon).stdout)
     assert (summary["cpu_seconds"], summary["wall_seconds"], summary["sent"]["verbs"]) == (8, 10,
                                                                                            2000)
@@ -235,7 +239,8 @@ def test_runs_are_compared_with_their_baselines(shunt):
     logs = {
         "tcp1": job(1, 100, 10, 1000, 0), "tcp2": job(2, 200, 12, 1000, 0),
         "fast1": job(3, 300, 6, 0, 1000), "fast2": job(4, 400, 7, 0, 1000), "daemon": data_node(
-            (90, 50, 0), (150, 54, 0), (250, 58, 0), (350, 59, 1000), (450, 60, 2000)), "old": LINES
+            (90, 50, 0), (110, 54, 0, 4000), (210, 58, 0, 4000), (310, 59, 1000, 1000),
+            (410, 60, 2000, 1000)), "old": LINES
     }
     for name, content in logs.items():
         (folder / name).write_text(content)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, wait_until
 from spark.installation import default_spark
 from spark.records import Records
 from spark.traffic import Traffic
@@ -73,10 +73,15 @@ def spark_input(yarn, records):
 
 def assert_cpu_is_reported(cluster, meter, kernel, report):
     application = max(log.name for log in cluster.folder.glob("logs-*/application_*"))
-    logs = cluster.folder.glob(f"logs-*/{application}")
-    summary = json.loads(
-        cluster.host.run([BUILD / "shunt", "report", "--json", "-", *logs],
-                         stdin=meter.log()).stdout)
+    logs = list(cluster.folder.glob(f"logs-*/{application}"))
+
+    def summary_if_whole():
+        """A daemon's report on the end of the job may be yet to come."""
+        found = json.loads(cluster.host.run([BUILD / "shunt", "report", "--json", "-", *logs],
+                                            stdin=meter.log()).stdout)
+        return found["cpu_seconds"] > 0.96 * (kernel.containers + kernel.daemons) and found
+
+    summary = wait_until(summary_if_whole, "the daemons' reports")
     [job] = summary["applications"]
     report(
         f"{summary['cpu_seconds']:.1f} s of CPU, and {kernel.containers + kernel.daemons:.1f} by "

@@ -1,5 +1,6 @@
 #include "cli/counters/period.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -104,6 +105,28 @@ static struct snapshot *keep_copy(struct survey *run, const struct snapshot *sna
     return &run->processes[run->count - 1];
 }
 
+/* By the first report from then on, if that reaches back so far, and otherwise the one before it.
+ */
+static uint64_t cpu_at(const struct snapshot *first, const struct snapshot *last, uint64_t time)
+{
+    const struct snapshot *next = first;
+
+    while (next < last && next->header.lifetime.noted < time)
+        next++;
+
+    const struct counters_header *header = &next->header;
+    uint64_t earlier = next > first ? next[-1].header.cpu.in_all : 0;
+    double steps = ((double)header->lifetime.noted - (double)time) / 1e9 / RECENT_STEP_SECONDS;
+    uint64_t cpu = header->cpu.in_all;
+
+    if (steps > RECENT_STEPS || time <= header->lifetime.began)
+        return earlier;
+    for (unsigned step = 0; step < steps; step++)
+        cpu -= (uint64_t)fmin((double)cpu,
+                              fmin(steps - step, 1) * 1e6 * (double)header->recent_cpu_ms[step]);
+    return MAX(cpu, earlier);
+}
+
 /* From `first` to `last` are the reports of one process, in order. */
 static void add_cut(struct survey *run, const struct snapshot *first, const struct snapshot *last,
                     struct lifetime period)
@@ -124,6 +147,9 @@ static void add_cut(struct survey *run, const struct snapshot *first, const stru
     struct lifetime *lifetime = &cut->header.lifetime;
     if (before)
         subtract_report(cut, before);
+
+    uint64_t cpu = cpu_at(first, last, period.noted);
+    cut->header.cpu.in_all = cpu - MIN(cpu, cpu_at(first, last, period.began));
     *lifetime = (struct lifetime){
         MAX(lifetime->began, period.began),
         cut->header.flags & COUNTERS_ENDED ? MIN(lifetime->noted, period.noted) : period.noted};

@@ -11,8 +11,9 @@ struct lifetime job_period(const struct survey *reports);
 
 /*
  * Adds to `run` each process of `reports` that it lacks. With a `period`, one that is no part of a
- * job counts only for that time: from its last report before it, to its first one after. A file of
- * counters cannot be cut so, and is left out if it is older and `is_strict`.
+ * job counts only for that time: from its last report before it, to its first one after, and its
+ * CPU time more closely. A file of counters cannot be cut so, and is left out if it is older and
+ * `is_strict`.
  */
 void survey_add_period(struct survey *run, const struct survey *reports, struct lifetime period,
                        bool is_strict);
