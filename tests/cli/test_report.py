@@ -286,18 +286,20 @@ time.sleep(600 if sys.argv[2] != "exits" else 0)"""
 
 
 @pytest.mark.parametrize("ending", ["exits", "told", "rests"])
-def test_a_report_has_the_cpu_time_with_shunt_off_in_few_lines(shunt, report, ending):
+def test_a_report_has_the_cpu_time_with_shunt_off(shunt, report, ending):
     began = time.monotonic()
     with shunt.host.start([PYTHON, "-c", BURN, 2.3, ending],
                           shunt_env(report="on", transports="none")) as process:
         cpu = float(process.wait_for_output(r"^\d+\.\d+$")[0])
-        wait_until(lambda: json.loads(report(process.output()).stdout)["cpu_seconds"] > 0.95 * cpu,
+        # Less than a quarter of a second is not worth a report, unless the process is to end.
+        least = cpu - (0.25 if ending == "rests" else 0.05)
+        wait_until(lambda: json.loads(report(process.output()).stdout)["cpu_seconds"] > least,
                    "a report")
         log = process.output()
     summary = json.loads(report(log).stdout)
-    assert summary["cpu_seconds"] == pytest.approx(cpu, rel=0.05) and log.count("report:") < 9
-    assert cpu <= summary["wall_seconds"] * 1.05 and summary["wall_seconds"] < time.monotonic(
-    ) - began
+    assert summary["cpu_seconds"] < 1.05 * cpu
+    assert log.count("report:") <= 2 + 2 * summary["wall_seconds"]
+    assert least < summary["wall_seconds"] < time.monotonic() - began
 
 
 @pytest.mark.parametrize("program, main_class, reports", [

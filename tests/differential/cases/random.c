@@ -178,6 +178,17 @@ static void await_kernel(struct end *end)
         AWAIT(shunt_query(end->fd, &info) < 0 || info.window == 0);
 }
 
+/* A sender has no room for the moment in which it hands back. */
+static void await_sending_on_tcp(struct end *end)
+{
+    struct shunt_info info;
+
+    if (delegated(end, await_sending_on_tcp))
+        return;
+    AWAIT(shunt_query(end->fd, &info) < 0 || info.send_path == SHUNT_PATH_TCP);
+    await_events(end, POLLOUT);
+}
+
 static void step_shutdown(struct end *end)
 {
     long how = (long)below(&generator, 3);
@@ -186,6 +197,8 @@ static void step_shutdown(struct end *end)
     side_of(end)->shut_reading |= how != SHUT_WR;
     if (!model.over && side_of(end)->shut_reading && (how != SHUT_RD || side_of(end)->shut_writing))
         await_kernel(end);
+    if (!model.over && how != SHUT_WR && end->peer->fd >= 0)
+        await_sending_on_tcp(end->peer);
     if (how != SHUT_RD)
         settle_fin(end);
 }
