@@ -217,6 +217,7 @@ static void add_busy_connections(void)
     for (unsigned tag = 0; tag < BUSY; tag++) {
         if (tag > 0)
             connect_accelerated(near);
+        watch_by_epoll(near);
         deliver(far, 1);
         control(set, EPOLL_CTL_ADD, near->fd, EPOLLIN, tag);
     }
