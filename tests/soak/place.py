@@ -10,8 +10,9 @@ from harness.host import BASE_ENV
 
 PROGRAM = "tests/soak/soak"
 # A bare veth is many times as fast as the modelled adapter, and would carry most streams whole
-# while a new process opens its device.
-WIRE = "tbf rate 1gbit burst 128k latency 2ms"
+# while a new process opens its device. A sanitizer slows Shunt and the model, but not the kernel.
+WIRE = "tbf rate {}mbit burst 128k latency 2ms"
+MBITS, SANITIZED_MBITS = 600, 300
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
@@ -33,6 +34,7 @@ class Place(contextlib.ExitStack):
                   *(["--sanitizer", sanitizer] if sanitizer else []),
                   *(["--library", str(library)] if library else [])]
         self.on = on
+        self.wire = WIRE.format(SANITIZED_MBITS if sanitizer else MBITS).split()
         self.model = None
         self.env = {}
         self.argv = [build / PROGRAM, "--library", library or build / "libshunt.so",
@@ -45,7 +47,7 @@ class Place(contextlib.ExitStack):
             hosts = list(self.model or [cleanup.enter_context(local_host())])
             for host in hosts:
                 if self.model:
-                    host.run(["tc", "qdisc", "add", "dev", "eth0", "root", *WIRE.split()])
+                    host.run(["tc", "qdisc", "add", "dev", "eth0", "root", *self.wire])
                 resident = cleanup.enter_context(host.start(["sleep", "infinity"]))
                 self.argv += ["--host", f"{resident.pid}:{host.address}"]
             # An empty home has no file of settings, so all but the secret are at their defaults.
