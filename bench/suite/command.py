@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--merge", type=Path, action="append", default=[], metavar="JSON",
         help="take in the rows of another results.json")
     add("--report", action="store_true", help="show and rewrite the report of all kept rows")
-    add("--publish", action="store_true", help=f"put that report into {PAGE.relative_to(ROOT)}")
+    add("--publish", action="store_true", help=f"put its brief form into {PAGE.relative_to(ROOT)}")
     return parser
 
 

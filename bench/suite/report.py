@@ -42,7 +42,9 @@ def _tally(measured: Measured) -> str:
     return f"Targets: {counts or 'none in these rows'}."
 
 
-def _blocks(measured: Measured, chart_folder: str | None) -> Iterator[str | Table]:
+def _blocks(measured: Measured, chart_folder: str | None,
+            brief: bool = False) -> Iterator[str | Table]:
+    """The brief form leaves out the details of what a target has already said."""
     yield _tally(measured)
     yield tables.faults_table(measured)
     for group, title in GROUPS.items():
@@ -53,14 +55,15 @@ def _blocks(measured: Measured, chart_folder: str | None) -> Iterator[str | Tabl
         yield _conditions(members)
         yield tables.targets_table(members)
         yield tables.figures_table([(row, result) for row, result in members
-                                    if not row.counts and not row.charted])
+                                    if not (row.counts or row.charted or brief and row.targets)])
         for row, result in members:
             if row.charted and chart_folder is not None and chart(row, result):
                 yield f"![{row.title}]({chart_folder}{row.name}.svg)"
             if row.charted:
                 yield tables.sweep_table(row, result)
-            if row.counts:
-                yield tables.counts_table(row, result)
+            said = {target.metric for target in row.targets if brief}
+            yield tables.counts_table(row, result,
+                                      [metric for metric in row.counts if metric not in said])
 
 
 def as_text(measured: Measured) -> str:
@@ -69,9 +72,9 @@ def as_text(measured: Measured) -> str:
                        if isinstance(block, str) or block.lines) + "\n"
 
 
-def as_markdown(measured: Measured, chart_folder: str = "") -> str:
+def as_markdown(measured: Measured, chart_folder: str = "", brief: bool = False) -> str:
     return "\n\n".join(block if isinstance(block, str) else block.markdown()
-                       for block in _blocks(measured, chart_folder)
+                       for block in _blocks(measured, chart_folder, brief)
                        if isinstance(block, str) or block.lines) + "\n"
 
 
@@ -94,5 +97,6 @@ def publish(measured: Measured, page: Path) -> None:
     _, found, after = rest.partition(END)
     if not found:
         raise BenchError(f"{page} needs the lines {BEGIN} and {END}")
-    page.write_text(f"{before}{BEGIN}\n\n{as_markdown(measured, 'charts/')}\n{END}{after}")
+    text = as_markdown(measured, "charts/", brief=True)
+    page.write_text(f"{before}{BEGIN}\n\n{text}\n{END}{after}")
     _write_charts(measured, page.parent / "charts")

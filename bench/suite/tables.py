@@ -64,15 +64,15 @@ def _target_line(row: Row, result: RowResult, target: Target) -> list[str]:
             ends = (target.write(end).partition("×")[0] for end in verdict.interval)
             ratio += f" ({' to '.join(ends)})"
     outcome = verdict.outcome if verdict.outcome == "met" else verdict.outcome.upper()
-    return [row.title, measure, _figure(result.case(target.case), target.metric), against, ratio,
+    return [measure, _figure(result.case(target.case), target.metric), against, ratio,
             f"{target.relation} {target.write(target.bound)}",
             outcome + (", within noise" if verdict.close else "")]
 
 
 def targets_table(measured: Measured) -> Table:
     return Table(["Row", "Measure", "Shunt", "Against", "Ratio", "Target", "Verdict"],
-                 [_target_line(row, result, target)
-                  for row, result in measured for target in row.targets])
+                 [["" if number else row.title, *_target_line(row, result, target)]
+                  for row, result in measured for number, target in enumerate(row.targets)])
 
 
 def _path(case: Case, result: CaseResult) -> str:
@@ -98,12 +98,12 @@ def figures_table(measured: Measured) -> Table:
                  [line for row, result in measured for line in _figure_lines(row, result)])
 
 
-def counts_table(row: Row, result: RowResult) -> Table:
+def counts_table(row: Row, result: RowResult, counts: Sequence[str]) -> Table:
     return Table([row.title, *(_label(row, case) for case in row.cases)],
                  [[_capital(METRICS[metric].label),
                    *(_figure(result.case(case.name), metric) or "not measured"
                      for case in row.cases)]
-                  for metric in row.counts])
+                  for metric in counts])
 
 
 def sweep_table(row: Row, result: RowResult) -> Table:
