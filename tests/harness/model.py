@@ -263,7 +263,15 @@ class Model:
         return devices[-1]
 
     def set(self, **settings: int) -> None:
-        """docs/testing.md has their names and meanings."""
+        """Changes the model's settings, whose defaults are in brackets.
+
+        seed: decides which writes are late, though the scheduler still varies a run ($MODEL_SEED).
+        late_percent: of the writes land late, and of the completions lag behind their write (5).
+        late_us: the longest such delay (200).
+        lost_percent: of the acknowledgements are lost (0).
+        control_us: every control call takes this long (the profile's).
+        strict: with 0, misuse gets the error that an adapter would give (1).
+        """
         for name, value in settings.items():
             self.ask("set", name, int(value))
 
