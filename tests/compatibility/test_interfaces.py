@@ -57,9 +57,14 @@ def leaves(value, path=()):
 
 def members(text):
     """Each member's path and type, whichever element of an array it is in."""
+    def without_reasons(pairs):
+        """Which reasons a run meets depends on its timing. Their names have their own test."""
+        return {key: sum(value.values()) if key == "tcp_bytes_by_reason" else value
+                for key, value in pairs}
+
     kinds = {bool: "boolean", int: "number", float: "number", str: "string", type(None): None}
     found = {(tuple(key for key in path if isinstance(key, str)), kinds[type(value)])
-             for path, value in leaves(json.loads(text))}
+             for path, value in leaves(json.loads(text, object_pairs_hook=without_reasons))}
     return found | {(path, None) for path, _ in found}
 
 
