@@ -1,5 +1,6 @@
 """Fixtures and rules that every suite shares."""
 
+import fcntl
 import os
 
 import pytest
@@ -69,6 +70,16 @@ def kill_leftover_processes():
     yield
     for process in [process for process in Process.unfinished if process not in earlier]:
         process.kill()
+
+
+@pytest.fixture(autouse=True)
+def share_the_cores(request):
+    """A test marked `alone` waits for the other worker's test to end, and holds off its next."""
+    with open(__file__, "rb") as lock:
+        is_alone = request.node.get_closest_marker("alone")
+        fcntl.flock(lock, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
+        fcntl.flock(lock, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep it
 
 
 def pytest_addoption(parser):

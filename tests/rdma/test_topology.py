@@ -53,7 +53,9 @@ class TestThreeHostsWithTwoNics:
         assert host.tcp_bytes() - before < 8 * MIB * 0.05
         finish(*ends)
 
+    @pytest.mark.alone
     def test_all_to_all_exchange_then_a_simultaneous_exit_is_right_and_quiet(self, cluster, site):
+        """Three guests need every core. A starved reader would rightly be served on TCP."""
         ranks = [site.endpoint(host, transports=None).listen(host.rdma_address)
                  for host in cluster for _ in range(3)]
         for client, server in itertools.combinations(ranks, 2):
