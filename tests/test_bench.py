@@ -28,6 +28,12 @@ def test_a_series_is_charted_against_tcp(tmp_path):
     assert "share on TCP" in done.stdout and ">1×<" in (tmp_path / "cost-by-size.svg").read_text()
 
 
+def test_each_row_of_possible_harm_gets_a_verdict(tmp_path):
+    done = bench(tmp_path, "--seconds", "0.1", "harm")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "One-request connections" in done.stdout and "Connect latency" in done.stdout
+
+
 def test_each_way_to_pass_a_file_is_timed():
     printed = subprocess.run([BUILD / "bench/file_ways", "4"], capture_output=True, text=True,
                              check=True).stdout

@@ -31,6 +31,8 @@ static void time_one_request_connections(bool connect_only)
     report_work(count, now - start, cpu_between(&before, &after));
     report_latency(times, 1);
     report("payload_bytes", (double)(2 * count * options.size));
+    report_snapshot("before", &before);
+    report_snapshot("after", &after);
 }
 
 void run_requests(void)
