@@ -63,12 +63,14 @@ def cpu_at_most(times: float, *xs: int, variant: Variant = SHUNT) -> tuple[Targe
     return tuple(Target("cpu_us", "≤", times, f"tcp@{x}", f"{variant.name}@{x}") for x in xs)
 
 
-def hdfs_row(name: str, group: str, hosts: Hosts, *variants: Variant) -> Row:
-    """The model's times are not an adapter's, so there only CPU counts."""
+def hdfs_row(name: str, group: str, hosts: Hosts, tcp: Variant, shunt: Variant) -> Row:
+    """A burst of connections waits on TCP, so the share that it carried is one of the results."""
+    # The model's times are not an adapter's, so there only CPU counts.
     endings = ("_cpu_us",) if hosts == "modelled" else ("_us", "_cpu_us")
-    return Row(name, group, "HDFS, three DataNodes", "read_cpu_us", cases(hdfs, *variants),
-               tuple(Target(work + ending, "≤", 1, "tcp")
-                     for ending in endings for work in HDFS_WORK), hosts=hosts)
+    return Row(name, group, "HDFS, three DataNodes", "read_cpu_us",
+               cases(hdfs, tcp, replace(shunt, path="any")),
+               (*(Target(work + ending, "≤", 1, "tcp") for ending in endings for work in HDFS_WORK),
+                Target("tcp_share", "<", 0.05)), hosts=hosts)
 
 
 def untouched(name: str, title: str, what: str) -> Row:
