@@ -61,8 +61,9 @@ class Trial:
         self._running: list[Process] = []
         self._fetched = False
         self._kernel_before = bed.kernel_bytes()
-        if variant.library == "shunt" and variant.path in ("verbs", "rsocket"):
-            self.settings.update(SHUNT_SECRET=bed.secret, SHUNT_TRANSPORTS=variant.path)
+        if variant.library == "shunt" and bed.client is not bed.server:
+            transport = "rsocket" if variant.path == "rsocket" else "verbs"
+            self.settings.update(SHUNT_SECRET=bed.secret, SHUNT_TRANSPORTS=transport)
 
     def __enter__(self) -> "Trial":
         return self
