@@ -1,5 +1,5 @@
-unit_tests = ['call', 'context', 'control', 'counters_file', 'fork_lock', 'own_fd', 'pause', 'payoff',
-  'pool', 'queue_pair', 'route', 'rules', 'seal', 'search', 'secret', 'settings']
+unit_tests = ['call', 'context', 'control', 'counters_file', 'fork_lock', 'link_memory', 'own_fd',
+  'pause', 'payoff', 'pool', 'queue_pair', 'route', 'rules', 'seal', 'search', 'secret', 'settings']
 
 # The library's parts, with a service thread that the tests and the fuzzers step by hand.
 unit_parts = static_library('unit-parts', 'manual_service.c', common_sources, runtime_sources,

@@ -80,7 +80,9 @@ static void free_segment(struct segment *segment)
 
 static bool is_refused(const struct segment *segment)
 {
-    return segment->state && segment->state != REASON_PENDING;
+    enum reason state = segment->state;
+
+    return state && state != REASON_PENDING;
 }
 
 static char *cut_from(struct segment *segment, size_t size)

@@ -34,7 +34,9 @@ static void destroy_slab(struct pool *pool, struct slab *slab)
 enum reason link_memory_await(struct link_memory *memory, const struct segment *segment)
 {
     job_submit(&memory->job);
-    return segment->state ? segment->state : REASON_PENDING;
+    /* The worker may register it at any moment, so its state is read once. */
+    enum reason state = segment->state;
+    return state ? state : REASON_PENDING;
 }
 
 enum reason link_memory_expose(struct link_memory *memory, const struct buffer *buffer,

@@ -21,7 +21,8 @@ static void on_outdated(struct port_user *user)
 {
     struct verbs_link *verbs = CONTAINER_OF(user, struct verbs_link, user);
 
-    link_of(verbs)->cause = "its port has changed, or a faster one has come up";
+    link_of(verbs)->cause =
+        "its queue pair has failed, its port has changed, or a faster one is up";
     report_failure(verbs, REASON_LINK_FAILED);
 }
 
