@@ -2,7 +2,7 @@
 
 import pytest
 
-from endpoints import KIB, MIB, assert_carried_by, connect, exchange, finish, on, with_fault
+from endpoints import KIB, MIB, assert_carried_by, connect, exchange, finish, observe, on, with_fault
 
 
 def connect_with_fault(site, fault):
@@ -78,7 +78,9 @@ def test_a_stream_is_exact_although_acknowledgements_are_lost(site):
     model = site.server_host.model
     model.set(lost_percent=10, late_percent=30)
     for _ in range(10):
-        connections = exchange_every_form(ends)
-    assert_carried_by("verbs", connections)
-    assert model.counters().retransmissions > 0
+        # The next acknowledgement covers a lost one, so only a pause has a write sent again.
+        before = model.counters().retransmissions
+        observe(lambda: exchange_every_form(ends),
+                lambda _: model.counters().retransmissions > before, "a write to be sent again", 30)
+    assert_carried_by("verbs", exchange_every_form(ends))
     finish(*ends)
