@@ -2,7 +2,8 @@
 
 import pytest
 
-from endpoints import KIB, MIB, assert_carried_by, connect, exchange, finish, observe, on, with_fault
+from endpoints import (KIB, MIB, assert_carried_by, connect, exchange, finish, observe, on,
+                       with_fault)
 
 
 def connect_with_fault(site, fault):
