@@ -64,13 +64,12 @@ def cpu_at_most(times: float, *xs: int, variant: Variant = SHUNT) -> tuple[Targe
 
 
 def hdfs_row(name: str, group: str, hosts: Hosts, tcp: Variant, shunt: Variant) -> Row:
-    """A burst of connections waits on TCP, so the share that it carried is one of the results."""
-    # The model's times are not an adapter's, so there only CPU counts.
+    """The model's times are not an adapter's, so there only CPU counts."""
     endings = ("_cpu_us",) if hosts == "modelled" else ("_us", "_cpu_us")
-    return Row(name, group, "HDFS, three DataNodes", "read_cpu_us",
-               cases(hdfs, tcp, replace(shunt, path="any")),
+    share = (Target("tcp_share", "<", 0.05),) if shunt.path == "any" else ()
+    return Row(name, group, "HDFS, three DataNodes", "read_cpu_us", cases(hdfs, tcp, shunt),
                (*(Target(work + ending, "≤", 1, "tcp") for ending in endings for work in HDFS_WORK),
-                Target("tcp_share", "<", 0.05)), hosts=hosts)
+                *share), hosts=hosts)
 
 
 def untouched(name: str, title: str, what: str) -> Row:
@@ -195,7 +194,8 @@ HADOOP = (
     Row("spark-shuffle", "hadoop", "Spark TeraSort, two executors", "job_us",
         cases(partial(jvm.spark, job="sort"), TWO_CORE_TCP, TWO_CORE_SHUNT),
         (Target("job_us", "≤", 1, "tcp"), Target("cpu_us", "≤", 1, "tcp")), length=2),
-    hdfs_row("model-hdfs", "model-threads", "modelled", TCP, SHUNT_VERBS),
+    # On the model, 32 streams that start at once send their first megabytes on TCP.
+    hdfs_row("model-hdfs", "model-threads", "modelled", TCP, replace(SHUNT_VERBS, path="any")),
     hdfs_row("verbs-hdfs", "cluster", "two", TCP, SHUNT_VERBS),
 )
 
