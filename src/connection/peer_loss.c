@@ -42,6 +42,12 @@ static void survive_peer(const struct step *step)
     }
 }
 
+/* Whether the peer has said where its stream ends, and all of it has landed. */
+static bool window_has_whole_stream(const struct connection *c)
+{
+    return c->receive.then_back && connection_has_window(c) && c->receive.landed >= c->receive.last;
+}
+
 /* On RDMA only the kernel can tell whether all had landed: see reset on close in send.c. */
 static void judge_by_kernel(const struct step *step)
 {
@@ -49,7 +55,7 @@ static void judge_by_kernel(const struct step *step)
     const struct view *view = step->view;
     bool has_fin = view->poll & POLLRDHUP && !(view->in_kernel & SENDING);
 
-    if (c->receive.then_back && connection_has_window(c) && c->receive.landed >= c->receive.last)
+    if (window_has_whole_stream(c))
         reset_quietly(step, taken_by_peer(c) < view->accepted ? ECONNRESET : 0, false);
     else if (has_left_unread(step) || view->poll & POLLERR || view->timed_out ||
              c->receive.window_closed ||
@@ -98,13 +104,14 @@ void peer_loss_take_error(const struct step *step)
 
 /*
  * The kernel's socket has failed, and no frame is to be waited for. Where TCP has the rest of the
- * stream, it reports that itself. So it does to a thread that is sending there.
+ * stream, it reports that itself. So it does to a thread that is sending there. A peer that is
+ * killed with frames unread cuts its control channel too, and must lose no more by that.
  */
 static void follow_kernel(const struct step *step)
 {
     const struct connection *c = step->c;
 
-    if (connection_receives_on_tcp(c) ||
+    if (connection_receives_on_tcp(c) || (window_has_whole_stream(c) && !step->view->timed_out) ||
         (c->receive.state == RECEIVE_DRAINING &&
          receive_tcp_reach(c, step->view) >= c->receive.replay_end))
         peer_loss_take(step, PEER_LOSS_EXITED);

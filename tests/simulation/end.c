@@ -82,7 +82,7 @@ static struct event refill(enum side side, const struct refill *plan)
     trace(side, "refills its socket");
     if (lane->unmappable)
         return (struct event){.type = EVENT_REFILLED};
-    if (!ends[other(side)].gone && world.tcp[side].written > world.tcp[other(side)].arrived)
+    if (!world.tcp[other(side)].closed && !world.tcp[other(side)].fin_arrived)
         excuse(side, "its window has the only copy, and the kernel's socket still has work");
     if (ahead)
         tcp_receive(side, bytes, ahead);

@@ -47,7 +47,8 @@ static bool can_strike(enum fault fault, enum side side)
     case FAULT_STOP:
         return !ends[side].gone && ends[side].has_pairing && !ends[side].stopped;
     case FAULT_KILL:
-        return can_die(side) && (!world.kills_when_safe || is_safe_on_rdma(side));
+        return can_die(side) && (!world.kills_when_safe || is_safe_on_rdma(side)) &&
+               (!world.kills_after_close || tcp[side].resets_on_close);
     case FAULT_VANISH:
         return can_die(side) && !world.shares_memory;
     case FAULT_OUTAGE:
@@ -109,10 +110,10 @@ void judge_lost_window(enum side side)
         excuse(side, "it loses a window that may hold the only copy");
 }
 
-static bool has_switch_coming(enum side side)
+static bool has_frame_coming(enum side side, enum frame_type type)
 {
     for (unsigned i = 0; i < ends[side].frame_count; i++)
-        if (ends[side].frames[i].type == FRAME_SWITCH)
+        if (ends[side].frames[i].type == type)
             return true;
     return false;
 }
@@ -131,24 +132,35 @@ static void kill_side(enum side side, bool vanishes)
         excuse(side, "death while replaying, with bytes from before the switch still unsent");
     else if (world.lanes[side].unmappable)
         excuse(side, "death after the reader lost its window");
-    else if (tcp[side].resets_on_close && connection_receives_on_tcp(reader))
-        excuse(side, "death in a replay or an early upgrade, after the reader went back to TCP");
-    else if (reader->receive.state == RECEIVE_OFFERING && !has_switch_coming(other(side)) &&
+    else if (tcp[side].resets_on_close &&
+             (connection_receives_on_tcp(reader) ||
+              (ends[other(side)].leaving && tcp[side].written >= lane->base + lane->accepted)))
+        excuse(side, "death in a replay or an early upgrade, as the reader goes back to TCP");
+    else if (reader->receive.state == RECEIVE_OFFERING &&
+             !has_frame_coming(other(side), FRAME_SWITCH) &&
              (lane->landed || tcp[side].resets_on_close))
         excuse(side, "death before it had sent its switch");
     else if (world.shares_memory && tcp[side].resets_on_close && !(lane->mark & MARK_RESETS))
         excuse(side, "death between setting reset on close and marking that");
-    else if (tcp[side].resets_on_close && reader->send.tcp_bytes > reader->send.tcp_bytes_known)
+    else if (tcp[side].resets_on_close && (reader->send.tcp_bytes > reader->send.tcp_bytes_known ||
+                                           reader->send.end > world.lanes[other(side)].consumed))
         excuse(side, "death while replaying, which hides whether it read the last bytes on TCP");
     else if (reader->hand_back.wanted & SENDING && world.lanes[other(side)].accepted &&
              (ends[side].connection.receive.state != RECEIVE_BACK || ends[side].locked ||
               ends[side].leaving))
         excuse(side, "death before it has skipped a replay");
+    else if (has_frame_coming(other(side), FRAME_CONSUMED))
+        excuse(side, "death before the peer has heard that it need not replay");
     if (!programs[side].left)
         program_stop(side);
     programs[other(side)].owed_reset = false;
     if (!world.shares_memory && world.excused)
         peer_lose_last_frames(side);
+    if (!world.shares_memory && !world.excused && choose(2)) {
+        trace(side, "leaves frames unread, so its kernel resets the control channel");
+        ends[other(side)].frames_arrived = ends[other(side)].frame_count;
+        world.cut = world.cut_by_death = true;
+    }
     tcp[side].silent = vanishes;
     ends[side].child_has = false;
     end_go(side);
@@ -265,6 +277,8 @@ void judge_cut(enum side side)
     const struct connection *c = &ends[side].connection;
     bool has_ended = !tcp[side].closed && tcp_poll(side) & POLLRDHUP;
 
+    if (world.cut_by_death)
+        return;
     if ((has_ended && c->hand_back.ending_due && world.now >= c->hand_back.ending_due) ||
         ((tcp_unread(side) || ends[side].leaving) && c->hand_back.bytes_due &&
          world.now >= c->hand_back.bytes_due))

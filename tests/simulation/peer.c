@@ -184,7 +184,7 @@ void peer_miss(enum side side)
 bool peer_can_notice_cut(enum side side)
 {
     return (world.cut || is_silent()) && ends[side].has_pairing && !ends[side].knows_of_cut &&
-           !ends[side].stopped;
+           !ends[side].stopped && !(world.cut_by_death && ends[side].frames_arrived);
 }
 
 void peer_notice_cut(enum side side)

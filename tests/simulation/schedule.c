@@ -9,6 +9,18 @@ enum { MOVES_PER_SCHEDULE_MAX = 100000 };
 static unsigned weights[MOVES_MAX];
 static unsigned calm_moves; /* before the first fault */
 
+/* The whole stream lands, and then its reader is too slow to spare it a replay. */
+static void favour_a_replay_after_close(void)
+{
+    world.faults_allowed = 1U << FAULT_KILL;
+    world.faults_left = world.costly_replay = 1;
+    world.ring_size = world.backlog_size = PLANNED_MAX;
+    world.programs[SIDE_B].slow = true;
+    world.programs[SIDE_B].planned = 0;
+    for (unsigned move = 0; move < MOVES_MAX; move++)
+        weights[move] <<= move_is_fault(move) ? 4 : 0;
+}
+
 static void start(void)
 {
     unsigned scale = 2U << choose(4);
@@ -27,6 +39,7 @@ static void start(void)
     world.faults_left = choose(5);
     world.faults_allowed = choose(1U << FAULT_KINDS) | 1U << choose(FAULT_KINDS);
     world.kills_when_safe = !world.shares_memory && !choose(3);
+    world.kills_after_close = world.kills_when_safe && !choose(3);
     if (world.kills_when_safe)
         world.faults_allowed = (choose(2) ? 0 : world.faults_allowed) | 1U << FAULT_KILL;
     else if (!choose(8))
@@ -49,6 +62,8 @@ static void start(void)
         weights[MOVE_WRITE + side] = 4U << choose(4);
     /* Most of what can go wrong needs a connection that has got as far as its window. */
     calm_moves = choose(3) ? choose(200) : 0;
+    if (world.kills_after_close)
+        favour_a_replay_after_close();
     programs_choose();
     world_start(world.early ? some_of(8) : choose(2) ? 0 : choose(4));
 }

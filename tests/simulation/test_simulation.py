@@ -56,6 +56,8 @@ PLANTED_BUGS = {
         "peer_loss.c", "emit(step, ACTION_TAKE_ERROR, 0);", ";"),
     "a-cut-is-taken-for-a-death": (
         "peer_loss.c", "(!hand_back_has_unexplained_event(step) && !is_leaving(c))", "false"),
+    "a-death-that-cuts-the-control-channel-resets": (
+        "peer_loss.c", "(window_has_whole_stream(c) && !step->view->timed_out)", "false"),
     "a-closed-socket-keeps-searching": (
         "discovery.c", "c->close.state == CLOSE_CLOSED || connection_is_reset(c)",
         "connection_is_reset(c)"),

@@ -149,6 +149,7 @@ struct world {
     bool buffers_grow; /* the programs have not fixed their sizes */
     bool outage;       /* nothing passes between the hosts */
     bool cut;          /* the control channel has lost its socket */
+    bool cut_by_death; /* and that excuses nothing, since no frame was lost */
     bool may_time_out; /* in this outage */
     enum { EARLY_NEVER, EARLY_TO_PEER, EARLY_TO_STRANGER } early; /* what A may propose */
     bool withdrawn;                                               /* that proposal has been */
@@ -157,8 +158,9 @@ struct world {
     uint8_t pairings_left, faults_left;
     unsigned faults_allowed, faults_struck; /* a bit for each kind */
     bool has_stalled;
-    bool kills_when_safe; /* chance would seldom pick such a moment */
-    bool excused;         /* errors are allowed */
+    bool kills_when_safe;   /* chance would seldom pick such a moment ... */
+    bool kills_after_close; /* ... and still less one at which the kernel resets */
+    bool excused;           /* errors are allowed */
     struct tcp tcp[SIDES];
     struct lane lanes[SIDES];
     struct program programs[SIDES];
