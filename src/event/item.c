@@ -148,9 +148,9 @@ static int add_to_kernel(const struct item *item, struct epoll_event event)
 /* Under both locks. Another process that shares the set may have added it already. */
 static void arm_in_kernel(struct item *item)
 {
-    int error = add_to_kernel(item, item->event);
+    item->set->moves++; /* first, since a wait asks the kernel without the lock */
 
-    item->set->moves++;
+    int error = add_to_kernel(item, item->event);
     if (error && error != -EEXIST) {
         set_stranded(item, true);
         item->seen.fresh = true;
