@@ -18,10 +18,27 @@ static bool waits_for_reader(const struct step *step)
            (view->delivery != DELIVERY_DONE || !view->writable);
 }
 
+static void tell_consumed(const struct step *step)
+{
+    step->c->activity.told = consumed(step->c);
+    emit_frame(step, &(struct frame){.type = FRAME_CONSUMED, .consumed = consumed(step->c)});
+}
+
+/* A peer is slow to take writes that nobody waits for, but any frame makes it look at once. */
+static void begin_stall(const struct step *step)
+{
+    bool is_held_up = step->view->delivery == DELIVERY_HELD_UP;
+
+    step->c->activity.stalled_since = is_held_up && !step->view->is_timer ? 0 : step->view->now;
+    if (is_held_up && step->view->is_timer)
+        tell_consumed(step);
+}
+
 static void check_stall(const struct step *step)
 {
     struct connection *c = step->c;
     const struct view *view = step->view;
+    uint64_t progress = view->credited + view->accepted - view->unsent;
     bool both_write = !view->writable && connection_window_bytes(c) &&
                       view->now >= c->activity.used_at + REVIEW_PERIOD;
     uint64_t patience =
@@ -29,21 +46,18 @@ static void check_stall(const struct step *step)
 
     if (!waits_for_reader(step))
         c->activity.stalled_since = 0;
-    else if (!c->activity.stalled_since || view->credited != c->activity.credited)
-        c->activity.stalled_since = view->now;
+    else if (!c->activity.stalled_since || progress != c->activity.progress)
+        begin_stall(step);
     else if (view->now >= c->activity.stalled_since + patience)
         hand_back(step, BOTH_DIRECTIONS, both_write ? REASON_BOTH_WRITING : REASON_UNREAD);
-    c->activity.credited = view->credited;
+    c->activity.progress = progress;
 }
 
 bool activity_tell_consumed(const struct step *step)
 {
-    struct connection *c = step->c;
-
-    if (consumed(c) == c->activity.told)
+    if (consumed(step->c) == step->c->activity.told)
         return false;
-    c->activity.told = consumed(c);
-    emit_frame(step, &(struct frame){.type = FRAME_CONSUMED, .consumed = consumed(c)});
+    tell_consumed(step);
     return true;
 }
 

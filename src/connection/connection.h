@@ -118,7 +118,7 @@ struct connection {
     struct {
         bool is_active; /* on RDMA: used lately. Otherwise each call must be followed by a step */
         uint64_t traffic, used_at;        /* the bytes in both directions, and when that changed */
-        uint64_t credited, stalled_since; /* the same for a sender that waits; or 0 */
+        uint64_t progress, stalled_since; /* the same for a sender that waits; or 0 */
         uint64_t told;                    /* how much the peer knows to be consumed */
     } activity;
 

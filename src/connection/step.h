@@ -92,6 +92,7 @@ struct view {
     bool frames_delivered; /* on RDMA: the peer's kernel has every frame that was sent to it */
     uint64_t peer_mark;    /* see protocol/mark.h */
     uint64_t accepted;     /* the backlog's end */
+    uint64_t unsent;       /* of those, the bytes that are held up or wait for the reader */
     uint64_t credited;
     uint64_t landed;
     enum delivery delivery;

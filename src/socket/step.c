@@ -40,6 +40,7 @@ static void look_at_lane(const struct socket *socket, struct view *view)
     }
     view->delivery = lane->shares_memory ? DELIVERY_DONE : lane->operations->delivery(lane);
     view->accepted = load_relaxed(&lane->backlog.end);
+    view->unsent = view->delivery > DELIVERY_UNDER_WAY ? lane->operations->unsent(lane) : 0;
     view->was_refused = socket->refused_at == view->accepted + 1;
     view->credited = atomic_load(lane->credited);
     view->landed = atomic_load(lane->landed);

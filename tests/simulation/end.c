@@ -38,6 +38,7 @@ static struct view look(enum side side)
         view.costly_replay =
             world.costly_replay && out->accepted - out->credited >= world.costly_replay;
         view.accepted = out->accepted;
+        view.unsent = view.delivery > DELIVERY_UNDER_WAY ? out->accepted - out->landed : 0;
         view.credited = out->credited;
         view.landed = in->landed;
     }

@@ -261,3 +261,16 @@ CASE(success_leaves_errno_alone, STAYS_FAST)
     SEE(close(dup(near->fd)));
     note("errno is %s", error_name(errno));
 }
+
+/* On verbs they use up the peer's receives many times over, while no thread of its own looks. */
+CASE(small_messages_to_a_busy_reader, STAYS_FAST)
+{
+    at(far, watch_by_epoll);
+    for (int i = 0; i < 3000 / surroundings.slowness; i++) {
+        REQUIRE(write(near->fd, outgoing(near), 1) == 1);
+        near->sent++;
+        sleep_us(200);
+    }
+    at(far, stop_watching);
+    take_unread(far);
+}
