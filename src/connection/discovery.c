@@ -9,7 +9,6 @@ enum { IDLE_ATTEMPTS_MAX = 10 };
 
 /* After this much traffic on TCP, a search is worth the risk that it comes to nothing. */
 #define POSTPONED_BYTES (8 * MIB)
-enum { POSTPONED_CALLS = 512 };
 
 static void enter(struct connection *c, enum discovery_state state)
 {
@@ -61,12 +60,12 @@ void discovery_begin(const struct step *step)
 void discovery_postpone(const struct step *step)
 {
     struct connection *c = step->c;
-    uint64_t times = step->event->count;
+    uint64_t bytes = step->event->count * POSTPONED_BYTES;
 
     if (step->event->reason && c->reason == REASON_SHORT)
         c->reason = step->event->reason;
-    c->discovery.next_calls = max_u64(c->discovery.next_calls, times * POSTPONED_CALLS);
-    c->discovery.next_bytes = max_u64(c->discovery.next_bytes, times * POSTPONED_BYTES);
+    c->discovery.next_calls = max_u64(c->discovery.next_calls, bytes / WORTH_OF_A_CALL);
+    c->discovery.next_bytes = max_u64(c->discovery.next_bytes, bytes);
 }
 
 void discovery_search_early(const struct step *step)
@@ -131,6 +130,13 @@ static void pause_after(const struct step *step, enum reason reason)
     c->discovery.wait_until = 0;
 }
 
+/* The steps do not double, so that a stream which starts late is soon seen. */
+static void await_links_worth(struct connection *c)
+{
+    c->discovery.next_calls = max_u64(c->discovery.next_calls, WORTH_OF_A_LINK / WORTH_OF_A_CALL);
+    c->discovery.next_bytes = (c->discovery.bytes / WORTH_OF_A_LINK + 1) * WORTH_OF_A_LINK;
+}
+
 void discovery_take_result(const struct step *step)
 {
     struct connection *c = step->c;
@@ -145,6 +151,8 @@ void discovery_take_result(const struct step *step)
         enter(c, DISCOVERY_DUE);
     } else {
         pause_after(step, reason);
+        if (reason == REASON_MANY_PEERS)
+            await_links_worth(c);
         /* Two ends that retry at the same pace might otherwise miss each other for ever. */
         if (step->event->done && means_unfound(reason) && c->discovery.retry_at &&
             c->reason != REASON_PEER)

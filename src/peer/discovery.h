@@ -35,6 +35,12 @@ struct partner {
     uint8_t context; /* the accepting end's */
 };
 
+/* How many bytes had passed, and when. Zeros until they are first counted. */
+struct milestone {
+    uint64_t bytes;
+    uint64_t time;
+};
+
 struct discovery {
     /* The client fills these in, and zeroes the rest, before the first discovery_start. */
     const struct discovery_client *client;
@@ -43,6 +49,8 @@ struct discovery {
     unsigned context; /* thread_number and NUMA node of the thread that uses the connection */
     int node;
     bool introduces; /* later connections need the peer, even if this one ends first */
+    bool is_worth_a_link;
+    struct milestone milestone;
 
     struct search *search;  /* all that src/peer keeps for it */
     struct partner partner; /* the last that it was paired with */

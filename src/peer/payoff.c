@@ -1,16 +1,19 @@
 #include "peer/payoff.h"
 
+#include "config/settings.h"
 #include "memory/containers.h"
+#include "protocol/immediate.h"
+#include "protocol/limits.h"
 #include "util/clock.h"
-
-/* A call that leaves TCP saves about as much as this many bytes that do. */
-#define WORTH_OF_A_CALL (16 * KIB)
 
 /* What must leave TCP to make up for an early upgrade and its hand-back. */
 #define BREAK_EVEN (512 * KIB)
 
 /* So that one long connection does not speak for many short ones. */
 #define WORTH_MAX (8 * BREAK_EVEN)
+
+/* A ring shrinks in each pause of a stream that is slower, and to grow it costs more than TCP. */
+#define PAYING_BYTES_A_SECOND (8 * MIB)
 
 enum {
     FAILURES_FORGIVEN = 4, /* the first tries also have to find the peer, and make a link */
@@ -28,6 +31,8 @@ struct server {
 struct server_record {
     struct server server;
     uint64_t worth; /* a moving average */
+    uint64_t total;
+    struct milestone milestone;
     unsigned losses;
     unsigned early_losses;
     bool paid_early; /* at the last try */
@@ -178,6 +183,7 @@ static void learn_obstacle(struct server_record *record, enum reason reason)
 static void learn(struct server_record *record, const struct discovery *discovery,
                   const struct outcome *outcome, uint64_t worth)
 {
+    record->total += worth;
     record->worth = (3 * record->worth + worth) / 4;
     record->expires = deadline_after(IDLE_TIME);
     DL_DELETE(records.by_age, record);
@@ -216,6 +222,38 @@ void payoff_record(const struct discovery *discovery, const struct outcome *outc
     if (record)
         learn(record, discovery, outcome, worth);
     lock_release(&records.lock);
+}
+
+/* Half will do, since a sender searches before the large call that brings it to the whole. */
+static bool is_paying_stream(struct milestone *last, uint64_t bytes)
+{
+    uint64_t now = clock_now();
+    uint64_t more = bytes - min_u64(bytes, last->bytes);
+
+    if (last->time && more < WORTH_OF_A_LINK / 2)
+        return false;
+    if (last->time && (now - last->time) / MILLISECONDS < more / (PAYING_BYTES_A_SECOND / 1000))
+        return true;
+    *last = (struct milestone){bytes, now};
+    return false;
+}
+
+bool payoff_covers_link(struct discovery *discovery, struct traffic so_far)
+{
+    struct server server = server_of(discovery);
+
+    if (!settings.after || settings.wait_ms || discovery->partner.identity)
+        return true;
+
+    /* Small messages fit the ring that a lane keeps, so they cost nothing once the link is made. */
+    bool covers = (so_far.calls >= settings.after && so_far.bytes <= so_far.calls * RING_MIN) ||
+                  is_paying_stream(&discovery->milestone, so_far.bytes);
+
+    lock_take(&records.lock);
+    struct server_record *record = find(&server);
+    covers |= record && is_paying_stream(&record->milestone, record->total);
+    lock_release(&records.lock);
+    return covers;
 }
 
 void payoff_note_partner(const struct discovery *discovery)

@@ -31,6 +31,9 @@ struct forecast {
 /* False until a connection has tried to upgrade, so that others need not look themselves up. */
 bool payoff_has_records(void);
 
+/* Whether a new RDMA link would pay, to judge by the connection and by its server's others. */
+bool payoff_covers_link(struct discovery *discovery, struct traffic so_far);
+
 /* These read the discovery's tuple and role, and the last two also how it was paired. */
 struct forecast payoff_forecast(const struct discovery *discovery);
 void payoff_record(const struct discovery *discovery, const struct outcome *outcome);

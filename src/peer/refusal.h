@@ -9,7 +9,8 @@
 
 INLINE bool refusal_can_give(unsigned reason)
 {
-    return reason == REASON_AUTH || reason == REASON_CONTROL_BLOCKED || reason == REASON_NO_RUN_DIR;
+    return reason == REASON_AUTH || reason == REASON_CONTROL_BLOCKED ||
+           reason == REASON_NO_RUN_DIR || reason == REASON_MANY_PEERS;
 }
 
 /* The connecting end answers a hello that came to `mailbox` from `source`. */

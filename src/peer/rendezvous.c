@@ -181,7 +181,9 @@ static enum reason take_hello(struct search *owner, const union any_hello *any, 
         return REASON_CONTROL_BLOCKED;
     if (peer || !search->introductions)
         return REASON_NONE;
-    return from_neighbour ? dial_neighbour(search, &any->neighbour) : dial(search, hello);
+    if (from_neighbour)
+        return dial_neighbour(search, &any->neighbour);
+    return search_may_add_peer(search) ? dial(search, hello) : REASON_MANY_PEERS;
 }
 
 static void empty_mailbox(struct own_fd *mailbox)

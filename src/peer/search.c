@@ -8,7 +8,7 @@
 #include "peer/rendezvous.h"
 #include "stats/counters.h"
 
-enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2 };
+enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2, UNEARNED_LINKS = 8 };
 
 /* The waits between the steps of an attempt, each of which sends a hello. */
 static const enum delay steps[] = {DELAY_2_MS,   DELAY_2_MS,  DELAY_2_MS,   DELAY_20_MS,
@@ -124,10 +124,25 @@ static bool had_no_reply(struct search *search)
            !refusal_has_come_from(&search->tuple.remote);
 }
 
+bool search_may_add_peer(const struct search *search)
+{
+    int remote = 0;
+
+    if (search->reach.local || search->discovery->is_worth_a_link)
+        return true;
+    for (struct peer *peer = peer_first(); peer && remote < UNEARNED_LINKS; peer = peer->next)
+        remote += !peer_is_local(peer) && peer->state != PEER_GONE;
+    return remote < UNEARNED_LINKS;
+}
+
 static void take_step(struct task *task)
 {
     struct search *search = CONTAINER_OF(task, struct search, task);
 
+    if (!search->step && !search_may_add_peer(search)) {
+        search_fail(search, REASON_MANY_PEERS);
+        return;
+    }
     if (!search->reach.local && keys_are_late())
         search_suspect(search, REASON_NO_VOUCH);
     if (search->step == COUNT_OF(steps)) {

@@ -47,6 +47,12 @@ bool search_trusts_user(struct search *search, uid_t user);
 bool search_trusts(struct search *search, const struct peer *peer);
 void search_ask(struct search *search, struct peer *peer);
 
+/*
+ * A few RDMA links cost little, whatever they carry. A shuffle would make hundreds that never pay,
+ * so a further one must first be earned on TCP: see payoff_covers_link.
+ */
+bool search_may_add_peer(const struct search *search);
+
 bool searches_share_server(const struct search *a, const struct search *b);
 
 /* Starts the attempts that were waiting for reach_find. */

@@ -18,3 +18,9 @@
 
 /* As many as a page of bits can name. Slot 0 is no lane. */
 enum { LINK_SLOTS = 28672 };
+
+/* A call that leaves TCP saves about as much as this many bytes that do. */
+#define WORTH_OF_A_CALL (16 * KIB)
+
+/* What must leave TCP to make up for an RDMA link. Both ends must use the same, so as to meet. */
+#define WORTH_OF_A_LINK (16 * MIB)

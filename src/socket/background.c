@@ -260,6 +260,10 @@ static void on_timer(struct task *task)
         discovery_stop(&socket->discovery, work.reason);
     }
     work.search = work.search && prepare_search(socket);
+    if (work.search)
+        socket->discovery.is_worth_a_link = payoff_covers_link(
+            &socket->discovery, (struct traffic){socket->connection.discovery.bytes,
+                                                 socket->connection.discovery.calls});
     if (!socket->managed)
         watch_plain_socket(socket);
     close_parked(socket);

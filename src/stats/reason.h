@@ -55,7 +55,8 @@
     X(OVERWRITTEN, "overwritten", "The program overwrote a descriptor of Shunt's")                 \
     X(OTHER_HOOKS, "other-hooks", "A library loaded after Shunt also replaces read or recv")       \
     X(GARBLED, "garbled", "An RDMA link changed the test bytes that were sent through it")         \
-    X(NO_VOUCH, "no-vouch", "It has no secret, and shunt vouch did not answer, or refused")
+    X(NO_VOUCH, "no-vouch", "It has no secret, and shunt vouch did not answer, or refused")        \
+    X(MANY_PEERS, "many-peers", "The process has many links, and another would not have paid")
 
 enum reason {
 #define X(id, name, meaning) REASON_##id,

@@ -138,7 +138,7 @@ def test_a_fabric_that_delivers_nothing(model):
 
 def test_every_reason_is_met_here_or_has_a_test_of_its_own():
     elsewhere = {"not-attached": "rdma/test_ports.py", "version": "rdma/test_strangers.py",
-                 "no-thread": "rdma/test_limits.py",
+                 "no-thread": "rdma/test_limits.py", "many-peers": "rdma/test_scale.py",
                  "io-uring": "apps/test_unseen.py", "unread": "apps/test_unseen.py",
                  "deepbind": "apps/test_unseen.py", "sandbox": "apps/test_sandboxes.py",
                  "sanitizer": "apps/test_runtimes.py", "no-run-dir": "apps/test_containers.py",

@@ -200,7 +200,7 @@ def test_an_idle_connection_has_nothing_to_time_out_when_its_link_fails(site):
 
 @on("verbs", "roce")
 def test_a_cut_control_channel_disturbs_nothing(site):
-    ends = server, client = site.upgraded()
+    ends = server, client = site.upgraded(log="info")  # which would say why it left
     start_traffic(ends)
     for host in hosts_of(site) * 2:
         observe(lambda: cut_control_channel(host, server), bool, "a control channel to cut", 10)

@@ -3,11 +3,12 @@
 import json
 import re
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from endpoints import KIB, MIB, assert_carried_by, finish, observe, on
+from endpoints import FOR_EVER, KIB, MIB, assert_carried_by, finish, observe, on
 from harness import PYTHON, SECRET, crowd, shunt_env
 from harness.counters import PATHS
 
@@ -79,6 +80,37 @@ def test_an_ordinary_user_with_8_mib_has_64_peers_on_soft_roce(guests, report):
         assert 0 < pinned <= 64 * KIB * 64
         assert server.descriptors() <= 2 * 64 + 32
         report(f"{pinned // KIB} KiB pinned, {server.descriptors()} descriptors, {peers.arrival}")
+
+
+def links_of(end):
+    return len(end.rdma_objects("qp"))
+
+
+@on("verbs")
+@pytest.mark.parametrize("centre_connects", [False, True], ids=["a server", "a client"])
+def test_a_ninth_link_is_made_only_for_a_stream_that_pays_for_it(site, centre_connects):
+    """All twelve peers come at once to a client, and one by one to a server."""
+    defaults = {"after": None}
+    centre = site.client(**defaults) if centre_connects else site.server(**defaults)
+    peers = [(site.server if centre_connects else site.client)(**defaults) for _ in range(12)]
+    for number, peer in enumerate(peers, 1):
+        if centre_connects:
+            centre.connect(peer)
+            continue
+        peer.connect(centre)
+        peer.send(MIB)
+        centre.until(lambda found, n=number: len(found) == n and found[-1].received == MIB and
+                     (found[-1].path == "verbs" or found[-1].reason == "many-peers"), "a verdict")
+    if centre_connects:
+        centre.send(MIB)
+    expected = {("verbs", ""): 8, ("tcp", "many-peers"): 4}
+    centre.until(lambda found: Counter((c.path, c.reason) for c in found) == expected, "8 links")
+    assert links_of(centre) == 8
+
+    left_out = next(n for n, c in enumerate(centre.connections()) if c.path == "tcp")
+    peers[left_out].send(FOR_EVER)
+    centre.until(lambda found: found[left_out].received_fast > MIB, "the stream to leave TCP")
+    assert links_of(centre) == 9
 
 
 def more_connections_than_receives(site):
