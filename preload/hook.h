@@ -56,7 +56,7 @@ static inline bool is_like_vector_call(int fd, off_t offset, int flags)
         served_ == NOT_OURS ? (long)(libc) : to_libc(served_);                                     \
     })
 
-/* Evaluates `ours`, and `libc` only if that turns out NOT_OURS. */
+/* `ours` gives the result, a negative errno, or NOT_OURS to leave the call to `libc`. */
 #define SERVE(ours, libc) SERVE_IF(true, ours, libc)
 
 /* The same, but a descriptor that is not in the table goes straight to libc. */

@@ -44,7 +44,8 @@ def _tally(measured: Measured) -> str:
 
 def _blocks(measured: Measured, chart_folder: str | None,
             brief: bool = False) -> Iterator[str | Table]:
-    """The brief form leaves out the details of what a target has already said."""
+    """The brief form has a row's targets or its chart, and no condition twice running."""
+    conditions = None
     yield _tally(measured)
     yield tables.faults_table(measured)
     for group, title in GROUPS.items():
@@ -52,18 +53,20 @@ def _blocks(measured: Measured, chart_folder: str | None,
         if not members:
             continue
         yield f"### {title}"
-        yield _conditions(members)
+        before, conditions = conditions, _conditions(members)
+        if not brief or conditions != before:
+            yield conditions
         yield tables.targets_table(members)
         yield tables.figures_table([(row, result) for row, result in members
                                     if not (row.counts or row.charted or brief and row.targets)])
         for row, result in members:
-            if row.charted and chart_folder is not None and chart(row, result):
+            is_drawn = row.charted and chart_folder is not None and chart(row, result)
+            if is_drawn:
                 yield f"![{row.title}]({chart_folder}{row.name}.svg)"
-            if row.charted:
+            if row.charted and not (brief and is_drawn):
                 yield tables.sweep_table(row, result)
-            said = {target.metric for target in row.targets if brief}
-            yield tables.counts_table(row, result,
-                                      [metric for metric in row.counts if metric not in said])
+            if not (brief and row.targets):
+                yield tables.counts_table(row, result, row.counts)
 
 
 def as_text(measured: Measured) -> str:
