@@ -103,6 +103,7 @@ struct connection {
         uint64_t landed;      /* the lane's, checked and never falling */
         uint64_t replay_from; /* the window offset of the TCP byte after `switch_at` */
         uint64_t replay_end;
+        uint64_t replay_due; /* from a sender that is running */
         uint64_t credited;   /* in RECEIVE_BACK, where `consumed` stands still */
         uint64_t last;       /* where the peer's stream ends, once it has said so ... */
         unsigned then_back;  /* ... and the directions to hand back there */
@@ -295,6 +296,13 @@ INLINE uint64_t connection_consumed_of_replay(const struct connection *c)
     uint64_t end = min_u64(load_relaxed(&c->receive.consumed), c->receive.replay_end);
 
     return end - min_u64(end, c->receive.replay_from);
+}
+
+/* Whether bytes that the program has read are still to be skipped on TCP. */
+INLINE bool connection_awaits_duplicates(const struct connection *c)
+{
+    return c->receive.state == RECEIVE_DRAINING && !c->hand_back.peer_gone &&
+           c->receive.tcp_bytes < c->receive.switch_at + connection_consumed_of_replay(c);
 }
 
 /* The offset before which the backlog is needed no more. */

@@ -61,6 +61,7 @@ static bool take_replay(const struct step *step, uint64_t from, uint64_t end)
         return false;
     c->receive.replay_from = from;
     c->receive.replay_end = end;
+    c->receive.replay_due = step->view->now + ANSWER_TIME;
     c->receive.replay = from < end ? REPLAY_OWED : REPLAY_DONE;
     receive_enter(step, switched ? RECEIVE_DRAINING : RECEIVE_BACK);
     /* The peer has done all that could be asked of it. */
