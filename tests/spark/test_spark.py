@@ -138,7 +138,8 @@ class TestPartlyPreloadedCluster:
 
     def test_require_fails_if_the_executors_library_is_missing(self, mixed):
         result = mixed[0].submit_under("run --require", "--library /wrong/libshunt.so")
-        assert result.returncode == 3 and "No executor was counted" in result.stderr
+        summary = result.stderr[-1500:]
+        assert result.returncode == 3 and "No executor was counted" in summary, summary
 
 
 @pytest.mark.parametrize("profile", [

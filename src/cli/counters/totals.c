@@ -34,7 +34,8 @@ static void note_ends(struct totals *totals, const struct connection_record *pai
         add_to(&totals->bytes_within_hosts, bytes);
     if (bytes)
         add_to(accepted ? &coverage->accepted : &coverage->dialled, pair->connections);
-    if (accepted && pair->reason == REASON_NO_PEER)
+    /* A quiet connection, as an executor's to its driver is, never gets past searching. */
+    if (accepted && (pair->reason == REASON_NO_PEER || pair->reason == REASON_SEARCHING))
         add_to(&coverage->accepted_without_peer, pair->connections);
 }
 
