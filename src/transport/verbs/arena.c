@@ -46,10 +46,10 @@ static size_t usual_size(void)
     return size;
 }
 
-static struct segment *add_segment(struct arena *arena, size_t size)
+static struct segment *add_segment(struct arena *arena, size_t size, int node)
 {
     struct segment *segment = heap_alloc(record_size(size));
-    char *memory = segment ? placement_map(size, arena->node) : NULL;
+    char *memory = segment ? placement_map(size, node) : NULL;
 
     if (!memory) {
         heap_free(segment, record_size(size));
@@ -102,30 +102,33 @@ static char *cut_from(struct segment *segment, size_t size)
     return NULL;
 }
 
-static enum reason grow(struct arena *arena, size_t size, bool lent, struct segment **segment)
+static enum reason grow(struct arena *arena, const struct slab *slab, struct segment **segment)
 {
+    size_t size = slab->size;
     enum reason reason = REASON_NONE;
     uint64_t limit = budget_pinnable(&reason);
     size_t usual = max_u64(usual_size(), size);
 
-    if (mapped + size > (lent ? limit - limit / 8 : limit)) {
+    if (mapped + size > (slab->lent ? limit - limit / 8 : limit)) {
         budget_read_limit();
         return reason == REASON_MEMLOCK ? REASON_MEMLOCK : REASON_POOL_FULL;
     }
-    *segment = add_segment(arena, arena->is_shared && can_spare(usual) ? usual : size);
+    *segment = arena->is_shared ? add_segment(arena, can_spare(usual) ? usual : size, arena->node)
+                                : add_segment(arena, size, slab->node);
     return *segment ? REASON_NONE : REASON_NO_RESOURCES;
 }
 
-enum reason arena_allocate(struct arena *arena, size_t size, bool lent, struct segment **segment,
+enum reason arena_allocate(struct arena *arena, const struct slab *slab, struct segment **segment,
                            char **memory)
 {
+    size_t size = slab->size;
     enum reason reason = REASON_NONE;
 
     lock_take(&arena->lock);
     *segment = arena->segments;
     while (*segment && !(*memory = cut_from(*segment, size)))
         *segment = (*segment)->next;
-    if (!*segment && !(reason = grow(arena, size, lent, segment)))
+    if (!*segment && !(reason = grow(arena, slab, segment)))
         *memory = cut_from(*segment, size);
     if (reason || (*segment)->state)
         job_submit(&arena->review);
@@ -211,7 +214,7 @@ static void register_ahead(struct arena *arena)
     size_t size = usual_size();
 
     if (!arena->is_shared || !arena->links || free_bytes(arena) >= REGISTERED_AHEAD ||
-        !can_spare(size) || !add_segment(arena, size))
+        !can_spare(size) || !add_segment(arena, size, arena->node))
         return;
     register_new(arena);
 }

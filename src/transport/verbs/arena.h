@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "memory/pool.h"
 #include "runtime/worker.h"
 #include "transport/verbs/device.h"
 
@@ -52,6 +53,6 @@ void arena_abandon(struct device *device);
 void arena_release(struct arena *arena);
 
 /* Any thread. Memory that is `lent` must leave room for the queues of new links. */
-enum reason arena_allocate(struct arena *arena, size_t size, bool lent, struct segment **segment,
+enum reason arena_allocate(struct arena *arena, const struct slab *slab, struct segment **segment,
                            char **memory);
 void arena_free(struct arena *arena, struct segment *segment, const char *memory, size_t size);

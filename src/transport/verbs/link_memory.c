@@ -11,8 +11,7 @@ static enum reason create_slab(struct pool *pool, struct slab *slab)
     if (!extent)
         return REASON_NO_RESOURCES;
 
-    enum reason reason =
-        arena_allocate(memory->arena, slab->size, slab->lent, &extent->segment, &extent->memory);
+    enum reason reason = arena_allocate(memory->arena, slab, &extent->segment, &extent->memory);
     if (reason) {
         heap_delete(extent);
         return reason;
