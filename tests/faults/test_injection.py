@@ -64,15 +64,18 @@ def test_verbs(model, receives, report):
 
 
 def test_a_failed_link_stops_ringing_before_a_slow_worker_releases_it(model, monkeypatch):
-    """With its peer stopped, the server cannot leave the lane, and so waits on its doorbell."""
+    """With its peer stopped, the server cannot leave the lane, and so waits on its doorbell.
+
+    Each write of the link's probe may ring too, so the fault must come after all of those.
+    """
     monkeypatch.setattr("endpoints.shunt_env", lambda **settings: shunt_env(**settings)
-                        | {"FAULT": "ibv_get_cq_event:10+"})
+                        | {"FAULT": "ibv_get_cq_event:30+"})
     with contextlib.closing(Site(*model, "verbs")) as site:
         server, client = site.server(library=FAULTY), site.client()
         connect(server, client)
         server.until_on("verbs")
         model.set(control_us=30_000_000)
-        for _ in range(15):
+        for _ in range(35):
             server.process.signal(signal.SIGSTOP)
             client.send(1)
             client.until_all(lambda c: not c.unsent, "the byte to be sent")

@@ -164,7 +164,9 @@ class Yarn(Hdfs):
             "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
             "yarn.scheduler.capacity.node-locality-delay": 0,
             "yarn.application.classpath": f"{self.jars}/*",
-            "yarn.nodemanager.resource.memory-mb": 2048,
+            # A node holds a driver and an executor, but never both executors of spark_job.py.
+            "yarn.nodemanager.resource.memory-mb": 1024 + 1152,
+            "yarn.scheduler.minimum-allocation-mb": 128,
             "yarn.nodemanager.vmem-check-enabled": "false",
             "yarn.nodemanager.pmem-check-enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",

@@ -60,7 +60,7 @@ class SecureYarn(Yarn):
             "ignore.secure.ports.for.testing": "true",  # in place of certificates for the web pages
             "hadoop.http.filter.initializers": "",
             "yarn.resourcemanager.webapp.delegation-token-auth-filter.enabled": "false",
-            "yarn.nodemanager.resource.memory-mb": 3072,
+            "yarn.nodemanager.resource.memory-mb": 1024 + 3 * 1152,
             **{
                 f"dfs.{daemon}.kerberos.principal": principal
                 for daemon in ("namenode", "datanode")

@@ -20,6 +20,7 @@ PLAIN_SCRIPT = 'spark-submit --master yarn --deploy-mode cluster "$@"'
 CONF: Variables = {
     "spark.ui.enabled": "false", "spark.shuffle.service.enabled": "true",
     "spark.executor.memory": "600m", "spark.driver.memory": "600m",
+    "spark.executor.memoryOverhead": "552m",
     "spark.executor.instances": 2, "spark.scheduler.minRegisteredResourcesRatio": 1,
     # As in spark/cluster.py: blocks must cross sockets, and a broken fetch must show.
     "spark.shuffle.readHostLocalDisk": "false", "spark.shuffle.io.maxRetries": 0}
