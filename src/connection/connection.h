@@ -298,10 +298,11 @@ INLINE uint64_t connection_consumed_of_replay(const struct connection *c)
     return end - min_u64(end, c->receive.replay_from);
 }
 
-/* Whether bytes that the program has read are still to be skipped on TCP. */
+/* Whether the program has read all of the peer's replay, which is still to be skipped on TCP. */
 INLINE bool connection_awaits_duplicates(const struct connection *c)
 {
     return c->receive.state == RECEIVE_DRAINING && !c->hand_back.peer_gone &&
+           load_relaxed(&c->receive.consumed) >= c->receive.replay_end &&
            c->receive.tcp_bytes < c->receive.switch_at + connection_consumed_of_replay(c);
 }
 

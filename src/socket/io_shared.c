@@ -151,3 +151,16 @@ long io_wait(struct socket *socket, const struct transfer *transfer, struct wait
     int result = wait_for_change(socket, wait);
     return result ? result : GO_ON;
 }
+
+bool io_await_duplicates(struct socket *socket)
+{
+    const struct connection *c = &socket->connection;
+
+    if (likely(!connection_awaits_duplicates(c)) || !socket->lane->shares_memory ||
+        !time_until(c->receive.replay_due))
+        return false;
+    socket_update(socket);
+    if (connection_awaits_duplicates(c))
+        wait_quietly(socket, deadline_after(POLL_PERIOD));
+    return true;
+}

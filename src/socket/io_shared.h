@@ -23,3 +23,9 @@ long io_on_tcp(struct socket *socket, struct transfer *transfer, bool sending);
 long io_wait(struct socket *socket, const struct transfer *transfer, struct wait *wait);
 
 int io_take_withheld_error(struct socket *socket);
+
+/*
+ * On shm a kill ends a connection as on TCP, but not if the kernel finds a replay unread: it would
+ * reset, and drop what was sent last. Returns whether it has waited, so that the path may differ.
+ */
+bool io_await_duplicates(struct socket *socket);

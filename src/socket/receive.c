@@ -161,6 +161,8 @@ static long receive_on_socket(struct socket *socket, struct transfer *transfer)
                          ? 0
                          : io_wait(socket, transfer, &wait);
     }
+    while (transfer->done && io_await_duplicates(socket))
+        continue;
     result = transfer_result(transfer, result);
     if (transfer->message && result >= 0 && !from_kernel)
         finish_message(socket, transfer->message, control_room);

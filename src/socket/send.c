@@ -151,30 +151,13 @@ static long send_after_ending(struct socket *socket, const struct transfer *tran
     return error ? -error : -EPIPE;
 }
 
-/*
- * If the program were killed after its send, duplicates would make the kernel reset and drop those
- * bytes. Returns whether it has waited.
- */
-static bool await_duplicates(struct socket *socket)
-{
-    const struct connection *c = &socket->connection;
-
-    if (likely(!connection_awaits_duplicates(c)) || connection_tcp_ahead(c) ||
-        !time_until(c->receive.replay_due))
-        return false;
-    socket_update(socket);
-    if (connection_awaits_duplicates(c))
-        wait_quietly(socket, deadline_after(POLL_PERIOD));
-    return true;
-}
-
 /* Sets `*broken` if it is Shunt, not the kernel, that finds the connection broken. */
 static long send_some(struct socket *socket, struct transfer *transfer, bool *broken)
 {
     const struct connection *c = &socket->connection;
 
     if (connection_sends_on_tcp(c) && !(c->close.shut_wanted & SENDING)) {
-        if (early_try(socket) || await_duplicates(socket) ||
+        if (early_try(socket) || io_await_duplicates(socket) ||
             (unlikely(connection_awaits_switch(c)) &&
              wait_quietly(socket, c->discovery.wait_until)))
             return GO_ON;
