@@ -8,8 +8,10 @@ from harness import cached, require
 
 KERNEL = "linux-image-6.12-arm64-16k"
 LIBC = "/usr/aarch64-linux-gnu/lib"
+SHELLS = {"busybox-static": "bin", "busybox": "usr/bin"}
 INIT = """#!/bin/busybox sh
-/bin/busybox --install -s /bin
+/usr/bin/busybox --install -s /bin
+ln -s /bin/env /usr/bin
 mkdir -p /proc /dev /tmp
 mount -t proc none /proc
 mount -t devtmpfs none /dev
@@ -27,7 +29,10 @@ def run(*argv, **options):
 
 
 def fetch(folder):
-    """apt gets lists of its own, so that this machine need not know of arm64."""
+    """apt gets lists of its own, so that this machine need not know of arm64.
+
+    Some cases need a shell that runs Shunt, and others a static one that cannot.
+    """
     apt = folder / "apt"
     (apt / "partial").mkdir(parents=True)
     options = [f"-o{option}" for option in (
@@ -35,11 +40,12 @@ def fetch(folder):
         f"Dir::Cache={apt}", "Dir::State::status=/dev/null", "APT::Sandbox::User=root")]
     run("apt-get", *options, "-qq", "update")
     kernel = re.search(r"Depends: (\S+)", run("apt-cache", *options, "depends", KERNEL))[1]
-    run("apt-get", *options, "-qq", "download", kernel, "busybox-static", cwd=apt)
-    for package in apt.glob("*.deb"):
-        run("dpkg-deb", "--extract", package, apt)
-    (folder / "root/bin").mkdir(parents=True)
-    shutil.copy(apt / "bin/busybox", folder / "root/bin")
+    run("apt-get", *options, "-qq", "download", kernel, *SHELLS, cwd=apt)
+    run("dpkg-deb", "--extract", next(apt.glob(f"{kernel}_*.deb")), apt)
+    for package, place in SHELLS.items():
+        run("dpkg-deb", "--extract", next(apt.glob(f"{package}_*.deb")), apt)
+        (folder / "root" / place).mkdir(parents=True)
+        shutil.copy(apt / "bin/busybox", folder / "root" / place)
     shutil.copy(next(apt.glob("boot/vmlinuz-*")), folder / "vmlinuz")
     for module in ("inet_diag", "tcp_diag"):
         shutil.copy(next(apt.rglob(f"{module}.ko.xz")), folder / "root")
@@ -49,7 +55,7 @@ def fetch(folder):
 def run_on_arm64(root, script, timeout):
     """Adds a system to the files in `root`. Returns what the script has printed."""
     require("qemu-system-aarch64", "cpio")
-    system = cached(KERNEL, fetch)
+    system = cached(f"{KERNEL}-shells", fetch)
     shutil.copytree(system / "root", root, dirs_exist_ok=True)
     shutil.copytree(LIBC, root / "lib", dirs_exist_ok=True, ignore=shutil.ignore_patterns(
         "*.a", "*.o", "*.so", "*san.so*", "libstdc++*"))
