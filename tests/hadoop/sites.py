@@ -17,5 +17,5 @@ def metered_hosts(path):
 def assert_accelerated(traffic, meter, payload, report):
     """`payload` is the least that must have crossed sockets. Some of it stays within a host."""
     traffic.assert_off_tcp(payload, report)
-    assert traffic.received[meter.path] > payload / 10, traffic
+    assert traffic.received[meter.path] > payload / 10, traffic.received
     assert traffic.warnings == "", traffic.warnings

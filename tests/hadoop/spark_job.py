@@ -22,6 +22,8 @@ CONF: Variables = {
     "spark.executor.memory": "600m", "spark.driver.memory": "600m",
     "spark.executor.memoryOverhead": "552m",
     "spark.executor.instances": 2, "spark.scheduler.minRegisteredResourcesRatio": 1,
+    # Otherwise one executor may get every task, and then nothing is fetched from another host.
+    "spark.locality.wait": 0,
     # As in spark/cluster.py: blocks must cross sockets, and a broken fetch must show.
     "spark.shuffle.readHostLocalDisk": "false", "spark.shuffle.io.maxRetries": 0}
 

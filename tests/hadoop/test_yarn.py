@@ -98,6 +98,10 @@ def test_spark_in_cluster_mode_sorts_from_hdfs(yarn, spark_input, records, victi
         totals, partitions = sort_with_spark(cluster, meter.env, spark_input, victim)
     records.assert_sorted(partitions)
     assert (totals["failed"], totals["lost"]) == (losses, losses)
+    if meter.path == "verbs":
+        # Each executor is new to the other host's shuffle service.
+        assert totals["fetched"] > records.size / 4
+        traffic.allow_first_fetches(2 + losses, totals["largest_fetch"], report)
     assert_accelerated(traffic, meter, records.size + totals["fetched"], report)
     from_logs = json.loads(cluster.host.run(
         [BUILD / "shunt", "report", "--json", *cluster.folder.glob("logs-*")]).stdout)

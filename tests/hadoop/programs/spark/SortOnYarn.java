@@ -23,6 +23,7 @@ public final class SortOnYarn {
             FileSystem files = FileSystem.get(context.hadoopConfiguration());
             try (FSDataOutputStream out = files.create(new Path(arguments[3]))) {
                 out.writeBytes("fetched " + tally.fetchedBytes() + "\n");
+                out.writeBytes("largest_fetch " + tally.largestFetch() + "\n");
                 out.writeBytes("milliseconds " + milliseconds + "\n");
                 out.writeBytes("failed " + tally.failures().size() + "\n");
                 out.writeBytes("lost " + tally.lostExecutors() + "\n");
