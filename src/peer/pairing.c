@@ -281,13 +281,19 @@ bool pairing_accept(struct peer *peer, struct search *search, const struct frame
     return reason != REASON_PROTOCOL;
 }
 
+/* A peer that gives up while it is still upgrading has closed, or is exiting. */
+static enum reason reason_of_release(unsigned reason)
+{
+    if (reason == REASON_ENDED || reason == REASON_UPGRADING)
+        return REASON_ENDED;
+    return reason == REASON_NO_PEER || reason == REASON_LINK_FAILED ? reason : REASON_PEER;
+}
+
 static void take_release(struct pairing *pairing, const struct frame *frame)
 {
     pairing->peer_released = true;
     if (pairing->state < PAIRING_PAIRED)
-        fail(pairing, frame->reason == REASON_NO_PEER || frame->reason == REASON_LINK_FAILED
-                          ? (enum reason)frame->reason
-                          : REASON_PEER);
+        fail(pairing, reason_of_release(frame->reason));
     else if (pairing->state > PAIRING_PAIRED)
         task_schedule(&pairing->task, DELAY_NONE);
 }
