@@ -25,7 +25,7 @@ static void tell_consumed(const struct step *step)
 }
 
 /* A peer is slow to take writes that nobody waits for, but any frame makes it look at once. */
-static void begin_stall(const struct step *step)
+static void restart_stall_clock(const struct step *step)
 {
     bool is_held_up = step->view->delivery == DELIVERY_HELD_UP;
 
@@ -47,7 +47,7 @@ static void check_stall(const struct step *step)
     if (!waits_for_reader(step))
         c->activity.stalled_since = 0;
     else if (!c->activity.stalled_since || progress != c->activity.progress)
-        begin_stall(step);
+        restart_stall_clock(step);
     else if (view->now >= c->activity.stalled_since + patience)
         hand_back(step, BOTH_DIRECTIONS, both_write ? REASON_BOTH_WRITING : REASON_UNREAD);
     c->activity.progress = progress;

@@ -131,7 +131,7 @@ static void pause_after(const struct step *step, enum reason reason)
 }
 
 /* The steps do not double, so that a stream which starts late is soon seen. */
-static void await_links_worth(struct connection *c)
+static void postpone_for_link(struct connection *c)
 {
     c->discovery.next_calls = max_u64(c->discovery.next_calls, WORTH_OF_A_LINK / WORTH_OF_A_CALL);
     c->discovery.next_bytes = (c->discovery.bytes / WORTH_OF_A_LINK + 1) * WORTH_OF_A_LINK;
@@ -152,7 +152,7 @@ void discovery_take_result(const struct step *step)
     } else {
         pause_after(step, reason);
         if (reason == REASON_MANY_PEERS)
-            await_links_worth(c);
+            postpone_for_link(c);
         /* Two ends that retry at the same pace might otherwise miss each other for ever. */
         if (step->event->done && means_unfound(reason) && c->discovery.retry_at &&
             c->reason != REASON_PEER)

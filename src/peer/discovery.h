@@ -36,7 +36,7 @@ struct partner {
 };
 
 /* How many bytes had passed, and when. Zeros until they are first counted. */
-struct milestone {
+struct traffic_sample {
     uint64_t bytes;
     uint64_t time;
 };
@@ -50,7 +50,7 @@ struct discovery {
     int node;
     bool introduces; /* later connections need the peer, even if this one ends first */
     bool is_worth_a_link;
-    struct milestone milestone;
+    struct traffic_sample last_sample;
 
     struct search *search;  /* all that src/peer keeps for it */
     struct partner partner; /* the last that it was paired with */

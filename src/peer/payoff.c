@@ -32,7 +32,7 @@ struct server_record {
     struct server server;
     uint64_t worth; /* a moving average */
     uint64_t total;
-    struct milestone milestone;
+    struct traffic_sample last_sample;
     unsigned losses;
     unsigned early_losses;
     bool paid_early; /* at the last try */
@@ -225,7 +225,7 @@ void payoff_record(const struct discovery *discovery, const struct outcome *outc
 }
 
 /* Half will do, since a sender searches before the large call that brings it to the whole. */
-static bool is_paying_stream(struct milestone *last, uint64_t bytes)
+static bool is_paying_stream(struct traffic_sample *last, uint64_t bytes)
 {
     uint64_t now = clock_now();
     uint64_t more = bytes - min_u64(bytes, last->bytes);
@@ -234,7 +234,7 @@ static bool is_paying_stream(struct milestone *last, uint64_t bytes)
         return false;
     if (last->time && (now - last->time) / MILLISECONDS < more / (PAYING_BYTES_A_SECOND / 1000))
         return true;
-    *last = (struct milestone){bytes, now};
+    *last = (struct traffic_sample){bytes, now};
     return false;
 }
 
@@ -247,11 +247,11 @@ bool payoff_covers_link(struct discovery *discovery, struct traffic so_far)
 
     /* Small messages fit the ring that a lane keeps, so they cost nothing once the link is made. */
     bool covers = (so_far.calls >= settings.after && so_far.bytes <= so_far.calls * RING_MIN) ||
-                  is_paying_stream(&discovery->milestone, so_far.bytes);
+                  is_paying_stream(&discovery->last_sample, so_far.bytes);
 
     lock_take(&records.lock);
     struct server_record *record = find(&server);
-    covers |= record && is_paying_stream(&record->milestone, record->total);
+    covers |= record && is_paying_stream(&record->last_sample, record->total);
     lock_release(&records.lock);
     return covers;
 }

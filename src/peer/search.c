@@ -8,7 +8,7 @@
 #include "peer/rendezvous.h"
 #include "stats/counters.h"
 
-enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2, UNEARNED_LINKS = 8 };
+enum { PEERS_ASKED_MAX = 8, INTRODUCTIONS_MAX = 2, FREE_LINKS = 8 };
 
 /* The waits between the steps of an attempt, each of which sends a hello. */
 static const enum delay steps[] = {DELAY_2_MS,   DELAY_2_MS,  DELAY_2_MS,   DELAY_20_MS,
@@ -130,9 +130,9 @@ bool search_may_add_peer(const struct search *search)
 
     if (search->reach.local || search->discovery->is_worth_a_link)
         return true;
-    for (struct peer *peer = peer_first(); peer && remote < UNEARNED_LINKS; peer = peer->next)
+    for (struct peer *peer = peer_first(); peer && remote < FREE_LINKS; peer = peer->next)
         remote += !peer_is_local(peer) && peer->state != PEER_GONE;
-    return remote < UNEARNED_LINKS;
+    return remote < FREE_LINKS;
 }
 
 static void take_step(struct task *task)
