@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -86,10 +87,14 @@ def links_of(end):
     return len(end.rdma_objects("qp"))
 
 
-@on("verbs")
-@pytest.mark.parametrize("centre_connects", [False, True], ids=["a server", "a client"])
+@pytest.mark.parametrize("site, centre_connects", indirect=["site"], argvalues=[
+    pytest.param("verbs", False, id="a server"), pytest.param("verbs", True, id="a client"),
+    pytest.param("roce", False, id="a server on Soft-RoCE", marks=pytest.mark.lab)])
 def test_a_ninth_link_is_made_only_for_a_stream_that_pays_for_it(site, centre_connects):
-    """All twelve peers come at once to a client, and one by one to a server."""
+    """All twelve peers come at once to a client, and one by one to a server.
+
+    One emulated processor cannot open twelve devices within one search, so no client is a guest.
+    """
     defaults = {"after": None}
     centre = site.client(**defaults) if centre_connects else site.server(**defaults)
     peers = [(site.server if centre_connects else site.client)(**defaults) for _ in range(12)]
@@ -109,8 +114,28 @@ def test_a_ninth_link_is_made_only_for_a_stream_that_pays_for_it(site, centre_co
 
     left_out = next(n for n, c in enumerate(centre.connections()) if c.path == "tcp")
     peers[left_out].send(FOR_EVER)
-    centre.until(lambda found: found[left_out].received_fast > MIB, "the stream to leave TCP")
+    centre.until(lambda found: found[left_out].received > found[left_out].kernel_received + MIB,
+                 "the stream to leave TCP")
     assert links_of(centre) == 9
+
+
+@on("verbs")
+def test_a_slow_stream_never_pays_for_a_ninth_link(site):
+    server = site.server(after=None)
+    for _ in range(8):
+        peer = site.client(after=None)
+        peer.connect(server)
+        peer.send(MIB)
+        peer.until_on("verbs")
+    ninth = site.client(after=None)
+    ninth.connect(server)
+    for count in range(1, 21):
+        ninth.send(MIB)
+        last = server.until(lambda found, n=count: found[8:] and found[8].received == n * MIB,
+                            "the next MiB")[8]
+        time.sleep(0.2)
+    assert (last.reason, last.kernel_received) == ("many-peers", 20 * MIB)
+    assert links_of(server) == 8
 
 
 def more_connections_than_receives(site):

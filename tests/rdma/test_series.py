@@ -65,6 +65,16 @@ def test_connections_come_to_be_fast_from_the_first_byte_on_real_verbs(site):
     assert min(client.run("requests", SHAPES["requests"], fast=3)) < 0.1
 
 
+@on("verbs")
+def test_a_series_pays_for_a_ninth_link_as_one_long_connection_does(site):
+    server = start_server(site)
+    for _ in range(8):
+        Client(site, server).run("download", MIB, fast=1)
+    shares = Client(site, server).run("download", MIB, fast=3)
+    assert shares[:8] == [pytest.approx(1, abs=0.01)] * 8
+    assert len(server.rdma_objects("qp")) == 9
+
+
 @on("shm", "verbs")
 @pytest.mark.parametrize("size, preloaded", [(288 * KIB, True), (MIB, False)])
 def test_searches_stop_where_they_do_not_pay_but_not_for_a_long_connection(site, size, preloaded):
