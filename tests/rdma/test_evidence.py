@@ -39,19 +39,21 @@ def test_a_cut_fabric_is_counted_and_its_bytes_keep_their_reason(site):
     assert reported["faults"] == found["faults"]
 
 
-@on("verbs")
+@on("verbs", "rsocket")
 def test_ordinary_endings_are_no_faults(site):
+    """An rsocket can learn of a death before the control channel does, so there are several."""
     server, closing = site.upgraded()
-    killed = site.client()
     finish(server, closing)
     closing.order("exit")
-    server.ask("close")
-    for end in connect(server, killed):
-        end.until_on("verbs")
-        end.send(FOR_EVER)
-    killed.until_all(lambda c: c.received > MIB, "traffic")
-    killed.process.kill()
-    observe(server.counters, lambda c: c.links == 0, "the links to end", 20)
+    for _ in range(4):
+        server.ask("close")
+        killed = site.client()
+        for end in connect(server, killed):
+            end.until_on(site.path)
+            end.send(FOR_EVER)
+        killed.until_all(lambda c: c.received > MIB, "traffic")
+        killed.process.kill()
+        observe(server.counters, lambda c: c.links == 0, "the links to end", 20)
     assert [getattr(server.counters(), fault) for fault in FAULTS] == [0] * 4
     assert server.process.output() == ""
 

@@ -276,6 +276,14 @@ static void serve(struct io_thread *io)
             sys_eventfd_clear(own_fd(&io->waker));
 }
 
+enum reason io_thread_why_ended(const struct io_thread *io)
+{
+    struct pollfd entry = {io->socket, POLLIN, 0};
+
+    rsockets.rpoll(&entry, 1, 0);
+    return entry.revents & POLLHUP ? REASON_PEER : REASON_LINK_FAILED;
+}
+
 /* Other threads may use the rsocket until the link has stopped this one. */
 static void await_stop(struct io_thread *io)
 {
@@ -296,9 +304,9 @@ static void *run(void *argument)
     else
         io->socket = io->active ? connect_to_peer(io) : accept_from_peer(io);
     if (io->socket >= 0 && find_name(io->socket, &io->local) && !(io->failure = probe(io))) {
-        io->failure = REASON_LINK_FAILED;
         report_stage(io, IO_THREAD_CONNECTED);
         serve(io);
+        io->failure = io_thread_why_ended(io);
     }
     report_stage(io, IO_THREAD_FAILED);
     await_stop(io);

@@ -27,9 +27,10 @@ static struct message_link *messages_of(const struct rdma_lane *self)
 
 static void fail(struct message_link *messages, const char *why)
 {
-    if (!messages->base.link.trouble)
-        log_info("an rsocket link has failed: %s", why);
-    link_report(&messages->base.link, REASON_LINK_FAILED);
+    if (messages->base.link.trouble)
+        return;
+    log_info("an rsocket link has ended: %s", why);
+    link_report(&messages->base.link, io_thread_why_ended(messages->io));
 }
 
 static size_t make_room(struct staging *staging, size_t wanted)
