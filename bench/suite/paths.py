@@ -7,6 +7,9 @@ from .metrics import percent
 from .variants import Variant
 
 REQUIRED_SHARE = 0.95
+# Between hosts the control channel is on TCP too. It takes 4 to 7 KB with its headers, which is a
+# twentieth of an emulated ping-pong.
+CONTROL_BYTES = 8192
 
 
 @dataclass
@@ -34,6 +37,8 @@ def path_fault(variant: Variant, evidence: Evidence) -> str | None:
     if variant.path == "any":
         return None
     on_tcp = evidence.tcp_share
+    if variant.path in ("verbs", "rsocket"):
+        on_tcp -= CONTROL_BYTES / evidence.payload_bytes
     if on_tcp < REQUIRED_SHARE if variant.path == "tcp" else on_tcp > 1 - REQUIRED_SHARE:
         return f"the kernel's TCP carried {percent(on_tcp)} of the bytes"
     return None
