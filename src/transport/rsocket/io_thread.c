@@ -276,9 +276,9 @@ static void serve(struct io_thread *io)
             sys_eventfd_clear(own_fd(&io->waker));
 }
 
-enum reason io_thread_why_ended(const struct io_thread *io)
+enum reason io_thread_why_ended(int socket)
 {
-    struct pollfd entry = {io->socket, POLLIN, 0};
+    struct pollfd entry = {socket, POLLIN, 0};
 
     rsockets.rpoll(&entry, 1, 0);
     return entry.revents & POLLHUP ? REASON_PEER : REASON_LINK_FAILED;
@@ -306,7 +306,7 @@ static void *run(void *argument)
     if (io->socket >= 0 && find_name(io->socket, &io->local) && !(io->failure = probe(io))) {
         report_stage(io, IO_THREAD_CONNECTED);
         serve(io);
-        io->failure = io_thread_why_ended(io);
+        io->failure = io_thread_why_ended(io->socket);
     }
     report_stage(io, IO_THREAD_FAILED);
     await_stop(io);

@@ -60,7 +60,7 @@ void io_thread_stop(struct io_thread *io);
 /* Has `exchange` called again. Any thread, between IO_THREAD_CONNECTED and io_thread_stop. */
 void io_thread_wake(struct io_thread *io);
 
-/* Why its rsocket works no more. A peer that closes it or dies is no fault of the fabric. */
-enum reason io_thread_why_ended(const struct io_thread *io);
+/* Why an rsocket works no more. A peer that closes it or dies is no fault of the fabric. */
+enum reason io_thread_why_ended(int socket);
 
 bool io_thread_has_lost_device(const struct io_thread *io);

@@ -25,12 +25,11 @@ static struct message_link *messages_of(const struct rdma_lane *self)
     return (struct message_link *)self->lane.link;
 }
 
-static void fail(struct message_link *messages, const char *why)
+static void fail(struct message_link *messages, enum reason reason, const char *why)
 {
-    if (messages->base.link.trouble)
-        return;
-    log_info("an rsocket link has ended: %s", why);
-    link_report(&messages->base.link, io_thread_why_ended(messages->io));
+    if (!messages->base.link.trouble)
+        log_info("an rsocket link has ended: %s", why);
+    link_report(&messages->base.link, reason);
 }
 
 static size_t make_room(struct staging *staging, size_t wanted)
@@ -55,7 +54,7 @@ static size_t transfer(struct message_link *messages, char *bytes, size_t size, 
     ssize_t done = sending ? rsockets.rsend(messages->socket, bytes, size, MSG_DONTWAIT)
                            : rsockets.rrecv(messages->socket, bytes, size, MSG_DONTWAIT);
     if (done == 0 || (done < 0 && errno != EAGAIN))
-        fail(messages, sending ? "rsend" : "rrecv");
+        fail(messages, io_thread_why_ended(messages->socket), sending ? "rsend" : "rrecv");
     errno = saved;
     return done > 0 ? (size_t)done : 0;
 }
@@ -156,7 +155,7 @@ static void take_messages(struct message_link *messages)
     while (in->end - in->start >= sizeof header) {
         memcpy(&header, in->bytes + in->start, sizeof header);
         if (header.size > WRITE_MAX)
-            fail(messages, "the peer sent too long a message");
+            fail(messages, REASON_LINK_FAILED, "the peer sent too long a message");
         if (header.size > WRITE_MAX || in->end - in->start < sizeof header + header.size)
             return;
         messages->owes_answer |= header.connection != 0;
@@ -217,7 +216,7 @@ void messages_review(struct message_link *messages)
     if (messages->owes_answer && messages->out.start == messages->out.end && !link->trouble)
         send_empty(messages, false);
     if (messages->unanswered_since && clock_now() - messages->unanswered_since > REDIAL_TIME)
-        fail(messages, "the peer does not answer");
+        fail(messages, REASON_LINK_FAILED, "the peer does not answer");
     link_unlock(link);
 }
 
