@@ -105,13 +105,25 @@ static void take_pending_events(struct socket *socket)
     }
 }
 
+static bool tells_consumed(const struct pending_event *pending)
+{
+    return pending && pending->event.type == EVENT_FRAME && pending->frame.type == FRAME_CONSUMED;
+}
+
 static bool keep_event(struct socket *socket, const struct pending_event *pending)
 {
-    struct pending_event *kept = NULL;
+    struct pending_event *last = NULL;
     unsigned count = 0;
 
-    LL_COUNT(socket->pending_events, kept, count);
-    kept = count > PENDING_EVENTS_MAX ? NULL : heap_new(struct pending_event);
+    for (struct pending_event *each = socket->pending_events; each; each = each->next, count++)
+        last = each;
+    /* A reader that is leaving tells of each read, and only the last of them counts. */
+    if (tells_consumed(last) && tells_consumed(pending)) {
+        last->frame = pending->frame;
+        return true;
+    }
+
+    struct pending_event *kept = count > PENDING_EVENTS_MAX ? NULL : heap_new(struct pending_event);
     if (kept) {
         *kept = *pending;
         if (count == PENDING_EVENTS_MAX)

@@ -26,4 +26,9 @@ shared_library('shunt-full-set', 'full_set.c',
   link_args: library_link_arguments + '-Wl,--wrap=sys_call',
   include_directories: source_include, dependencies: threads, gnu_symbol_visibility: 'hidden')
 
+shared_library('shunt-busy-locks', 'busy_locks.c',
+  objects: shunt_library.extract_all_objects(recursive: false),
+  link_args: library_link_arguments + '-Wl,--wrap=lock_take_within',
+  include_directories: source_include, dependencies: threads, gnu_symbol_visibility: 'hidden')
+
 shared_library('few-inline-bytes', 'few_inline_bytes.c')

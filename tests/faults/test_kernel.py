@@ -29,6 +29,13 @@ def test_sendfile_waits_for_a_slow_disk_alone(place, act):
               host.scratch(), act], shunt_env(**settings))
 
 
+def test_a_sender_whose_socket_is_busy_bears_any_number_of_reads_in_a_hand_back(place):
+    host, settings = place
+    env = shunt_env(BUILD / "tests/faults/libshunt-busy-locks.so", **settings)
+    host.run([PYTHON, "-BS", FOLDER / "busy_locks.py", host.rdma_address],
+             env | {"BUSY_LOCKS": str(host.scratch() / "busy")})
+
+
 @pytest.mark.parametrize("case", ["level", "edge", "one_shot", "nested", "child", "recovery"])
 def test_a_registration_that_the_kernel_refuses_still_has_its_events(place, case):
     host, settings = place

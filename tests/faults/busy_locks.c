@@ -1,0 +1,15 @@
+/* While the file that BUSY_LOCKS names exists, the service thread finds every socket locked. */
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "runtime/lock.h"
+#include "runtime/real.h"
+
+bool __real_lock_take_within(struct lock *lock, uint64_t duration);
+bool __wrap_lock_take_within(struct lock *lock, uint64_t duration);
+
+bool __wrap_lock_take_within(struct lock *lock, uint64_t duration)
+{
+    return sys(SYS_faccessat, AT_FDCWD, getenv("BUSY_LOCKS"), F_OK) != 0 &&
+           __real_lock_take_within(lock, duration);
+}
