@@ -78,6 +78,17 @@ static void take_lane(struct socket *socket, const struct pending_event *pending
     }
 }
 
+/* A larger window makes room with no credit, so nothing else would wake a sender. */
+static void take_lane_frame(struct socket *socket, struct lane *lane, const struct frame *frame)
+{
+    uint64_t limit = load_relaxed(&lane->backlog.limit);
+
+    if (!lane->operations->take_frame || !lane->operations->take_frame(lane, frame))
+        window_fail(socket, REASON_PROTOCOL);
+    else if (load_relaxed(&lane->backlog.limit) > limit)
+        socket_wake(socket);
+}
+
 static void take_event(struct socket *socket, struct pending_event *pending)
 {
     struct lane *lane = connection_is_reset(&socket->connection) ? NULL : socket_lane(socket);
@@ -88,9 +99,8 @@ static void take_event(struct socket *socket, struct pending_event *pending)
     else if (pending->event.type != EVENT_FRAME || pending->frame.type < FRAME_WINDOW_WANTED ||
              is_unanswered(&socket->connection))
         socket_take_event(socket, &pending->event);
-    else if (lane && (!lane->operations->take_frame ||
-                      !lane->operations->take_frame(lane, &pending->frame)))
-        window_fail(socket, REASON_PROTOCOL);
+    else if (lane)
+        take_lane_frame(socket, lane, &pending->frame);
 }
 
 static void take_pending_events(struct socket *socket)

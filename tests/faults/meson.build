@@ -28,7 +28,7 @@ shared_library('shunt-full-set', 'full_set.c',
 
 shared_library('shunt-busy-locks', 'busy_locks.c',
   objects: shunt_library.extract_all_objects(recursive: false),
-  link_args: library_link_arguments + '-Wl,--wrap=lock_take_within',
+  link_args: library_link_arguments + '-Wl,--wrap=lock_take_within,--wrap=kernel_round_trip',
   include_directories: source_include, dependencies: threads, gnu_symbol_visibility: 'hidden')
 
 shared_library('few-inline-bytes', 'few_inline_bytes.c')

@@ -29,10 +29,11 @@ def test_sendfile_waits_for_a_slow_disk_alone(place, act):
               host.scratch(), act], shunt_env(**settings))
 
 
-def test_a_sender_whose_socket_is_busy_bears_any_number_of_reads_in_a_hand_back(place):
+@pytest.mark.parametrize("case", ["many_reads", "larger_window"])
+def test_frames_that_have_waited_for_a_busy_socket_neither_reset_nor_hang_it(place, case):
     host, settings = place
     env = shunt_env(BUILD / "tests/faults/libshunt-busy-locks.so", **settings)
-    host.run([PYTHON, "-BS", FOLDER / "busy_locks.py", host.rdma_address],
+    host.run([PYTHON, "-BS", FOLDER / "busy_locks.py", host.rdma_address, case],
              env | {"BUSY_LOCKS": str(host.scratch() / "busy")})
 
 
