@@ -93,7 +93,7 @@ def links_of(end):
 def test_a_ninth_link_is_made_only_for_a_stream_that_pays_for_it(site, centre_connects):
     """All twelve peers come at once to a client, and one by one to a server.
 
-    One emulated processor cannot open twelve devices within one search, so no client is a guest.
+    One emulated processor cannot open twelve devices in one search, so guests run only the second.
     """
     defaults = {"after": None}
     centre = site.client(**defaults) if centre_connects else site.server(**defaults)
