@@ -78,29 +78,16 @@ static void take_lane(struct socket *socket, const struct pending_event *pending
     }
 }
 
-/* A larger window makes room with no credit, so nothing else would wake a sender. */
-static void take_lane_frame(struct socket *socket, struct lane *lane, const struct frame *frame)
-{
-    uint64_t limit = load_relaxed(&lane->backlog.limit);
-
-    if (!lane->operations->take_frame || !lane->operations->take_frame(lane, frame))
-        window_fail(socket, REASON_PROTOCOL);
-    else if (load_relaxed(&lane->backlog.limit) > limit)
-        socket_wake(socket);
-}
-
 static void take_event(struct socket *socket, struct pending_event *pending)
 {
-    struct lane *lane = connection_is_reset(&socket->connection) ? NULL : socket_lane(socket);
-
     pending->event.frame = &pending->frame;
     if (pending->event.type == EVENT_PAIRED)
         take_lane(socket, pending);
     else if (pending->event.type != EVENT_FRAME || pending->frame.type < FRAME_WINDOW_WANTED ||
              is_unanswered(&socket->connection))
         socket_take_event(socket, &pending->event);
-    else if (lane)
-        take_lane_frame(socket, lane, &pending->frame);
+    else if (socket_lane(socket) && !connection_is_reset(&socket->connection))
+        window_take_frame(socket, &pending->frame);
 }
 
 static void take_pending_events(struct socket *socket)
@@ -195,20 +182,8 @@ static bool sweep(struct lane_owner *owner)
     if (!lock_take_within(&socket->lock, LOCK_PATIENCE))
         return false;
 
-    struct lane *lane = socket_lane(socket);
-    if (lane) {
-        bool was_short = lane->backlog.shortage;
-
-        lane_poll(lane);
-        window_refresh_credit(socket);
-
-        enum reason reason = lane_sweep(lane, connection_spent(&socket->connection));
-        if (reason)
-            socket_step(socket, EVENT_HAND_BACK, .reason = reason);
-        window_follow_sends(socket);
-        if (was_short)
-            socket_wake(socket);
-    }
+    if (socket_lane(socket))
+        window_sweep(socket);
     socket_unlock(socket);
     return true;
 }

@@ -48,6 +48,13 @@ uint64_t window_refresh_credit(struct socket *socket)
     return load_relaxed(&socket->connection.send.credited);
 }
 
+/* A backlog whose limit has risen has room with no credit, so nothing else would wake a sender. */
+static void follow_limit(struct socket *socket, uint64_t before)
+{
+    if (load_relaxed(&socket->lane->backlog.limit) > before)
+        socket_wake(socket);
+}
+
 char *window_extend(struct socket *socket, uint64_t skip, uint64_t wanted, size_t *length)
 {
     struct lane *lane = socket->lane;
@@ -61,7 +68,9 @@ char *window_extend(struct socket *socket, uint64_t skip, uint64_t wanted, size_
         return NULL;
 
     uint64_t offset = load_relaxed(&backlog->end) + skip;
+    uint64_t limit = load_relaxed(&backlog->limit);
     bool has_room = backlog_extend(backlog, credited, wanted);
+    follow_limit(socket, limit);
     if (backlog->borrowed || backlog->shortage)
         lane_want_sweep(lane);
     if (has_room) {
@@ -84,4 +93,32 @@ void window_follow_sends(struct socket *socket)
     socket->lane->wants_step |= socket->lane->shares_memory && c->send.state == SEND_FAST &&
                                 !c->activity.stalled_since && !socket_readiness(socket, POLLOUT);
     window_follow_call(socket);
+}
+
+void window_take_frame(struct socket *socket, const struct frame *frame)
+{
+    struct lane *lane = socket->lane;
+    uint64_t limit = load_relaxed(&lane->backlog.limit);
+
+    if (lane->operations->take_frame && lane->operations->take_frame(lane, frame))
+        follow_limit(socket, limit);
+    else
+        window_fail(socket, REASON_PROTOCOL);
+}
+
+void window_sweep(struct socket *socket)
+{
+    struct lane *lane = socket->lane;
+    bool was_short = lane->backlog.shortage;
+
+    lane_poll(lane);
+    window_refresh_credit(socket);
+
+    enum reason reason = lane_sweep(lane, connection_spent(&socket->connection));
+    if (reason)
+        socket_step(socket, EVENT_HAND_BACK, .reason = reason);
+    window_follow_sends(socket);
+    /* Either the limit has risen, or the pool is worth another try. */
+    if (was_short)
+        socket_wake(socket);
 }

@@ -105,6 +105,12 @@ INLINE void window_follow_call(struct socket *socket)
 /* The same after sends that may have filled the backlog, whose reader must then be watched. */
 void window_follow_sends(struct socket *socket);
 
+/* A frame about the size of a window. */
+void window_take_frame(struct socket *socket, const struct frame *frame);
+
+/* Returns the memory that the lane no longer needs, or hands back for want of more. */
+void window_sweep(struct socket *socket);
+
 /* Whether the peer has begun to hand back, so that an empty window is not the whole truth. */
 INLINE bool window_may_have_ended(const struct socket *socket)
 {

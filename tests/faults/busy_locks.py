@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from accelerated import PATIENCE, fast_pair
+from accelerated import PATIENCE, fast_pair, fill, watch
 
 MIB = 1 << 20
 address, case = sys.argv[1:]
@@ -42,26 +42,9 @@ def many_reads():
     assert got == 2 * data
 
 
-def fill():
-    sent = 0
-    try:
-        while True:
-            sent += sender.send(bytes(MIB), socket.MSG_DONTWAIT)
-    except BlockingIOError:
-        return sent
-
-
 def drain(size):
     while size:
         size -= len(reader.recv(size))
-
-
-def watch_reader():
-    """Bytes that nobody watches would send the connection back to TCP."""
-    events = select.epoll()
-    events.register(reader, select.EPOLLIN | select.EPOLLET)
-    while True:
-        events.poll()
 
 
 def larger_window():
@@ -74,12 +57,12 @@ def larger_window():
 
     busy.touch()
     for _ in range(50):
-        drain(fill())
+        drain(fill(sender))
     with select.epoll() as events:
         events.register(sender, select.EPOLLOUT | select.EPOLLET)
-        sent = fill()
+        sent = fill(sender)
         events.poll(0)
-        threading.Thread(target=watch_reader, daemon=True).start()
+        watch(reader)
         time.sleep(0.05)  # so that the other thread leads, and the device does not wake this one
         threading.Timer(0.05, busy.unlink).start()
         assert events.poll(PATIENCE), "the sender was never told of room"

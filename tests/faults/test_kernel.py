@@ -14,10 +14,10 @@ FULL_SET = BUILD / "tests/faults/libshunt-full-set.so"
 @pytest.fixture(params=["shm", "verbs"])
 def place(request):
     """A host, and the settings that make its own connections upgrade at once."""
-    settings = {"secret": SECRET, "transports": request.param, "after": 0}
+    settings = {"secret": SECRET, "transports": "verbs", "after": 0}
     if request.param == "shm":
-        return request.getfixturevalue("local"), settings
-    return request.getfixturevalue("model")[0], settings
+        return request.getfixturevalue("local"), settings | {"transports": "shm"}
+    return request.getfixturevalue("lab" if request.param == "roce" else "model")[0], settings
 
 
 @pytest.mark.parametrize("act", ["meanwhile", "hand_back"])
@@ -29,12 +29,20 @@ def test_sendfile_waits_for_a_slow_disk_alone(place, act):
               host.scratch(), act], shunt_env(**settings))
 
 
+@pytest.mark.parametrize("place", ["shm", "verbs", pytest.param("roce", marks=pytest.mark.lab)],
+                         indirect=True)
 @pytest.mark.parametrize("case", ["many_reads", "larger_window"])
 def test_frames_that_have_waited_for_a_busy_socket_neither_reset_nor_hang_it(place, case):
     host, settings = place
     env = shunt_env(BUILD / "tests/faults/libshunt-busy-locks.so", **settings)
     host.run([PYTHON, "-BS", FOLDER / "busy_locks.py", host.rdma_address, case],
              env | {"BUSY_LOCKS": str(host.scratch() / "busy")})
+
+
+def test_a_send_that_ends_a_shortage_wakes_the_other_senders(place):
+    host, settings = place
+    host.run([PYTHON, "-BS", FOLDER / "shortage.py", host.rdma_address],
+             shunt_env(**settings, pool_max="2M"))
 
 
 @pytest.mark.parametrize("case", ["level", "edge", "one_shot", "nested", "child", "recovery"])
