@@ -30,6 +30,18 @@ static bool sender_knows_the_place(const struct step *step)
                                      has_waited(step, &c->receive.leave_at, ANSWER_TIME));
 }
 
+/* A sender that finds this mark replays any further bytes before its send returns. */
+bool departure_mark_leaving(const struct step *step)
+{
+    struct connection *c = step->c;
+
+    if (!step->view->outlives_sender || c->send.mark & MARK_LEAVING)
+        return false;
+    c->send.mark |= MARK_LEAVING;
+    emit(step, ACTION_MARK_LEAVING, c->send.mark);
+    return true;
+}
+
 void departure_advance(const struct step *step)
 {
     struct connection *c = step->c;
@@ -38,12 +50,9 @@ void departure_advance(const struct step *step)
     if (!is_leaving(c) || c->send.state != SEND_BACK || !(c->hand_back.announced & RECEIVING) ||
         (c->receive.state != RECEIVE_OFFERING && c->receive.state != RECEIVE_FAST))
         return;
-    /* On shm reset on close is not set, so a sender must replay any further bytes before its send
-     * returns. */
-    if (view->outlives_sender && has_successor(step) && !(c->send.mark & MARK_LEAVING)) {
-        c->send.mark |= MARK_LEAVING;
-        emit(step, ACTION_MARK_LEAVING, c->send.mark);
-    } else if (!view->outlives_sender && activity_tell_consumed(step)) {
+    if (has_successor(step) && departure_mark_leaving(step))
+        return;
+    if (!view->outlives_sender && activity_tell_consumed(step)) {
         c->receive.leave_at = 0;
         poll_again(step);
     } else if (view->landed <= consumed(c) && sender_knows_the_place(step)) {

@@ -5,6 +5,9 @@
  *
  * That is safe because a sender that acts on such an offer gets no credit. So its replay starts at
  * the switch, and TCP holds the whole stream. It keeps reset on close set, in case it dies first.
+ *
+ * On shm a late answer need not cost even that. Each end marks first and looks second, as in
+ * departure.c, so either the offer stands or the sender knows that it has been withdrawn.
  */
 #include "connection/internal.h"
 
@@ -32,6 +35,13 @@ void early_withdraw(const struct step *step)
     hand_back(step, BOTH_DIRECTIONS, step->view->poll & TCP_ENDED ? REASON_ENDED : REASON_NO_PEER);
 }
 
+/* A sender that has switched has answered. A stranger's mark only keeps this end on TCP. */
+static bool is_overdue(const struct step *step)
+{
+    return !(step->view->peer_mark & MARK_RESETS) &&
+           has_passed(step, step->c->discovery.answer_due);
+}
+
 void early_check(const struct step *step)
 {
     struct connection *c = step->c;
@@ -43,6 +53,6 @@ void early_check(const struct step *step)
         c->discovery.answer_due = min_u64(c->discovery.answer_due, view->now + WAKE_TIME);
     /* A reset may come from a sender that has died just after it answered. */
     if (c->hand_back.wanted & RECEIVING || (view->poll & (POLLRDHUP | POLLERR)) == POLLRDHUP ||
-        view->trouble || has_passed(step, c->discovery.answer_due))
+        view->trouble || (is_overdue(step) && !departure_mark_leaving(step)))
         early_withdraw(step);
 }

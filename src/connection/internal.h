@@ -101,6 +101,7 @@ void unseen_check(const struct step *step);
 
 /* departure.c */
 bool departure_sees_sender_stop(const struct connection *c, const struct view *view);
+bool departure_mark_leaving(const struct step *step); /* true if another step must look first */
 void departure_advance(const struct step *step);
 void departure_check_reader(const struct step *step);
 void departure_warn_reader(const struct step *step);

@@ -110,6 +110,21 @@ void judge_lost_window(enum side side)
         excuse(side, "it loses a window that may hold the only copy");
 }
 
+/* A kill seldom strikes at just this moment, so what it would do is judged without one. */
+void judge_withdrawal(enum side side)
+{
+    const struct connection *c = &ends[side].connection;
+    const struct connection *reader = &ends[other(side)].connection;
+
+    if (c->send.state != SEND_FAST || !c->send.tentative || !world.lanes[side].accepted ||
+        ends[side].gone || ends[side].locked || !connection_receives_on_tcp(reader))
+        return;
+    if (!tcp[side].resets_on_close)
+        fail(side, "would end cleanly if it died, with bytes in a window that nobody reads");
+    if (world.shares_memory && reader->reason == REASON_NO_PEER && !ends[other(side)].leaving)
+        fail(side, "has bytes in a window whose offer was withdrawn only for being late");
+}
+
 static bool has_frame_coming(enum side side, enum frame_type type)
 {
     for (unsigned i = 0; i < ends[side].frame_count; i++)

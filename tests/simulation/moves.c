@@ -121,8 +121,10 @@ void move_make(unsigned move)
     if (moves[move / SIDES].kind == PROGRAM)
         world.rest = 0;
     moves[move / SIDES].make(move % SIDES);
-    FOR_EACH_SIDE(side)
+    FOR_EACH_SIDE(side) {
         program_judge_readiness(side);
+        judge_withdrawal(side);
+    }
     /* Nobody listens to a plain socket, and worlds that differ only in that should be equal. */
     FOR_EACH_SIDE(side)
         world.tcp[side].event &= !connection_is_plain(&world.ends[side].connection);

@@ -37,6 +37,9 @@ PLANTED_BUGS = {
     "a-reader-waits-for-a-stopped-sender": (
         "departure.c", "receive_enter(step, RECEIVE_BACK);", ";"),
     "a-refill-repeats-the-replay": ("refill.c", "refill(step, UINT64_MAX,", "refill(step, 0,"),
+    "a-sender-misses-a-withdrawal": ("early.c", " && !departure_mark_leaving(step)", ""),
+    "an-offer-that-was-taken-is-withdrawn": (
+        "early.c", "!(step->view->peer_mark & MARK_RESETS) &&", ""),
     "a-withdrawn-offer-costs-a-pause": ("discovery.c", " && !c->send.tentative;", ";"),
     "a-strangers-lane-is-believed": (
         "step.c", "!connection_has_lane(c) || is_unanswered(c)", "!connection_has_lane(c)"),

@@ -274,6 +274,7 @@ void outage_end(enum side side);
 bool child_can_close(enum side side);
 void child_close(enum side side);
 void judge_lost_window(enum side side);
+void judge_withdrawal(enum side side);
 void judge_leaving(enum side side);
 void judge_cut(enum side side);
 bool stop_can_end(enum side side);
