@@ -165,7 +165,16 @@ CASE(zerocopy_reports_its_completion, PLAIN)
     try_receive(near, MSG_ERRQUEUE);
 }
 
-/* The kernel counts in ticks of up to 10 ms, and the first may be nearly over. */
+/* The kernel starts a timeout from its last tick, which on a busy machine may be long past. */
+static long last_tick_us(void)
+{
+    struct timespec tick;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+    return tick.tv_sec * 1000000 + tick.tv_nsec / 1000;
+}
+
+/* A tick lasts up to 10 ms, and the first may be nearly over. */
 static void see_whether_it_waited(long began)
 {
     note("it waited for the timeout: %d", now_us() - began >= (quiet_ms() - 10) * 1000L);
@@ -175,7 +184,7 @@ CASE(a_receive_times_out, STAYS_FAST)
 {
     set_timeout(near->fd, SO_RCVTIMEO, quiet_ms());
     for (size_t i = 0; i < COUNT(receive_calls); i++) {
-        long began = now_us();
+        long began = last_tick_us();
 
         RECEIVED(near, bytes, receive_calls[i].call(near->fd, bytes, 10, 0));
         see_whether_it_waited(began);
@@ -207,7 +216,7 @@ CASE(a_send_times_out, PLAIN)
     note("the count is partial: %d", size < FLOOD_SIZE);
     do {
         near->sent += size;
-        began = now_us();
+        began = last_tick_us();
     } while ((size = send(near->fd, outgoing(near), FLOOD_SIZE, 0)) > 0);
     see("the last of many sends", size);
     see_whether_it_waited(began);
