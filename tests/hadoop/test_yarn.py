@@ -40,6 +40,7 @@ def run_example(cluster, meter, name, *arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_terasort_on_mapreduce(yarn, report):
     cluster, meter = yarn
     rows = 5_000_000
