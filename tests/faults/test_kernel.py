@@ -1,4 +1,4 @@
-"""The kernel is slow to read a file, or has no room in an epoll set, and the program goes on."""
+"""A file is slow, a socket is busy, or memory or an epoll set is full, and the program goes on."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,8 @@ from harness import BUILD, PYTHON, SECRET, Unavailable, shunt_env
 
 FOLDER = Path(__file__).parent
 FULL_SET = BUILD / "tests/faults/libshunt-full-set.so"
+ALSO_IN_GUESTS = pytest.mark.parametrize(
+    "place", ["shm", "verbs", pytest.param("roce", marks=pytest.mark.lab)], indirect=True)
 
 
 @pytest.fixture(params=["shm", "verbs"])
@@ -29,8 +31,7 @@ def test_sendfile_waits_for_a_slow_disk_alone(place, act):
               host.scratch(), act], shunt_env(**settings))
 
 
-@pytest.mark.parametrize("place", ["shm", "verbs", pytest.param("roce", marks=pytest.mark.lab)],
-                         indirect=True)
+@ALSO_IN_GUESTS
 @pytest.mark.parametrize("case", ["many_reads", "larger_window"])
 def test_frames_that_have_waited_for_a_busy_socket_neither_reset_nor_hang_it(place, case):
     host, settings = place
@@ -39,6 +40,7 @@ def test_frames_that_have_waited_for_a_busy_socket_neither_reset_nor_hang_it(pla
              env | {"BUSY_LOCKS": str(host.scratch() / "busy")})
 
 
+@ALSO_IN_GUESTS
 def test_a_send_that_ends_a_shortage_wakes_the_other_senders(place):
     host, settings = place
     host.run([PYTHON, "-BS", FOLDER / "shortage.py", host.rdma_address],
