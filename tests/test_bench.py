@@ -43,3 +43,17 @@ def test_each_way_to_pass_a_file_is_timed():
 def test_a_sample_that_took_the_wrong_path_fails(tmp_path):
     done = bench(tmp_path, "--seconds", "0.2", "--only", "shunt", "iperf3", SHUNT_DENY="all")
     assert done.returncode == 1 and "FAILED" in done.stdout, done.stdout + done.stderr
+
+
+def test_between_hosts_only_the_control_channel_may_be_on_tcp(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from suite.paths import Evidence, path_fault
+    from suite.variants import Variant
+
+    def fault(path, kernel_bytes):
+        evidence = Evidence(100_000, kernel_bytes, {path: 100_000})
+        return path_fault(Variant("shunt", "Shunt", path, "shunt"), evidence)
+
+    assert fault("verbs", 7000) is None
+    assert "the kernel's TCP carried" in fault("verbs", 14_000)
+    assert "the kernel's TCP carried" in fault("shm", 7000)
