@@ -276,7 +276,7 @@ static void serve(struct io_thread *io)
             sys_eventfd_clear(own_fd(&io->waker));
 }
 
-enum reason io_thread_why_ended(int socket)
+enum reason rsocket_why_ended(int socket)
 {
     struct pollfd entry = {socket, POLLIN, 0};
 
@@ -306,7 +306,7 @@ static void *run(void *argument)
     if (io->socket >= 0 && find_name(io->socket, &io->local) && !(io->failure = probe(io))) {
         report_stage(io, IO_THREAD_CONNECTED);
         serve(io);
-        io->failure = io_thread_why_ended(io->socket);
+        io->failure = rsocket_why_ended(io->socket);
     }
     report_stage(io, IO_THREAD_FAILED);
     await_stop(io);

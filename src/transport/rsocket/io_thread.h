@@ -61,6 +61,6 @@ void io_thread_stop(struct io_thread *io);
 void io_thread_wake(struct io_thread *io);
 
 /* Why an rsocket works no more. A peer that closes it or dies is no fault of the fabric. */
-enum reason io_thread_why_ended(int socket);
+enum reason rsocket_why_ended(int socket);
 
 bool io_thread_has_lost_device(const struct io_thread *io);

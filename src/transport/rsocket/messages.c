@@ -54,7 +54,7 @@ static size_t transfer(struct message_link *messages, char *bytes, size_t size, 
     ssize_t done = sending ? rsockets.rsend(messages->socket, bytes, size, MSG_DONTWAIT)
                            : rsockets.rrecv(messages->socket, bytes, size, MSG_DONTWAIT);
     if (done == 0 || (done < 0 && errno != EAGAIN))
-        fail(messages, io_thread_why_ended(messages->socket), sending ? "rsend" : "rrecv");
+        fail(messages, rsocket_why_ended(messages->socket), sending ? "rsend" : "rrecv");
     errno = saved;
     return done > 0 ? (size_t)done : 0;
 }
