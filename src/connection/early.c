@@ -35,7 +35,10 @@ void early_withdraw(const struct step *step)
     hand_back(step, BOTH_DIRECTIONS, step->view->poll & TCP_ENDED ? REASON_ENDED : REASON_NO_PEER);
 }
 
-/* A sender that has switched has answered. A stranger's mark only keeps this end on TCP. */
+/*
+ * A sender that has switched has answered. A stranger's mark only keeps this end on TCP, and
+ * hand_back_check_kernel still bounds the wait after a reset.
+ */
 static bool is_overdue(const struct step *step)
 {
     return !(step->view->peer_mark & MARK_RESETS) &&

@@ -58,7 +58,7 @@ static void set_shortage(struct backlog *backlog, enum reason shortage)
 {
     backlog->shortage = shortage;
     store_relaxed(&backlog->is_short, shortage != REASON_NONE);
-    store_relaxed(&backlog->limit, shortage ? backlog_held(backlog) : backlog->capacity);
+    atomic_store(&backlog->limit, shortage ? backlog_held(backlog) : backlog->capacity);
 }
 
 /* NULL if there is none to be had. */
@@ -173,7 +173,7 @@ void backlog_fit_window(struct backlog *backlog, uint64_t window, bool may_grow)
     backlog->peer_limit = may_grow ? UINT64_MAX : window / CHUNK_SIZE * CHUNK_SIZE + SMALL_BACKLOG;
     backlog->capacity = min_u64(max_u64(window, WINDOW_USUAL) + CHUNK_SIZE, BACKLOG_MAX);
     if (!backlog->shortage || load_relaxed(&backlog->limit) > backlog->capacity)
-        store_relaxed(&backlog->limit, backlog->capacity);
+        atomic_store(&backlog->limit, backlog->capacity);
 }
 
 void backlog_move_home(struct backlog *backlog)

@@ -102,7 +102,8 @@ INLINE uint64_t backlog_most(const struct backlog *backlog)
 INLINE uint64_t backlog_writable_at(const struct backlog *backlog)
 {
     uint64_t end = load_relaxed(&backlog->end);
-    uint64_t limit = load_relaxed(&backlog->limit);
+    /* If credit arrives as the limit rises, one of the two threads must see both. */
+    uint64_t limit = atomic_load(&backlog->limit);
     uint64_t may_stay = max_u64(limit - limit / 3, CHUNK_SIZE) / CHUNK_SIZE * CHUNK_SIZE;
 
     if (end < may_stay)
