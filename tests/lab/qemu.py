@@ -53,7 +53,7 @@ def boot(shape: Shape, image: Path, shared: Path, fresh_folders: list[Path]) -> 
     (shared / "hosts").write_text("127.0.0.1 localhost\n::1 ip6-localhost\n"
                                   + "".join(f"{shape.address(n)} guest{n}\n" for n in numbers))
 
-    # Each network is a hub in the first guest's QEMU, with a cable to every other guest.
+    # On each network, the first guest has a cable to every other.
     cables: dict[int, list[tuple[int, socket.socket]]] = {number: [] for number in numbers}
     for number in numbers[1:]:
         for nic in range(shape.nics):
@@ -77,12 +77,17 @@ def _network_options(shape: Shape, number: int,
                      cables: list[tuple[int, socket.socket]]) -> list[str]:
     options = []
     for nic in range(shape.nics):
-        options += ["-netdev", f"hubport,id=nic{nic},hubid={nic}", "-device",
+        fds = [cable.fileno() for its_nic, cable in cables if its_nic == nic]
+        options += ["-device",
                     f"virtio-net-pci,netdev=nic{nic},mac=52:54:00:00:0{nic}:0{number},romfile="]
-    for nic, cable in cables:
-        fd = cable.fileno()
-        options += ["-netdev", f"socket,id=cable{fd},fd={fd}",
-                    "-netdev", f"hubport,id=plug{fd},hubid={nic},netdev=cable{fd}"]
+        # Under load RoCE's packets leave a hub out of sequence, and one cable needs no hub.
+        if len(fds) == 1:
+            options += ["-netdev", f"socket,id=nic{nic},fd={fds[0]}"]
+            continue
+        options += ["-netdev", f"hubport,id=nic{nic},hubid={nic}"]
+        for fd in fds:
+            options += ["-netdev", f"socket,id=cable{fd},fd={fd}",
+                        "-netdev", f"hubport,id=plug{fd},hubid={nic},netdev=cable{fd}"]
     return options
 
 

@@ -1,5 +1,6 @@
 """Connections outlive the path under them, and end truthfully when the peer does not."""
 
+import json
 import signal
 import time
 
@@ -105,6 +106,18 @@ def test_a_lost_write_is_noticed_however_long_the_device_retries(guests):
             client_host.run(["tee", lines], stdin="second\n")
             reader.wait_for_output("second")
             assert fault.dropped() > 0
+
+
+def test_without_a_fault_the_guests_get_every_packet_in_sequence(guests, busy):
+    """Otherwise a lost credit stalls a sender until it is sent again, and that hands back."""
+    def out_of_sequence():
+        return [json.loads(end.host.run(["rdma", "--json", "statistic", "show", "link", "rxe0/1"])
+                           .stdout)[0]["out_of_seq_request"] for end in busy]
+
+    before = out_of_sequence()
+    for end in busy * 5:
+        assert_flowing_off_tcp(guests.path, end)
+    assert out_of_sequence() == before
 
 
 def test_traffic_survives_losing_two_percent_of_roce_packets(guests, busy, report):
