@@ -55,7 +55,10 @@ class TestThreeHostsWithTwoNics:
 
     @pytest.mark.alone
     def test_all_to_all_exchange_then_a_simultaneous_exit_is_right_and_quiet(self, cluster, site):
-        """Three guests need every core. A starved reader would rightly be served on TCP."""
+        """Nine senders at once starve some reader in these guests, and TCP then rightly serves it.
+
+        So the paths are proved while they send in turn, and the bytes again while all send at once.
+        """
         ranks = [site.endpoint(host, transports=None).listen(host.rdma_address)
                  for host in cluster for _ in range(3)]
         for client, server in itertools.combinations(ranks, 2):
@@ -65,12 +68,18 @@ class TestThreeHostsWithTwoNics:
                        "shm to its neighbours and verbs to the rest")
 
         before = sum(host.tcp_bytes() for host in cluster)
-        connections = exchange(ranks, 512 * KIB)
+        for turn, sender in enumerate(ranks, 1):
+            sender.send(512 * KIB)
+            for index, rank in enumerate(ranks):
+                due = (turn - (index < turn)) * 512 * KIB
+                rank.until(lambda found, due=due: total(found, "received") == due, "its share")
+        connections = [connection for rank in ranks for connection in rank.connections()]
         for path in ("shm", "verbs"):
             assert_carried_by(path, [c for c in connections if c.path == path])
         on_tcp = sum(host.tcp_bytes() for host in cluster) - before
         assert on_tcp < total(connections, "received") * 0.05
 
+        exchange(ranks, 512 * KIB)
         with ThreadPoolExecutor(len(ranks)) as threads:
             list(threads.map(lambda rank: rank.order("exit"), ranks))
         assert [rank.process.wait(20) for rank in ranks] == [(0, "", "")] * len(ranks)
